@@ -1,0 +1,1 @@
+"""Gradient-based agents: one algorithm, one file."""

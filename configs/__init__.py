@@ -1,0 +1,1 @@
+"""Pinned experiments and the published scores."""

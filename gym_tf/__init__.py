@@ -1,0 +1,1 @@
+"""Batched in-graph environments, the native ops and their builder."""

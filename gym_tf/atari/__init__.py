@@ -1,0 +1,1 @@
+"""Atari games, native and portable."""

@@ -1,0 +1,1 @@
+"""GA, random search, ES and novelty search."""

@@ -1,0 +1,92 @@
+"""The contract between the runner and every algorithm."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, runtime_checkable
+
+from rlrepro.core.cloud import Cloud
+from rlrepro.core.policy import Policy
+from rlrepro.gym_tf.runtime import Device
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.schema import Settings
+
+# JSON values by column name. `score` is the point on the learning curve, by which `best.h5` is
+# chosen; it is None while no episode has ended. Agents add `episode_returns` and
+# `episode_lengths`, the lists of raw whole episodes that ended in the iteration.
+Metrics = dict[str, Any]
+
+# Dictionaries with text keys and lists, nested at will, of arrays and JSON values.
+State = dict[str, Any]
+
+
+def _ignore_progress(phase: str, done: int, total: int, steps: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Context:
+    """Results depend on the first three fields and the device, never on the others."""
+
+    env: EnvConfig
+    seed: int = 0
+    schedule_steps: int | None = None  # where "linear to 0" reaches 0
+    workers: int = 1
+    device: Device = "cpu"
+    ray_address: str | None = None
+    # Within a long iteration, from the calling thread: (phase, episodes done, of, their steps).
+    progress: Callable[[str, int, int, int], None] = _ignore_progress
+
+
+class AlgorithmSettings(Settings):
+    def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
+        """Raise InputError if the environment or the budget cannot work. No TensorFlow here."""
+
+    def input_files(self) -> dict[str, str]:
+        """Paths by key, of the policies to start from. The runner reads them for `WarmStart`."""
+        return {}
+
+    @property
+    def repeatable(self) -> bool:
+        return True
+
+
+class Algorithm(Protocol):
+    """Neither prints nor opens files. Notices go to `logging.getLogger(__name__).warning`."""
+
+    settings_type: ClassVar[type[AlgorithmSettings]]
+    steps: int  # as its source counts them against the budget
+
+    def __init__(self, settings: Any, context: Context) -> None: ...
+
+    def step(self) -> Metrics:
+        """One iteration. Agents run enough whole updates to make the runner's cost negligible."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+    def policy(self) -> Policy:
+        """A copy that later steps leave alone."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class HasPopulation(Protocol):
+    def cloud(self) -> Cloud:
+        """The offspring of the last step."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a file named by `input_files` holds."""
+
+    path: str
+    policy: Policy | None
+    population: tuple[Any, ...] = ()  # genomes, best first, where the file has them
+
+
+@runtime_checkable
+class WarmStart(Protocol):
+    def start_from(self, key: str, start: Start) -> None:
+        """Called once before the first step, and not on a resume."""

@@ -1,0 +1,23 @@
+"""One generation's offspring, for the inspector and for replaying any of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlrepro.core.blueprint import Blueprint
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Every array has a row for each offspring, so that the runner can thin them alike.
+
+    `neuroevolution.replay.offspring(cloud, row)` gives back that row's policy and episode.
+    """
+
+    blueprint: Blueprint  # as the offspring played it
+    fitness: np.ndarray
+    behaviours: np.ndarray  # [n, width], the final one; uint8 for RAM
+    lengths: np.ndarray
+    rows: dict[str, np.ndarray]  # how each offspring was made and played
+    shared: dict[str, Any]  # the rest of the recipe: arrays and JSON values

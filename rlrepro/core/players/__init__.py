@@ -1,0 +1,1 @@
+"""Ways to play whole episodes with fixed weights."""

@@ -1,0 +1,21 @@
+"""Failures that reach the user as one line, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input (exit code 2). Name the file, the key, the value and the remedy."""
+
+
+class RunError(RuntimeError):
+    """Work that started and cannot go on (exit code 1)."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A remedy for a misspelt `word`: the nearest known one, or else a few choices."""
+    by_lower_case = {name.lower(): name for name in known}
+    if nearest := get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"did you mean '{by_lower_case[nearest[0]]}'?"
+    names = sorted(by_lower_case.values())
+    return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")

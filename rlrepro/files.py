@@ -1,0 +1,59 @@
+"""Atomic writes and the cache folder."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from rlrepro.errors import RunError
+
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def atomic_path(target: Path) -> Iterator[Path]:
+    """A path to write to, which replaces `target` only if the block ends well."""
+    partial = target.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{target.name}")
+    try:
+        yield partial
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise write_failure(target, error) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_atomically(target: Path, content: bytes | str) -> None:
+    with atomic_path(target) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_failure(target: Path, error: OSError) -> RunError:
+    return RunError(
+        f"cannot write {target}: {error.strerror or error}; "
+        "check that its folder exists, is writable and has free space"
+    )
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("RLREPRO_CACHE") or user_cache_path("rlrepro"))
+
+
+def writable_cache(name: str) -> Path:
+    """A folder of the cache, for adding to it. Look for what is there under `cache_root` first."""
+    folder = cache_root() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise RunError(
+            f"cannot write to the cache {folder}: {error.strerror}; "
+            "set RLREPRO_CACHE to a writable folder"
+        ) from error
+    return folder

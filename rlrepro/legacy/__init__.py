@@ -1,0 +1,1 @@
+"""Readers of the files that the original programs wrote."""

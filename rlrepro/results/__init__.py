@@ -1,0 +1,1 @@
+"""Verdicts, reports, video and the inspector."""

@@ -1,0 +1,79 @@
+"""What the benchmarks share: a row of the table, and a way to run a peer on the same core."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+PEER_PYTHON = ROOT / ".venv-bench" / "bin" / "python"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two rates for the same work, measured in one run. Higher is better."""
+
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float | None = None  # the least ratio that we aim for
+    unit: str = "steps/s"
+    note: str = ""  # compilation times, and the like
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+
+@contextmanager
+def cores(count: int) -> Iterator[None]:
+    """Confines every thread of this process, and the peers that it starts, to `count` cores."""
+
+    def confine(allowed: set[int]) -> None:
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), allowed)
+
+    before = os.sched_getaffinity(0)
+    confine(set(sorted(before)[-count:]))
+    try:
+        yield
+    finally:
+        confine(before)
+
+
+def run_peer(name: str, **arguments: Any) -> dict[str, Any]:
+    """Runs peers/<name>.py with one JSON argument, and returns the JSON on its last line."""
+    if not PEER_PYTHON.exists():
+        sys.exit("The peers are not installed; run `make bench`.")
+    # A forced OpenBLAS kernel would slow the peer's NumPy.
+    environment = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
+    done = subprocess.run(
+        [PEER_PYTHON, "-m", f"benchmarks.peers.{name}", json.dumps(arguments)],
+        cwd=ROOT,
+        env=environment,
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def table(comparisons: list[Comparison]) -> str:
+    lines = [
+        "| Work | Ours | Beside | Theirs | Unit | Ratio | Target | Note |",
+        "|---|--:|---|--:|---|--:|---|---|",
+    ]
+    for row in comparisons:
+        target = ""
+        if row.target is not None:
+            target = f"{row.target:g}× {'met' if row.ratio >= row.target else '**missed**'}"
+        rates = [f"{rate:,.{0 if rate >= 100 else 2}f}" for rate in (row.ours, row.theirs)]
+        cells = [row.work, rates[0], row.peer, rates[1], row.unit, f"{row.ratio:.2f}×", target]
+        lines.append("| " + " | ".join([*cells, row.note]) + " |")
+    return "\n".join(lines)

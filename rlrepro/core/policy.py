@@ -1,0 +1,128 @@
+"""What every algorithm produces and every reader returns."""
+
+from contextlib import closing
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlrepro.core.actions import choose
+from rlrepro.core.blueprint import Blueprint
+from rlrepro.core.forward import Network
+from rlrepro.core.players.contract import Episode, Outcome, Recording
+from rlrepro.errors import InputError
+
+
+class Policy:
+    """A network with its weights, normaliser and environment.
+
+    A recurrent or frame-stacking policy remembers each row of the batch from one call of `act` or
+    `outputs` to the next. Mark first observations with `episode_starts`, or call `reset`.
+    """
+
+    def __init__(self, blueprint: Blueprint, theta: np.ndarray) -> None:
+        self.blueprint = blueprint
+        self.set_trainable_flat(theta)
+
+    def get_trainable_flat(self) -> np.ndarray:
+        return self.theta.copy()
+
+    def set_trainable_flat(self, theta: ArrayLike) -> None:
+        theta = np.array(theta, np.float32)
+        if theta.shape != (expected := self.blueprint.architecture.num_params,):
+            raise InputError(f"theta has shape {theta.shape}; give a vector of {expected} weights")
+        self.theta = theta
+        self._network: Network | None = None
+
+    def reset(self) -> None:
+        """Start new episodes in every row."""
+        if self._network:
+            self._network.reset()
+
+    def outputs(
+        self, observations: ArrayLike, *, episode_starts: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The last layer's values for a batch of the environment's own observations."""
+        batch = self._checked(np.asarray(observations))
+        if self._uses_indexed_ops():
+            from rlrepro.core.indexed import indexed_outputs
+
+            return indexed_outputs(self.blueprint, self.theta, batch.astype(np.float32))
+        self._network = self._network or Network(self.blueprint, self.theta)
+        starts = None if episode_starts is None else np.asarray(episode_starts, bool)
+        return self._network.outputs(batch, starts)
+
+    def act(
+        self,
+        observations: ArrayLike,
+        *,
+        sample: bool = False,
+        rng: np.random.Generator | None = None,
+        episode_starts: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """An action for each observation: deterministic, or with `sample` drawn from `rng`."""
+        architecture = self.blueprint.architecture
+        return choose(
+            architecture.head,
+            self.blueprint.action_space,
+            self.outputs(observations, episode_starts=episode_starts),
+            np.random.default_rng(rng) if sample else None,
+            self._network.logstd if self._network else None,
+        )
+
+    def rollout(
+        self, env: Any = None, timestep_limit: int | None = None, *, seed: int = 0
+    ) -> tuple[np.ndarray, int, np.ndarray]:
+        """One episode's rewards, length and behaviour.
+
+        `env` is a Gymnasium environment, an id, or None for the policy's own.
+        """
+        if timestep_limit is not None and timestep_limit < 1:
+            raise InputError(f"timestep_limit is {timestep_limit}; give 1 or more, or None")
+        outcome = self._play(env, Episode(seed, timestep_limit))
+        assert outcome.trace is not None
+        return outcome.trace.rewards, outcome.length, outcome.behaviour
+
+    def _play(self, env: Any, episode: Episode) -> Outcome:
+        from rlrepro.core.fit import moved_to
+        from rlrepro.core.players.select import make_player
+        from rlrepro.core.players.stepwise import play_episode
+
+        blueprint, recording = self.blueprint, Recording(trace=True)
+        if hasattr(env, "step"):
+            shape = blueprint.observation_space.shape
+            if not hasattr(env.unwrapped, "ale") or env.observation_space.shape == shape:
+                self._checked(np.asarray(env.observation_space.sample())[None])
+                return play_episode(Network(blueprint, self.theta), env, episode, recording)
+            # A bare emulator lacks the preprocessing that the policy was trained with.
+            env = env.spec.id
+        if env is not None:
+            blueprint = moved_to(blueprint, env, "rollout")
+        with closing(make_player(blueprint, recording)) as player:
+            return player.play(self.theta, [episode])[0]
+
+    def _uses_indexed_ops(self) -> bool:
+        blueprint = self.blueprint
+        if blueprint.architecture.layers[0].kind != "conv":
+            return False
+        from rlrepro.core.indexed import supports
+
+        as_observed = blueprint.normaliser is None and blueprint.stacked_frames == 1
+        discrete = blueprint.action_space.kind != "box"
+        return as_observed and discrete and supports(blueprint.architecture)
+
+    def _checked(self, batch: np.ndarray) -> np.ndarray:
+        space = self.blueprint.observation_space
+        if space.kind == "box" and (batch.ndim == 0 or batch.shape[1:] != space.shape):
+            raise InputError(
+                f"the observations have shape {batch.shape}, but this {self.blueprint.env.id} "
+                f"policy takes a batch of shape (n, {', '.join(map(str, space.shape))})"
+            )
+        if batch.dtype == np.uint8 and len(space.shape) == 3 and space.high == (1.0,):
+            return batch.astype(np.float32) / 255
+        return batch
+
+
+def weights_sha256(policy: Policy) -> str:
+    return sha256(policy.theta.astype("<f4").tobytes()).hexdigest()

@@ -1,0 +1,88 @@
+"""Our HDF5 container: a tree of arrays and JSON values, with a version and a checksum.
+
+The checksum covers the whole file and lies in HDF5's user block, so that damage is found before
+the HDF5 library parses a byte.
+"""
+
+import hashlib
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from rlrepro.core.hdf5 import open_checked, read_array
+from rlrepro.errors import InputError
+from rlrepro.files import atomic_path
+
+FORMAT_VERSION = 1
+_MAGIC = b"rlrepro "
+_HEADER = re.compile(rb"rlrepro (\w+) format (\d+) sha256 ([0-9a-f]{64})\n\0*")
+_HEADER_BYTES = 512
+_ARRAY = "$array"
+
+
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def write_tree(path: Path, kind: str, tree: dict[str, Any]) -> None:
+    # Built in memory: the HDF5 library does not survive a full disk.
+    image = io.BytesIO()
+    with h5py.File(image, "w", userblock_size=_HEADER_BYTES) as file:
+        skeleton = json.dumps(_store_arrays(tree, file, "arrays"))
+        file["tree"] = np.frombuffer(skeleton.encode(), np.uint8)
+    body = image.getbuffer()[_HEADER_BYTES:]
+    header = f"rlrepro {kind} format {FORMAT_VERSION} sha256 {hashlib.sha256(body).hexdigest()}\n"
+    with atomic_path(path) as partial, partial.open("wb") as target:
+        target.write(header.encode().ljust(_HEADER_BYTES, b"\0"))
+        target.write(body)
+
+
+def read_tree(path: Path, kind: str) -> dict[str, Any]:
+    _check_header(path, kind)
+    with open_checked(path) as file:
+        return json.loads(
+            read_array(file, "tree").tobytes(),
+            object_hook=lambda node: read_array(file, node[_ARRAY]) if _ARRAY in node else node,
+        )
+
+
+def check_version(path: Path, version: Any) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format version {version}, but this rlrepro reads up to {FORMAT_VERSION}; "
+            "upgrade rlrepro"
+        )
+
+
+def _check_header(path: Path, kind: str) -> None:
+    try:
+        with path.open("rb") as file:
+            header = _HEADER.fullmatch(file.read(_HEADER_BYTES))
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from error
+    if not header or header[3].decode() != digest:
+        raise InputError(f"{path}: damaged {kind} (its checksum does not match); use another copy")
+    check_version(path, int(header[2]))
+    if (found := header[1].decode()) != kind:
+        raise InputError(f"{path}: this is a {found}, not a {kind}; name the run folder instead")
+
+
+def _store_arrays(node: Any, file: h5py.File, name: str) -> Any:
+    """`node` as JSON values, each array replaced by the name of its new dataset."""
+    if isinstance(node, dict):
+        return {key: _store_arrays(value, file, f"{name}/{key}") for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_store_arrays(value, file, f"{name}/{i}") for i, value in enumerate(node)]
+    if isinstance(node, np.ndarray):
+        # A reference batch of screens shrinks fifty times; weights and replay are not worth it.
+        screens = name.endswith("reference_batch") and node.size > 0
+        file.create_dataset(name, data=node, compression="gzip" if screens else None)
+        return {_ARRAY: name}
+    return node.item() if isinstance(node, np.generic) else node

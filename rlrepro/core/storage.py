@@ -25,6 +25,10 @@ _HEADER_BYTES = 512
 _ARRAY = "$array"
 
 
+class DamagedFile(InputError):
+    """The bytes are not those that were written."""
+
+
 def is_ours(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(len(_MAGIC)) == _MAGIC
@@ -68,7 +72,7 @@ def _check_header(path: Path, kind: str) -> None:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from error
     if not header or header[3].decode() != digest:
-        raise InputError(f"{path}: damaged {kind} (its checksum does not match); use another copy")
+        raise DamagedFile(f"{path}: damaged {kind} (its checksum does not match); use another copy")
     check_version(path, int(header[2]))
     if (found := header[1].decode()) != kind:
         raise InputError(f"{path}: this is a {found}, not a {kind}; name the run folder instead")

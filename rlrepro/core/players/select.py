@@ -1,4 +1,4 @@
-"""The fastest player for a blueprint. Training, `evaluate` and `viz` all ask here, so they agree."""
+"""The fastest player for a blueprint. `evaluate` and `viz` both ask here, so they agree."""
 
 from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.players.atari import AtariPlayer

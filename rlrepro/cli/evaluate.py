@@ -1,0 +1,36 @@
+"""`rlrepro evaluate`."""
+
+from typing import Any
+
+import click
+
+from rlrepro import api
+from rlrepro.cli import options
+
+
+@click.command()
+@click.argument("snapshot")
+@click.option("--episodes", type=options.COUNT, help="How many to play; 10 by default.")
+@click.option("--seed", type=options.WHOLE, help="The first episode's seed; the next adds 1.")
+@click.option("--all-starts", is_flag=True, help="Play Atari's 30 no-op starts in order.")
+@options.sample
+@options.max_steps
+@options.env
+@options.model
+@options.generation
+@options.offspring
+@options.as_json
+def command(snapshot: str, as_json: bool, **flags: Any) -> None:
+    """Score SNAPSHOT: a run folder, one of our snapshots, or a file of the original programs."""
+    with options.stdout_kept_clean():
+        result = api.evaluate(snapshot, **flags)
+    if as_json:
+        options.print_json(result)
+        return
+    click.echo("returns " + " ".join(f"{value:.6g}" for value in result.returns))
+    count = len(result.returns)
+    click.echo(
+        f"{result.env}: mean {result.mean:,.1f} ± {result.std:,.1f} over {count} "
+        + ("episode" if count == 1 else "episodes")
+        + (f", {result.cut} cut at the step limit" if result.cut else "")
+    )

@@ -1,0 +1,101 @@
+"""Options and printing that several commands share."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict, is_dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import click
+
+from rlrepro.runs.documents import parse_value
+
+
+class WholeNumber(click.ParamType):
+    """Also takes 1e6 and 5000.0."""
+
+    name = "n"
+
+    def __init__(self, least: int) -> None:
+        self.least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            number = Decimal(value)
+            if self.least <= number < 2**62 and number == int(number):
+                return int(number)
+        except InvalidOperation:
+            pass
+        self.fail(f"{value}; give a whole number from {self.least}.", param, ctx)
+
+
+COUNT, WHOLE = WholeNumber(1), WholeNumber(0)
+
+
+def _overrides(
+    ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, Any]:
+    overrides = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair}; write it as KEY=VALUE.")
+        overrides[key.strip()] = parse_value(value.strip())
+    return overrides
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+algo = click.option("--algo", metavar="NAME", help="The algorithm, if the file does not say.")
+env = click.option(
+    "--env", metavar="ID", help="A Gymnasium or Gym id, an Atari game, or module:callable."
+)
+model = click.option("--model", metavar="NAME", help="The model, if an old file does not say.")
+seed = click.option("--seed", type=WHOLE, help="The seed; 0 unless a config gives one.")
+steps = click.option("--steps", type=COUNT, help="Stop at this many agent steps in all.")
+iterations = click.option("--iterations", type=COUNT, help="Stop at this many iterations in all.")
+overrides = click.option(
+    "--set",
+    "overrides",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_overrides,
+    help="Change a setting; may be repeated.",
+)
+workers = click.option("--workers", type=COUNT, help="Cores to use; all by default.")
+device = click.option(
+    "--device", type=click.Choice(["cpu", "gpu"]), default="cpu", help="Where the networks run."
+)
+ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over this Ray cluster.")
+strict_pins = click.option(
+    "--strict-pins", is_flag=True, help="Refuse versions other than the config's."
+)
+sample = click.option("--sample", is_flag=True, help="Sample actions instead of taking the best.")
+max_steps = click.option("--max-steps", type=COUNT, help="Cut each episode at this many steps.")
+generation = click.option("--generation", type=WHOLE, help="Take this generation of a run.")
+offspring = click.option("--offspring", type=WHOLE, help="Replay this offspring of --generation.")
+
+experiment = together(algo, env, seed, overrides, steps, iterations)
+resources = together(workers, device, ray, strict_pins)
+
+
+def print_json(content: Any) -> None:
+    is_record = is_dataclass(content) and not isinstance(content, type)
+    click.echo(json.dumps(asdict(content) if is_record else content))
+
+
+@contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """A user's environment may print; standard output belongs to the result."""
+    with redirect_stdout(sys.stderr):
+        yield

@@ -1,0 +1,49 @@
+"""`rlrepro train`."""
+
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from rlrepro import api
+from rlrepro.cli import options
+from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.runner import RunSummary
+
+
+@click.command()
+@click.argument("config")
+@click.option("--out", metavar="DIR", required=True, help="The new run folder.")
+@options.experiment
+@options.resources
+@options.as_json
+def command(config: str, out: str, as_json: bool, **flags: Any) -> None:
+    """Train CONFIG: a shipped name such as ga/frostbite, a TOML file, or upstream's JSON."""
+    run_and_report(lambda: api.train(config, out, **flags), out, flags, as_json)
+
+
+def run_and_report(
+    run: Callable[[], RunSummary], folder: str, flags: dict[str, Any], as_json: bool
+) -> None:
+    try:
+        with options.stdout_kept_clean():
+            summary = run()
+    except KeyboardInterrupt:
+        if not RunFolder(folder).exists():
+            raise
+        words = ["rlrepro", "resume", folder]
+        for name in ("workers", "device", "ray"):
+            if flags[name] not in (None, "cpu"):
+                words += [f"--{name}", str(flags[name])]
+        raise KeyboardInterrupt(f"Go on with: {shlex.join(words)}") from None
+    if as_json:
+        options.print_json(summary)
+        return
+    click.echo(
+        f"{summary.run}: {summary.iterations:,} iterations, {summary.steps:,} steps, "
+        f"{summary.seconds:,.0f} s on the {summary.backend} backend"
+    )
+    if summary.score is not None:
+        click.echo(f"score {summary.score:,.6g}, best {summary.best_score:,.6g}")
+    click.echo(f"weights_sha256 {summary.weights_sha256}")

@@ -1,0 +1,88 @@
+"""Config files as people save them, read into dictionaries."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from rlrepro.errors import InputError
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 16
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """TOML or JSON, told apart by content."""
+    text = _read_text(path)
+    is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
+    language = "JSON" if is_json else "TOML"
+    try:
+        document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+        _check_depth(document)
+    except RecursionError:
+        raise InputError(f"{path}: nested over {MAX_DEPTH} deep, which no config is") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid {language}: {_quoted(error, text)}") from error
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: a config is a table of keys; `rlrepro show` prints examples")
+    return document
+
+
+def parse_value(text: str) -> Any:
+    """The VALUE of --set KEY=VALUE: TOML, JSON, or else the text itself."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; name a config file") from error
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{path}: over {MAX_BYTES:,} bytes, which no config is; check the path")
+    try:
+        # JSON's rule finds UTF-8, 16 and 32, with or without a mark, in any text that starts ASCII.
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not text; save it as UTF-8") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"duplicate key '{key}' ({table[key]!r}, then {value!r}); keep one")
+        table[key] = value
+    return table
+
+
+def _check_depth(node: Any, depth: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            _check_depth(child, depth + 1)
+
+
+def _quoted(error: ValueError, text: str) -> str:
+    """The parser's complaint, with the line that it is about."""
+    message = str(error).replace("Cannot overwrite a value", "duplicate key")
+    lines = text.split("\n")
+    if "end of document" in message:
+        number = len(lines)
+    elif found := re.search(r"line (\d+)", message):
+        number = int(found[1])
+    else:
+        return message
+    return f"{message}; mend the line `{lines[number - 1].strip()[:80]}`"

@@ -1,0 +1,66 @@
+"""A resolved config: everything that decides a run's result."""
+
+from typing import Any, Self
+
+from pydantic import SerializeAsAny, ValidationInfo, field_validator
+
+from rlrepro.core.algorithm import AlgorithmSettings
+from rlrepro.errors import suggest
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.runs.algorithms import ALGORITHMS, algorithm_class
+from rlrepro.schema import Count, Settings, Whole
+
+
+class Published(Settings):
+    """With the environment, selects a row of configs/scores.csv."""
+
+    source: str
+    algorithm: str
+    budget: Count | None = None
+    environment: str | None = None
+
+
+class Experiment(Settings):
+    name: str
+    description: str = ""
+    source: str = ""
+    algorithm: str
+    seed: Whole = 0
+    steps: Count | None = None
+    iterations: Count | None = None
+    schedule_steps: Count | None = None  # where schedules end, if the run stops before that
+    snapshot_every: Whole | None = None  # None keeps a bounded, evenly spaced series
+    env: EnvConfig
+    settings: SerializeAsAny[AlgorithmSettings]
+    published: Published | None = None
+    pins: dict[str, str] = {}
+
+    @field_validator("algorithm")
+    @classmethod
+    def _known_algorithm(cls, name: str) -> str:
+        if name.lower() not in ALGORITHMS:
+            raise ValueError(f"no such algorithm; {suggest(name, ALGORITHMS)}")
+        return name.lower()
+
+    @field_validator("settings", mode="plain")
+    @classmethod
+    def _settings_of_the_algorithm(cls, settings: Any, info: ValidationInfo) -> Any:
+        if "algorithm" not in info.data:
+            return settings
+        return algorithm_class(info.data["algorithm"]).settings_type.model_validate(settings)
+
+    @property
+    def horizon(self) -> int | None:
+        """The step at which "linear to 0" reaches 0."""
+        return max(self.schedule_steps or 0, self.steps or 0) or None
+
+    def with_budget(self, steps: int | None, iterations: int | None) -> Self:
+        """Stops there instead. Schedules keep their length, so a short run starts a long one."""
+        if steps is None and iterations is None:
+            return self
+        budget = {"steps": steps, "iterations": iterations, "schedule_steps": self.horizon}
+        return self.model_validate({**dict(self), **budget})
+
+    def is_finished(self, steps: int, iterations: int) -> bool:
+        out_of_steps = self.steps is not None and steps >= self.steps
+        return out_of_steps or (self.iterations is not None and iterations >= self.iterations)

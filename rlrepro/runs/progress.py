@@ -1,0 +1,97 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+
+from tqdm import tqdm
+
+from rlrepro.runs.experiment import Experiment
+
+_LINE_SECONDS = 10.0
+
+
+class Progress:
+    def __init__(self, experiment: Experiment, visible: bool) -> None:
+        self._experiment, self._visible = experiment, visible
+        self._score: float | None = None
+        self._phase: str | None = None
+        self._first_phase: str | None = None
+        self._running_steps = 0
+        self._last_line = -float("inf")
+        self.begin(0, 0)
+        self._bar = tqdm(
+            total=1.0,
+            bar_format="{percentage:3.0f}%|{bar:12}|{desc}" if self._bounded else "{desc}",
+            dynamic_ncols=True,
+            disable=not (visible and sys.stderr.isatty()),
+        )
+        self._show(f"starting {experiment.name} on {experiment.env.id}")
+
+    def begin(self, iteration: int, steps: int) -> None:
+        """Speed and time left are measured from here."""
+        self._iteration, self._steps, self._first_steps = iteration, steps, steps
+        self._first_share = self._share = self._share_at(iteration, steps)
+        self._started = self._phase_started = self._reported = time.monotonic()
+
+    @property
+    def _bounded(self) -> bool:
+        return bool(self._experiment.steps or self._experiment.iterations)
+
+    def within(self, phase: str, done: int, total: int, steps: int) -> None:
+        now = time.monotonic()
+        if phase != self._phase:
+            self._phase, self._phase_started = phase, self._reported
+            self._first_phase = self._first_phase or phase
+        self._reported = now
+        # Only the first phase, the population's, is sure to count against the budget.
+        if phase == self._first_phase:
+            self._running_steps = steps
+            part = min(done / max(total, 1), 1.0)
+            self._advance(self._iteration + 0.9 * part, self._steps + steps)
+        text = f"iteration {self._iteration + 1}: {phase} {done}/{total}"
+        if 0 < done < total:
+            text += f" ({tqdm.format_interval((now - self._phase_started) * (total / done - 1))})"
+        self._show(self._with_totals(text))
+
+    def after(self, iteration: int, steps: int, score: float | None) -> None:
+        self._iteration, self._steps, self._score = iteration, steps, score
+        self._phase = self._first_phase = None
+        self._running_steps, self._reported = 0, time.monotonic()
+        self._advance(iteration, steps)
+        finished = self._experiment.is_finished(steps, iteration)
+        self._show(self._with_totals(f"iteration {iteration}"), always=finished or iteration == 1)
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _share_at(self, iterations: float, steps: int) -> float:
+        budgets = ((steps, self._experiment.steps), (iterations, self._experiment.iterations))
+        return min(1.0, max((used / limit for used, limit in budgets if limit), default=0.0))
+
+    def _advance(self, iterations: float, steps: int) -> None:
+        self._share = max(self._share, self._share_at(iterations, steps))
+
+    def _with_totals(self, text: str) -> str:
+        elapsed = max(time.monotonic() - self._started, 1e-9)
+        steps = self._steps + self._running_steps
+        parts = [text]
+        if self._score is not None:
+            parts.append(f"score {self._score:,.6g}")
+        parts.append(f"{(steps - self._first_steps) / elapsed:,.0f} steps/s")
+        if self._first_share < self._share < 1:
+            left = elapsed * (1 - self._share) / (self._share - self._first_share)
+            parts.append(f"{tqdm.format_interval(left)} left")
+        parts.append(f"{steps:,} steps")
+        return ", ".join(parts)
+
+    def _show(self, text: str, always: bool = False) -> None:
+        now = time.monotonic()
+        interval = _LINE_SECONDS if self._bar.disable else 0.1
+        if not self._visible or not (always or now - self._last_line >= interval):
+            return
+        self._last_line = now
+        if self._bar.disable:
+            print(f"{self._share:4.0%} {text}" if self._bounded else text, file=sys.stderr)
+        else:
+            self._bar.n = self._share
+            self._bar.set_description_str(f" {text}")

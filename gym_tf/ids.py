@@ -1,0 +1,123 @@
+"""The one spelling of each environment id, and how it departs from what the papers ran."""
+
+import re
+
+import gymnasium
+
+from rlrepro.errors import InputError, suggest
+from rlrepro.gym_tf.atari import games
+
+MAZE = "maze"
+HUMANOID = "Humanoid-v1"
+HUMANOID_TRAP = "Humanoid-v1-trap"
+HUMANOID_ISOTROPIC = "Humanoid-v1-isotropic"
+HUMANOIDS = (HUMANOID, HUMANOID_TRAP, HUMANOID_ISOTROPIC)
+
+_OWN_IDS = {name.lower(): name for name in (MAZE, *HUMANOIDS)}
+_OWN_IDS["humanoid-v1-deceptive-trap"] = HUMANOID_TRAP
+
+_ATARI_ID = re.compile(r"(?:ale/)?([a-z0-9_ ]+?)(noframeskip|deterministic)?(?:-v([0345]))?")
+_VERSIONED_ID = re.compile(r"(.+?)(?:-v(\d{1,4}))?")
+_CALLABLE_ID = re.compile(r"\w+(\.\w+)*:[\w./-]+")
+
+_NEW_EMULATOR = (
+    "the emulator is ale-py's, not the atari-py of the papers: "
+    "an episode from the same start can end differently"
+)
+_NEW_MUJOCO = (
+    "the physics is today's MuJoCo, not the MuJoCo of the papers: masses and contacts differ"
+)
+_NEW_LANDER = "observation bounds are wider, and a reset no longer depends on earlier episodes"
+_NEW_WALKER = "the lidar reports the nearest crossing, not the farthest"
+_CHANGES = {
+    "Pendulum-v1": "the speed is clipped before the angle moves, not after",
+    "LunarLander-v3": _NEW_LANDER,
+    "LunarLanderContinuous-v3": _NEW_LANDER,
+    "BipedalWalker-v3": _NEW_WALKER,
+    "BipedalWalkerHardcore-v3": _NEW_WALKER,
+    "Humanoid-v4": f"the reward has no contact cost, and {_NEW_MUJOCO}",
+    "Ant-v4": f"contact forces are left out of observation and reward, and {_NEW_MUJOCO}",
+}
+
+
+def resolve(typed: str) -> str:
+    name = _bare(typed)
+    if ":" in name:
+        if not _CALLABLE_ID.fullmatch(name) or name.partition(":")[0].endswith(".py"):
+            raise InputError(
+                f"environment '{typed}': write module:callable, such as my_env:make "
+                "for the function make in my_env.py"
+            )
+        return name
+    found = _OWN_IDS.get(name.lower()) or _game(name) or _gymnasium_id(name)
+    if found is None:
+        known = [*_OWN_IDS.values(), *games.GAMES, *_playable_ids()]
+        if match := _ATARI_ID.fullmatch(name.lower()):
+            name = match[1] if match[2] or name.lower().startswith("ale/") else name
+        remedy = suggest(name[:80], known)
+        raise InputError(f"unknown environment '{typed[:80]}': {remedy} (or give module:callable)")
+    return found
+
+
+def departures(typed: str) -> list[str]:
+    name, canonical = _bare(typed), resolve(typed)
+    if canonical in games.GAMES:
+        return [*_atari_departures(name), _NEW_EMULATOR]
+    if canonical in HUMANOIDS:
+        return [f"Humanoid-v1's observation and ending are kept, but {_NEW_MUJOCO}"]
+    if ":" in canonical or _split(name)[1] in (None, _split(canonical)[1]):
+        return []
+    on_mujoco = ".mujoco." in str(gymnasium.registry[canonical].entry_point)
+    change = _CHANGES.get(canonical, _NEW_MUJOCO if on_mujoco else "see its notes in Gymnasium")
+    return [f"{name} is gone, so its successor {canonical} runs: {change}"]
+
+
+def _bare(typed: str) -> str:
+    """Upstream's GPU program writes Gym ids as `gym.<id>`."""
+    name = typed.strip()
+    return name[4:] if name.lower().startswith("gym.") and ":" not in name else name
+
+
+def _game(name: str) -> str | None:
+    match = _ATARI_ID.fullmatch(name.lower())
+    letters = match and re.sub("[_ ]", "", match[1])
+    return next((game for game in games.GAMES if game.replace("_", "") == letters), None)
+
+
+def _atari_departures(name: str) -> list[str]:
+    match = _ATARI_ID.fullmatch(name.lower())
+    assert match
+    _, variant, version = match.groups()
+    notes = []
+    if version in ("0", "5"):
+        notes.append(f"{name} has sticky actions, which are off here, as in the papers")
+    if version in ("0", "3", "4") and variant is None:
+        notes.append(f"{name} skips 2 to 4 frames at random, but here a step is always 4 frames")
+    return notes
+
+
+def _split(name: str) -> tuple[str, int | None]:
+    match = _VERSIONED_ID.fullmatch(name.lower())
+    return (match[1], int(match[2]) if match[2] else None) if match else ("", None)
+
+
+def _playable_ids() -> list[str]:
+    """Without Atari's, and those that Gymnasium keeps only to raise an error."""
+    return [
+        name
+        for name, spec in gymnasium.registry.items()
+        if not str(spec.entry_point).startswith("ale_py")
+        and getattr(spec.entry_point, "__module__", None) != "gymnasium.envs"
+    ]
+
+
+def _gymnasium_id(name: str) -> str | None:
+    """A version that is gone gives the oldest later one; no version gives the newest."""
+    playable = _playable_ids()
+    if name in playable:
+        return name
+    stem, version = _split(name)
+    family = sorted((_split(id_)[1] or 0, id_) for id_ in playable if _split(id_)[0] == stem)
+    if version is None:
+        return family[-1][1] if family else None
+    return next((id_ for number, id_ in family if number >= version), None)

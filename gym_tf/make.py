@@ -1,0 +1,55 @@
+"""Environments from a config: one at a time, as pure dynamics, or batched."""
+
+import gymnasium
+import numpy as np
+
+from rlrepro.errors import InputError
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.batched import BatchedEnv, Dynamics
+from rlrepro.gym_tf.guard import Guarded
+from rlrepro.gym_tf.registry import IN_GRAPH, canonical, describe
+from rlrepro.gym_tf.single import make_guarded
+from rlrepro.gym_tf.spec import EnvConfig
+
+
+def make_gymnasium(config: EnvConfig, render_mode: str | None = None) -> gymnasium.Env:
+    """Any environment in NumPy, with its time limit. A fault in it raises RunError."""
+    config = canonical(config)
+    if config.id not in games.GAMES:
+        return make_guarded(config, render_mode)
+    from rlrepro.gym_tf.atari.plain import PlainAtari
+
+    return Guarded(PlainAtari(config, render_mode), config.id, config.max_episode_steps)
+
+
+def behaviour_of(env: gymnasium.Env, last_observation: np.ndarray) -> np.ndarray:
+    """What the environment's own `behaviour()` gives, or else the last observation, flat."""
+    own = getattr(env.unwrapped, "behaviour", None)
+    behaviour = np.ravel(own() if callable(own) else last_observation)
+    return behaviour.astype(np.uint8 if behaviour.dtype == np.uint8 else np.float32)
+
+
+def make_dynamics(config: EnvConfig) -> Dynamics:
+    config = canonical(config)
+    if config.id not in IN_GRAPH:
+        raise InputError(
+            f"environment {config.id} is not written in TensorFlow ops; "
+            f"these are: {', '.join(IN_GRAPH)}"
+        )
+    return IN_GRAPH[config.id](describe(config))
+
+
+def make_batched(config: EnvConfig, size: int, workers: int = 1) -> BatchedEnv:
+    config = canonical(config)
+    if config.id in games.GAMES:
+        from rlrepro.gym_tf.atari.env import make_atari
+
+        return make_atari(config, size, workers)
+    if config.id in IN_GRAPH:
+        from rlrepro.gym_tf.in_graph import InGraphEnv
+
+        return InGraphEnv(config.id, make_dynamics(config), size)
+    from rlrepro.gym_tf.hosted import HostedEnv
+    from rlrepro.gym_tf.pool import GymnasiumPool
+
+    return HostedEnv(GymnasiumPool(config, size, workers))

@@ -1,0 +1,94 @@
+"""What an environment id means, without TensorFlow."""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+
+from rlrepro.errors import InputError
+from rlrepro.gym_tf import classic, ids
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.ids import departures, resolve
+from rlrepro.gym_tf.maze_dynamics import MazeDynamics
+from rlrepro.gym_tf.single import make_guarded
+from rlrepro.gym_tf.spaces import from_gymnasium
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
+
+__all__ = ["IN_GRAPH", "canonical", "departures", "describe", "likely_environments", "resolve"]
+
+IN_GRAPH: dict[str, type] = {
+    "CartPole-v1": classic.CartPole,
+    "CartPole-v0": classic.CartPole,
+    "Pendulum-v1": classic.Pendulum,
+    "Acrobot-v1": classic.Acrobot,
+    "MountainCar-v0": classic.MountainCar,
+    "MountainCarContinuous-v0": classic.MountainCarContinuous,
+    ids.MAZE: MazeDynamics,
+}
+
+# (observation width, action width), so that a guess loads only the engines that could match.
+_COMMON_WIDTHS = {
+    (8, 4): ["LunarLander-v3"],
+    (8, 2): ["LunarLanderContinuous-v3", "Swimmer-v4"],
+    (24, 4): ["BipedalWalker-v3", "BipedalWalkerHardcore-v3"],
+    (376, 17): [ids.HUMANOID],
+    (348, 17): ["Humanoid-v5"],
+    (11, 3): ["Hopper-v4"],
+    (17, 6): ["HalfCheetah-v4", "Walker2d-v4"],
+    (27, 8): ["Ant-v4"],
+    (105, 8): ["Ant-v5"],
+    (11, 2): ["Reacher-v4"],
+    (4, 1): ["InvertedPendulum-v4"],
+    (11, 1): ["InvertedDoublePendulum-v4"],
+}
+
+
+def canonical(config: EnvConfig) -> EnvConfig:
+    return config.model_copy(update={"id": resolve(config.id)})
+
+
+def describe(config: EnvConfig) -> EnvInfo:
+    config = canonical(config)
+    if config.id in games.GAMES:
+        return games.info(config)
+    # A user's module or registration can change within a process; ours cannot.
+    info = _inspect_once(config.id) if config.id in (*IN_GRAPH, *ids.HUMANOIDS) else None
+    info = info or _inspect(config.id)
+    return replace(info, max_episode_steps=config.max_episode_steps or info.max_episode_steps)
+
+
+def _inspect(name: str) -> EnvInfo:
+    with closing(make_guarded(EnvConfig(id=name))) as env:
+        return EnvInfo(
+            kind="in_graph" if name in IN_GRAPH else "gymnasium",
+            observation=from_gymnasium(env.observation_space),
+            action=from_gymnasium(env.action_space),
+            max_episode_steps=env.max_episode_steps,
+            steps_per_second=float(env.metadata.get("render_fps") or 30),
+        )
+
+
+_inspect_once = cache(_inspect)
+
+
+def likely_environments(observation: Space, action: Space) -> list[str]:
+    """Well-known environments of these sizes; of several, those with the action's bounds too."""
+    if len(observation.shape) == 3:
+        candidates = list(games.GAMES)
+    else:
+        widths = (*observation.shape, *action.shape, *action.choices)
+        candidates = [name for name in IN_GRAPH if name != "CartPole-v0"]
+        candidates += next((names for key, names in _COMMON_WIDTHS.items() if key == widths), [])
+    actions = {}
+    for name in candidates:
+        try:
+            info = describe(EnvConfig(id=name))
+        except InputError:  # its extra is not installed, so only the widths are known
+            actions[name] = action
+            continue
+        if (_size(info.observation), _size(info.action)) == (_size(observation), _size(action)):
+            actions[name] = info.action
+    return [name for name in actions if actions[name] == action] or list(actions)
+
+
+def _size(space: Space) -> tuple:
+    return space.kind, space.shape, space.choices

@@ -1,0 +1,75 @@
+"""Between Gymnasium's spaces and ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlrepro.gym_tf.spec import Space
+
+
+def box(low: np.ndarray, high: np.ndarray) -> Space:
+    return Space(kind="box", shape=np.shape(low), low=_bounds(low), high=_bounds(high))
+
+
+def _bounds(bounds: np.ndarray) -> tuple[float | None, ...]:
+    flat = np.ravel(bounds).astype(float)
+    if np.all(flat == flat[:1]):
+        flat = flat[:1]
+    # Old Gym wrote the largest float32 for "unbounded".
+    return tuple(value if abs(value) < 1e38 else None for value in flat.tolist())
+
+
+def from_gymnasium(space: spaces.Space) -> Space:
+    """`space` is one that `plain_observations` or `plain_actions` gave."""
+    if isinstance(space, spaces.Discrete):
+        return Space(kind="discrete", choices=(int(space.n),))
+    if isinstance(space, spaces.MultiDiscrete):
+        return Space(kind="multi_discrete", choices=tuple(space.nvec.tolist()))
+    assert isinstance(space, spaces.Box)
+    return box(space.low, space.high)
+
+
+def array_shape(space: Space) -> tuple[int, ...]:
+    """Of one observation or action, before any one-hot encoding."""
+    return (len(space.choices),) if space.kind == "multi_discrete" else space.shape
+
+
+def action_dtype(space: Space) -> type:
+    return np.float32 if space.kind == "box" else np.int32
+
+
+def plain_observations(space: spaces.Space) -> tuple[spaces.Space, Callable[[Any], Any] | None]:
+    """A Box, or choices counted from 0, and the conversion to it where one is needed."""
+    if isinstance(space, spaces.Box) and space.shape:
+        return space, None
+    if isinstance(space, spaces.Discrete) and space.start == 0:
+        return space, None
+    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1 and not space.start.any():
+        return space, None
+    if not space.is_np_flattenable:
+        raise ValueError(f"its observations, {space}, have no fixed size; wrap it to give a Box")
+    return spaces.flatten_space(space), lambda observation: spaces.flatten(space, observation)
+
+
+def plain_actions(space: spaces.Space) -> tuple[spaces.Space, Callable[[Any], Any]]:
+    """A flat Box, or choices counted from 0, and the conversion from it."""
+
+    def shaped(action: Any) -> np.ndarray:
+        # Always a copy, for environments that write to their action.
+        return np.array(action, space.dtype).reshape(space.shape or ())
+
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        return spaces.flatten_space(space), shaped
+    if isinstance(space, spaces.Discrete):
+        start = int(space.start)
+        return spaces.Discrete(int(space.n)), lambda action: start + int(action)
+    if isinstance(space, spaces.MultiDiscrete):
+        return spaces.MultiDiscrete(space.nvec.ravel()), lambda action: shaped(action) + space.start
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiDiscrete(np.full(space.shape, 2).ravel()), shaped
+    raise ValueError(
+        f"its actions, {space}, are not supported; "
+        "wrap it to take Discrete, MultiDiscrete, MultiBinary or a Box of floats"
+    )

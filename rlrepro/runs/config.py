@@ -21,6 +21,11 @@ def shipped_names() -> list[str]:
     return sorted(f"{path.parent.name}/{path.stem}" for path in SHIPPED.glob("*/*.toml"))
 
 
+def shipped_documents() -> dict[str, dict[str, Any]]:
+    """Unchecked, so that listing them makes no environment and needs no extra."""
+    return {name: _read_with_parents(SHIPPED / f"{name}.toml") for name in shipped_names()}
+
+
 def load_experiment(
     config: str | os.PathLike[str],
     *,
@@ -68,7 +73,7 @@ def load_experiment(
 
     experiment = with_budget(validate(document, locate), steps, iterations)
     try:
-        env_config = experiment.env.model_copy(update={"id": registry.resolve(experiment.env.id)})
+        env_config = registry.canonical(experiment.env)
         info = registry.describe(env_config)
     except InputError as error:
         raise InputError(f"{locate('env.id')}: {error}") from error
@@ -79,6 +84,7 @@ def load_experiment(
     resolved: dict[str, Any] = {
         "env": env_config,
         "pins": pins.relevant(experiment.pins, env_config),
+        "departures": tuple(registry.departures(experiment.env.id)),
     }
     if experiment.published and flags.get("env.id") and experiment.env.id != own_env:
         resolved["published"] = experiment.published.model_copy(update={"environment": None})

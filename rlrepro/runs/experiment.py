@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import SerializeAsAny, ValidationInfo, field_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.errors import suggest
@@ -33,7 +33,8 @@ class Experiment(Settings):
     env: EnvConfig
     settings: SerializeAsAny[AlgorithmSettings]
     published: Published | None = None
-    pins: dict[str, str] = {}
+    pins: dict[str, str] = Field(default_factory=dict)
+    departures: tuple[str, ...] = ()  # from the environment that was named; set by the loader
 
     @field_validator("algorithm")
     @classmethod

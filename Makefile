@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: setup demo test lint test-cluster regression bench lock
+
+# `doctor` builds the ops, and says what is missing.
+setup: .venv/installed
+	@$(BIN)/rlrepro doctor
+
+.venv/installed: setup.cfg requirements.lock
+	$(PYTHON) -m venv .venv
+	@echo "Installing TensorFlow and the rest into .venv (a few minutes the first time)"
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[box2d,dev,mujoco,ray,sweep]'
+	@touch $@
+
+demo: setup
+	$(BIN)/rlrepro train ga/frostbite-quick --out $(DEMO)/frostbite
+	$(BIN)/rlrepro evaluate $(DEMO)/frostbite --all-starts
+	$(BIN)/rlrepro viz $(DEMO)/frostbite --out $(DEMO)/frostbite.mp4
+	$(BIN)/rlrepro verify ppo/cartpole --out $(DEMO)/verify
+	@echo "Watch the Frostbite elite: $(DEMO)/frostbite.mp4"
+
+test: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-cluster: setup
+	tests/cluster/isolated $(BIN)/pytest -m cluster
+
+regression: setup
+	$(BIN)/pytest -m regression --verbose
+
+bench: setup .venv-bench/installed
+	$(BIN)/python -m benchmarks.run
+
+.venv-bench/installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --requirement $<
+	@touch $@
+
+lock:
+	{ head -n 1 requirements.lock; $(BIN)/pip freeze --exclude-editable; } > requirements.lock.new
+	mv requirements.lock.new requirements.lock

@@ -1,0 +1,30 @@
+"""`rlrepro list`."""
+
+import click
+
+from rlrepro.cli import options
+from rlrepro.runs.config import shipped_documents
+
+
+@click.command()
+@options.as_json
+def command(as_json: bool) -> None:
+    """List the shipped configs, with their sources and budgets."""
+    configs = [
+        {"name": name, "env": document["env"]["id"]}
+        | {key: document.get(key) for key in ("steps", "iterations", "source", "description")}
+        for name, document in shipped_documents().items()
+    ]
+    if as_json:
+        options.print_json({"configs": configs})
+        return
+    rows = [("CONFIG", "ENVIRONMENT", "BUDGET", "SOURCE")]
+    for config in configs:
+        limits = [
+            f"{int(config[unit]):,} {unit}" for unit in ("steps", "iterations") if config[unit]
+        ]
+        source = config["source"] or config["description"] or ""
+        rows.append((config["name"], config["env"], " or ".join(limits) or "none", source))
+    name, env, budget = (max(len(row[column]) for row in rows) for column in range(3))
+    for row in rows:
+        click.echo(f"{row[0]:{name}}  {row[1]:{env}}  {row[2]:>{budget}}  {row[3]}")

@@ -5,7 +5,9 @@ Say `from rlrepro.gym_tf.runtime import tf`, and use `tf` only inside functions.
 
 import os
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, Literal
 
@@ -14,6 +16,7 @@ from rlrepro.errors import InputError
 Device = Literal["cpu", "gpu"]
 
 _device: Device = "cpu"
+_loading = threading.RLock()  # two threads muting at once would leave standard error muted
 
 
 def select_device(device: Device) -> None:
@@ -26,11 +29,26 @@ def select_device(device: Device) -> None:
         )
 
 
+@contextmanager
+def _stderr_muted() -> Iterator[None]:
+    """TensorFlow's libraries log as they load, before they read the level that was asked for."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
 @cache
 def _load() -> Any:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     imported_by_the_caller = "tensorflow" in sys.modules
-    import tensorflow
+    with _stderr_muted() if quiet else nullcontext():
+        import tensorflow
 
     # Settings are fixed once TensorFlow has run an op, which a caller's own code may have done.
     with suppress(RuntimeError):
@@ -48,7 +66,8 @@ class _LazyTensorFlow:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        return getattr(_load(), name)
+        with _loading:
+            return getattr(_load(), name)
 
 
 tf: Any = _LazyTensorFlow()

@@ -48,7 +48,9 @@ def select(
     if generation is None:
         if offspring is not None:
             raise InputError(f"--offspring {offspring}: say which --generation it belongs to")
-        return Subject(load_policy(path, env, model), None, path.resolve().name)
+        policy = load_policy(path, env, model)
+        _refuse_unasked_code(policy, path, env)
+        return Subject(policy, None, path.resolve().name)
     from rlrepro.legacy import vine
 
     label = f"generation {generation}" + ("" if offspring is None else f", offspring {offspring}")
@@ -108,6 +110,14 @@ def score(policy: Policy, episodes: list[Episode]) -> Evaluation:
         std=float(np.std(returns)),
         cut=sum(bool(outcome.cut) for outcome in outcomes),
     )
+
+
+def _refuse_unasked_code(policy: Policy, path: Path, env: str | None) -> None:
+    """A run folder is its owner's, as a config is. A lone snapshot may be anyone's."""
+    named = policy.blueprint.env.id
+    in_a_run = any(RunFolder(folder).exists() for folder in (path, *path.resolve().parents[:2]))
+    if ":" in named and env is None and not in_a_run:
+        raise InputError(f"{path}: it plays on the code {named}; pass --env {named} to run that")
 
 
 def _kept(series: dict[int, Path], generation: int, run: Path, what: str) -> Path:

@@ -1,0 +1,208 @@
+"""Atari as a `BatchedEnv`, on either backend."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.atari.plain import PlainAtari
+from rlrepro.gym_tf.atari.preprocessing import RECIPES, grey_table, taps
+from rlrepro.gym_tf.batched import Transition
+from rlrepro.gym_tf.native.backend import backend, compiled_ops
+from rlrepro.gym_tf.runtime import Tensor, tf
+from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
+
+SCREEN_WIDTH = 160
+
+
+def make_atari(config: EnvConfig, size: int, workers: int = 1) -> "BatchedAtari":
+    if backend() == "native":
+        return NativeAtari(config, size, workers)
+    return PortableAtari(config, size)
+
+
+class BatchedAtari(ABC):
+    """The stored state is each episode's no-ops and actions, which `restore` plays again.
+
+    ALE's own saved states are incomplete: they omit the screen and any half-drawn frame.
+    """
+
+    def __init__(self, config: EnvConfig, size: int) -> None:
+        self.info = games.info(config)
+        self.size = size
+
+    @abstractmethod
+    def reset(self, slots: Tensor, seeds: Tensor) -> None: ...
+
+    @abstractmethod
+    def step(self, slots: Tensor, actions: Tensor) -> Transition: ...
+
+    @abstractmethod
+    def observation(self, slots: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def final_state(self, slots: Tensor) -> Tensor:
+        """RAM, uint8 [n, 128]."""
+
+    @abstractmethod
+    def lives(self, slots: Tensor) -> Tensor:
+        """int32 [n]."""
+
+    @abstractmethod
+    def history(self, slot: int) -> tuple[int, np.ndarray]:
+        """The no-op count, which is 0 before any reset, and the uint8 actions since."""
+
+    @abstractmethod
+    def snapshot(self, slot: int) -> tuple[bytes, bytes]:
+        """ALE's serialised state, and the bytes of the frame stack and the last two screens."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def state(self) -> dict[str, np.ndarray]:
+        noops, actions = zip(*map(self.history, range(self.size)), strict=True)
+        return {
+            "noops": np.array(noops, np.int64),
+            "lengths": np.array([len(episode) for episode in actions], np.int64),
+            "actions": np.concatenate(actions),
+        }
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        noops, lengths = np.asarray(state["noops"]), np.asarray(state["lengths"])
+        actions, first = np.asarray(state["actions"], np.int32), np.cumsum(lengths) - lengths
+        slots = np.flatnonzero(noops).astype(np.int32)
+        self.reset(slots, noops[slots] - 1)
+        for step in range(lengths.max()):
+            slots = np.flatnonzero(lengths > step).astype(np.int32)
+            self.step(slots, actions[first[slots] + step])
+
+
+class NativeAtari(BatchedAtari):
+    """Stepped in C++, outside the GIL, on `workers` threads.
+
+    Without `preprocess` there is no `observation`: take `screens`, and apply the `palette` and
+    the tables of `preprocessing` on a device.
+    """
+
+    def __init__(
+        self, config: EnvConfig, size: int, workers: int = 1, preprocess: bool = True
+    ) -> None:
+        super().__init__(config, size)
+        self._ops = compiled_ops()
+        rom = os.fsencode(games.rom_path(config.id))
+        self.handle, palette, height = self._ops.rlrepro_atari_open(rom, threads=workers)
+        self.palette: np.ndarray = palette.numpy()  # uint8 RGB [256, 3]
+        self.height = int(height)
+        recipe = RECIPES[config.preprocessing]
+        columns, rows = (taps(config.preprocessing, side) for side in (SCREEN_WIDTH, self.height))
+        self._ops.rlrepro_atari_configure(
+            self.handle,
+            grey_table(config.preprocessing, self.palette),
+            columns.cells[0],
+            columns.weights.astype(np.float64),
+            rows.cells[0],
+            rows.weights.astype(np.float64),
+            size=size,
+            joystick=games.action_set(config.id),
+            step_limit=games.step_limit(config),
+            preprocess=preprocess,
+            double_sums=bool(rows.weights.dtype == np.float64),
+            rounding=recipe.rounding,
+            repeats_first_image=recipe.repeats_first_image,
+        )
+
+    def reset(self, slots: Tensor, seeds: Tensor) -> None:
+        noops = 1 + tf.convert_to_tensor(seeds, tf.int64) % ATARI_STARTS
+        self._ops.rlrepro_atari_reset(self.handle, slots, tf.cast(noops, tf.int32))
+
+    def step(self, slots: Tensor, actions: Tensor) -> Transition:
+        actions = tf.cast(actions, tf.int32)
+        return Transition(*self._ops.rlrepro_atari_step(self.handle, slots, actions))
+
+    def observation(self, slots: Tensor) -> Tensor:
+        return self._ops.rlrepro_atari_observation(self.handle, slots)
+
+    def screens(self, slots: Tensor) -> Tensor:
+        """The last two frames as palette indices, uint8 [n, 2, height, 160]."""
+        screens = self._ops.rlrepro_atari_screens(self.handle, slots)
+        return tf.ensure_shape(screens, [None, 2, self.height, SCREEN_WIDTH])
+
+    def final_state(self, slots: Tensor) -> Tensor:
+        return self._ops.rlrepro_atari_status(self.handle, slots).ram
+
+    def lives(self, slots: Tensor) -> Tensor:
+        return self._ops.rlrepro_atari_status(self.handle, slots).lives
+
+    def history(self, slot: int) -> tuple[int, np.ndarray]:
+        noops, actions = self._ops.rlrepro_atari_history(self.handle, slot)
+        return int(noops), actions.numpy()
+
+    def snapshot(self, slot: int) -> tuple[bytes, bytes]:
+        machine, pictures = self._ops.rlrepro_atari_snapshot(self.handle, slot)
+        return machine.numpy(), pictures.numpy()
+
+    def close(self) -> None:
+        self.handle = None  # the consoles go with the last graph that holds them
+
+
+class PortableAtari(BatchedAtari):
+    """`PlainAtari`s behind `tf.numpy_function`. ale-py holds the GIL, so threads would not help."""
+
+    def __init__(self, config: EnvConfig, size: int) -> None:
+        super().__init__(config, size)
+        self._games = [PlainAtari(config) for _ in range(size)]
+
+    def reset(self, slots: Tensor, seeds: Tensor) -> None:
+        self._each(lambda game, seed: game.reset(seed=int(seed))[:0], [], slots, seeds)
+
+    def step(self, slots: Tensor, actions: Tensor) -> Transition:
+        results = [(np.float32, ()), (np.bool_, ()), (np.bool_, ())]
+        return Transition(*self._each(lambda game, a: game.step(a)[1:4], results, slots, actions))
+
+    def observation(self, slots: Tensor) -> Tensor:
+        results = [(np.float32, games.OBSERVATION_SHAPE)]
+        return self._each(lambda game: [game.stack], results, slots)[0]
+
+    def final_state(self, slots: Tensor) -> Tensor:
+        results = [(np.uint8, (games.RAM_BYTES,))]
+        return self._each(lambda game: [game.behaviour()], results, slots)[0]
+
+    def lives(self, slots: Tensor) -> Tensor:
+        return self._each(lambda game: [game.ale.lives()], [(np.int32, ())], slots)[0]
+
+    def history(self, slot: int) -> tuple[int, np.ndarray]:
+        game = self._games[slot]
+        return game.noops, np.array(game.actions, np.uint8)
+
+    def snapshot(self, slot: int) -> tuple[bytes, bytes]:
+        game = self._games[slot]
+        return game.ale.cloneState().serialize(), game.stack.tobytes() + game.screens.tobytes()
+
+    def close(self) -> None:
+        self._games.clear()
+
+    def _each(
+        self, work: Callable[..., Any], results: list[Any], slots: Tensor, *columns: Tensor
+    ) -> list[Tensor]:
+        """`work(game, *row)` for each slot. `results` has the (dtype, shape) of what it returns."""
+
+        def run(slots: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+            if len(outside := slots[(slots < 0) | (slots >= self.size)]):
+                raise ValueError(f"there is no slot {outside[0]} among {self.size}")
+            if columns and len(set(slots)) < len(slots):
+                raise ValueError("a slot is given twice")
+            rows = [work(self._games[s], *row) for s, *row in zip(slots, *columns, strict=True)]
+            return [
+                np.array([row[i] for row in rows], dtype).reshape(len(rows), *shape)
+                for i, (dtype, shape) in enumerate(results)
+            ]
+
+        slots = tf.convert_to_tensor(slots, tf.int32)
+        outputs = tf.numpy_function(run, [slots, *columns], [dtype for dtype, _ in results])
+        return [
+            tf.ensure_shape(output, [slots.shape[0], *shape])
+            for output, (_, shape) in zip(tf.nest.flatten(outputs), results, strict=False)
+        ]

@@ -1,0 +1,94 @@
+"""Atari on ale-py's Python interface: the readable twin of src/console.h. No TensorFlow."""
+
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.atari.preprocessing import RECIPES, preprocess
+from rlrepro.gym_tf.spec import ATARI_STARTS, FRAMES_PER_STEP, EnvConfig, noop_count
+
+NOOP, FIRE = 0, 1  # joystick codes
+
+
+class PlainAtari(gymnasium.Env):
+    """No sticky actions, raw rewards, and a lost life does not end the episode."""
+
+    metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "render_modes": ["rgb_array"],
+        "render_fps": games.FRAMES_PER_SECOND // FRAMES_PER_STEP,
+    }
+
+    def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
+        self.ale = games.load_emulator(config.id)
+        self.render_mode = render_mode
+        self.noops = 0  # with `actions`, all that decides the episode so far
+        self.actions = bytearray()
+        self.stack = np.zeros(games.OBSERVATION_SHAPE, np.float32)
+        self.screens = np.zeros((2, *self.ale.getScreenDims(), 3), np.uint8)
+        self._loaded = self.ale.cloneState()
+        self._joystick = [action.value for action in self.ale.getMinimalActionSet()]
+        self._preprocessing = config.preprocessing
+        self._step_limit = games.step_limit(config)
+        self.observation_space = gymnasium.spaces.Box(0, 1, games.OBSERVATION_SHAPE, np.float32)
+        self.action_space = gymnasium.spaces.Discrete(len(self._joystick))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.noops = noop_count(
+            int(self.np_random.integers(ATARI_STARTS)) if seed is None else seed
+        )
+        self.actions.clear()
+        self._rewind()
+        self._hold(NOOP, self.noops)
+        if FIRE in self._joystick:
+            self._hold(self._joystick[1], FRAMES_PER_STEP)
+            self._hold(self._joystick[2], FRAMES_PER_STEP)
+        image = self._image()
+        past = image if RECIPES[self._preprocessing].repeats_first_image else np.zeros_like(image)
+        self.stack = np.dstack([past, past, past, image])
+        return self.stack.copy(), {"lives": self.ale.lives()}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """A finished episode stays as it is."""
+        if not self.noops:
+            raise ValueError("the game has never been reset")
+        if not 0 <= action < len(self._joystick):
+            raise ValueError(f"action {action} is outside 0 to {len(self._joystick) - 1}")
+        reward = 0.0
+        if not any(self._ending()):
+            reward = self._hold(self._joystick[action], FRAMES_PER_STEP)
+            self.stack = np.dstack([self.stack[..., 1:], self._image()])
+            self.actions.append(action)
+        return self.stack.copy(), reward, *self._ending(), {"lives": self.ale.lives()}
+
+    def render(self) -> Any:
+        # Many games draw some of their objects on alternate frames only.
+        return self.screens.max(axis=0) if self.render_mode == "rgb_array" else None
+
+    def behaviour(self) -> np.ndarray:
+        return self.ale.getRAM()
+
+    def _rewind(self) -> None:
+        # `reset_game` alone remembers earlier episodes. A restore alone leaves the screen stale,
+        # and in Q*bert and Tetris, whose resets end within a frame, it even changes the game.
+        self.ale.restoreState(self._loaded)
+        self.ale.reset_game()
+
+    def _hold(self, joystick: int, frames: int) -> float:
+        """After game over the emulator stands still, so both screens are then the last one."""
+        reward = sum(self.ale.act(joystick) for _ in range(frames - 1))
+        self.ale.getScreenRGB(self.screens[0])
+        reward += self.ale.act(joystick)
+        self.ale.getScreenRGB(self.screens[1])
+        return float(reward)
+
+    def _image(self) -> np.ndarray:
+        return preprocess(self._preprocessing, self.screens)
+
+    def _ending(self) -> tuple[bool, bool]:
+        terminated = self.ale.game_over()
+        return terminated, not terminated and len(self.actions) >= self._step_limit

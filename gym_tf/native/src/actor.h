@@ -1,0 +1,52 @@
+// One network that sees a stream of images, and recomputes only what each new image changes.
+//
+// Nothing is ever updated by a difference: an output is either kept or summed afresh in the order
+// of kernels.h. So the results are those of the indexed ops, bit for bit, whatever came before.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernels.h"
+
+namespace rlrepro {
+
+// The arrays belong to the caller, and must outlive the actor.
+struct LayerSpec {
+  int size;  // of a convolution's window; 0 for a dense layer
+  int stride;
+  bool same;
+  int units;
+  const float* weights;
+  Finish finish;
+};
+
+struct ImageShape {
+  int height;
+  int width;  // at most kWidestImage
+  int channels;
+};
+
+constexpr int kWidestImage = 128;
+
+ImageShape OutputShape(const LayerSpec& layer, ImageShape input);
+
+class Stage;
+
+class Actor {
+ public:
+  Actor(const Kernels& kernels, ImageShape input, const std::vector<LayerSpec>& layers);
+  ~Actor();
+
+  // The last layer's values, valid until the next call.
+  const std::vector<float>& Outputs(const float* image);
+  // The first largest output.
+  int Act(const float* image);
+
+ private:
+  ImageShape input_;
+  std::vector<float> outputs_;
+  std::vector<std::unique_ptr<Stage>> stages_;
+};
+
+}  // namespace rlrepro

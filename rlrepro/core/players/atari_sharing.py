@@ -1,0 +1,88 @@
+"""Exact sharing of work among the episodes of one policy.
+
+A fixed policy has one episode for each no-op count, and these merge: once two of them reach the
+same emulator state and frame stack, the rest is the same. So we keep a map from states to the
+stretch that follows each, and play only what is not on the map yet.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from hashlib import sha256
+
+from rlrepro.core.players.atari_drivers import Stretch
+
+# States are compared only where this divides the sum of the RAM's bytes. That depends on the state
+# alone, so merged episodes stop at the same places, whatever their step counts.
+LANDMARK = 13
+# Bounds the memory of all maps together, at about 200 bytes a step.
+MOST_STEPS_KEPT = 400_000
+
+# ALE's serialised state: where its two frame counters lie, and the timer chip's record.
+_FRAME_COUNTERS = slice(8, 16)
+_TIMER_CHIP = b"M6532"
+_INTERRUPT_CLOCK = len(_TIMER_CHIP) + 4 * (1 + 128 + 3)
+_FALSE = (0xBAD1BAD2).to_bytes(4, "little")
+
+
+def state_key(machine: bytes, pictures: bytes) -> bytes:
+    """Equal for two states only if the same actions must lead to the same future."""
+    state = bytearray(machine)
+    # The timer's interrupt clock drifts with the episode's age. While the flag that follows it is
+    # false, it is never read before it is written.
+    clock = state.find(_TIMER_CHIP) + _INTERRUPT_CLOCK
+    if state[clock + 4 : clock + 8] == _FALSE:
+        state[clock : clock + 4] = bytes(4)
+    del state[_FRAME_COUNTERS]
+    digest = sha256(state)
+    digest.update(pictures)
+    return digest.digest()
+
+
+class RouteMap:
+    """From a state's key, or a no-op count, to the stretch played there and the key it ends at."""
+
+    def __init__(self) -> None:
+        self.edges: dict[bytes | int, tuple[Stretch, bytes]] = {}
+        self.steps = 0
+
+
+class Atlas:
+    """The maps of the policies played most recently, for all threads.
+
+    A GA's elite is validated, tested, and validated again in the next generation.
+    """
+
+    def __init__(self, most_steps: int = MOST_STEPS_KEPT) -> None:
+        self._most_steps = most_steps
+        self._maps: OrderedDict[Hashable, RouteMap] = OrderedDict()
+        self._steps = 0
+        self._lock = threading.Lock()
+
+    def find(self, policy: Hashable, start: bytes | int) -> tuple[Stretch, bytes] | None:
+        with self._lock:
+            if (routes := self._maps.get(policy)) is None:
+                return None
+            self._maps.move_to_end(policy)
+            return routes.edges.get(start)
+
+    def add(self, policy: Hashable, start: bytes | int, stretch: Stretch, end: bytes) -> None:
+        """Older maps make room. One that fills the atlas by itself stops growing."""
+        with self._lock:
+            routes = self._maps.setdefault(policy, RouteMap())
+            self._maps.move_to_end(policy)
+            length = len(stretch.actions)
+            while self._steps + length > self._most_steps and len(self._maps) > 1:
+                self._steps -= self._maps.popitem(last=False)[1].steps
+            if start not in routes.edges and self._steps + length <= self._most_steps:
+                routes.edges[start] = stretch, end
+                routes.steps += length
+                self._steps += length
+
+    def clear(self) -> None:
+        with self._lock:
+            self._maps.clear()
+            self._steps = 0
+
+
+ATLAS = Atlas()

@@ -1,12 +1,14 @@
 """The one spelling of each environment id, and how it departs from what the papers ran."""
 
 import re
+from functools import lru_cache
 
 import gymnasium
 
 from rlrepro.errors import InputError, suggest
 from rlrepro.gym_tf.atari import games
 
+UNNAMED = "unnamed"  # of a policy from an old file that does not say
 MAZE = "maze"
 HUMANOID = "Humanoid-v1"
 HUMANOID_TRAP = "Humanoid-v1-trap"
@@ -49,7 +51,9 @@ def resolve(typed: str) -> str:
                 "for the function make in my_env.py"
             )
         return name
-    found = _OWN_IDS.get(name.lower()) or _game(name) or _gymnasium_id(name)
+    if name == UNNAMED:
+        raise InputError("this policy's file does not name its environment; name it with --env")
+    found = find(name)
     if found is None:
         known = [*_OWN_IDS.values(), *games.GAMES, *_playable_ids()]
         if match := _ATARI_ID.fullmatch(name.lower()):
@@ -57,6 +61,12 @@ def resolve(typed: str) -> str:
         remedy = suggest(name[:80], known)
         raise InputError(f"unknown environment '{typed[:80]}': {remedy} (or give module:callable)")
     return found
+
+
+def find(typed: str) -> str | None:
+    """As `resolve`, but None for what is unknown and for `module:callable`."""
+    name = _bare(typed)
+    return _OWN_IDS.get(name.lower()) or _game(name) or _gymnasium_id(name)
 
 
 def departures(typed: str) -> list[str]:
@@ -96,6 +106,7 @@ def _atari_departures(name: str) -> list[str]:
     return notes
 
 
+@lru_cache(maxsize=1024)
 def _split(name: str) -> tuple[str, int | None]:
     match = _VERSIONED_ID.fullmatch(name.lower())
     return (match[1], int(match[2]) if match[2] else None) if match else ("", None)

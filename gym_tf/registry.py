@@ -7,13 +7,21 @@ from functools import cache
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import classic, ids
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.ids import departures, resolve
+from rlrepro.gym_tf.ids import departures, find, resolve
 from rlrepro.gym_tf.maze_dynamics import MazeDynamics
 from rlrepro.gym_tf.single import make_guarded
 from rlrepro.gym_tf.spaces import from_gymnasium
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 
-__all__ = ["IN_GRAPH", "canonical", "departures", "describe", "likely_environments", "resolve"]
+__all__ = [
+    "IN_GRAPH",
+    "canonical",
+    "departures",
+    "describe",
+    "find",
+    "likely_environments",
+    "resolve",
+]
 
 IN_GRAPH: dict[str, type] = {
     "CartPole-v1": classic.CartPole,
@@ -25,6 +33,8 @@ IN_GRAPH: dict[str, type] = {
     ids.MAZE: MazeDynamics,
 }
 
+# Loading every game to count its actions would take many seconds.
+_COMMON_GAMES = ("frostbite", "breakout", "pong", "ms_pacman")
 # (observation width, action width), so that a guess loads only the engines that could match.
 _COMMON_WIDTHS = {
     (8, 4): ["LunarLander-v3"],
@@ -73,7 +83,7 @@ _inspect_once = cache(_inspect)
 def likely_environments(observation: Space, action: Space) -> list[str]:
     """Well-known environments of these sizes; of several, those with the action's bounds too."""
     if len(observation.shape) == 3:
-        candidates = list(games.GAMES)
+        candidates = list(_COMMON_GAMES)
     else:
         widths = (*observation.shape, *action.shape, *action.choices)
         candidates = [name for name in IN_GRAPH if name != "CartPole-v0"]

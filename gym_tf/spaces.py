@@ -14,7 +14,8 @@ def box(low: np.ndarray, high: np.ndarray) -> Space:
 
 
 def _bounds(bounds: np.ndarray) -> tuple[float | None, ...]:
-    flat = np.ravel(bounds).astype(float)
+    with np.errstate(over="ignore"):
+        flat = np.ravel(bounds).astype(np.float32)
     if np.all(flat == flat[:1]):
         flat = flat[:1]
     # Old Gym wrote the largest float32 for "unbounded".

@@ -1,0 +1,103 @@
+"""The containers in which stable-baselines 2 saved an agent: a zip archive or a pickled pair."""
+
+from base64 import b64decode
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from rlrepro.errors import InputError
+from rlrepro.legacy.archives import read_npz, unzip
+from rlrepro.legacy.limits import parse_json
+from rlrepro.legacy.unpickle import Record, parse_pickle
+
+_NEEDED = ("policy", "policy_kwargs", "observation_space", "action_space", "observation_range")
+_LSTM_PARTS = ("wx", "wh", "b")
+_LSTM_NORM_PARTS = ("gx", "bx", "gh", "bh", "gc", "bc")
+
+
+@dataclass(frozen=True)
+class SavedAgent:
+    data: dict[str, Any]
+    weights: dict[str, Any]  # such as `pi_fc0/w`, in the order in which the layers were made
+
+    @property
+    def is_ddpg(self) -> bool:
+        return "actor_lr" in self.data
+
+    @property
+    def policy_class(self) -> Record:
+        policy = self.data.get("policy")
+        return policy if isinstance(policy, Record) else Record("unknown")
+
+    @property
+    def policy_arguments(self) -> dict[str, Any]:
+        return self.data.get("policy_kwargs") or {}
+
+
+def from_zip(content: bytes, source: str) -> SavedAgent:
+    members = unzip(content)
+    if not {"data", "parameters", "parameter_list"} <= members.keys():
+        found = "Stable-Baselines3's" if "policy.pth" in members else "another kind of"
+        raise InputError(f"this is {found} zip archive; name one saved by stable-baselines 2")
+    data = parse_json(members["data"])
+    for key in _NEEDED:
+        if isinstance(value := data.get(key), dict) and ":serialized:" in value:
+            data[key] = parse_pickle(b64decode(value[":serialized:"]), f"{source}: {key}")
+    arrays = read_npz(members["parameters"])
+    return from_pair(data, {name: arrays[name] for name in parse_json(members["parameter_list"])})
+
+
+def from_pair(data: dict[str, Any], weights: Any) -> SavedAgent:
+    # The algorithm is not named, but each has a setting that no other has.
+    if not {"noptepochs", "alpha", "actor_lr"} & data.keys():
+        raise InputError("this stable-baselines agent is not PPO2, A2C or DDPG, which are read")
+    if not isinstance(weights, dict):
+        names = _names_in_order(SavedAgent(data, {}), weights)
+        return SavedAgent(data, dict(zip(names, weights, strict=False)))
+    return SavedAgent(
+        data,
+        {
+            name.removeprefix("model/").removesuffix(":0"): array
+            for name, array in weights.items()
+            if name.startswith("model/")
+        },
+    )
+
+
+def _names_in_order(agent: SavedAgent, weights: list[np.ndarray]) -> list[str]:
+    """Early versions saved a bare list."""
+    if agent.is_ddpg:
+        depth = len(agent.policy_arguments.get("layers") or (64, 64))
+        return _dense(*(f"pi/fc{number}" for number in range(depth)), "pi/pi")
+    kind = agent.policy_class.kind
+    continuous = agent.data["action_space"].kind == "Box"
+    heads = [*_dense("vf", "pi"), *(["pi/logstd"] if continuous else []), *_dense("q")]
+    cell = [f"lstm1/{part}" for part in _LSTM_PARTS + (_LSTM_NORM_PARTS if "Ln" in kind else ())]
+    cell = cell if "Lstm" in kind else []
+    others = len(weights) - len(heads) - len(cell)
+    if weights[0].ndim == 4:
+        trunk = [*_dense("c1", "c2", "c3", "fc1"), *cell]
+    elif cell and not agent.policy_arguments.get("net_arch"):
+        trunk = [*_dense(*(f"pi_fc{number}" for number in range(others // 2))), *cell]
+    else:
+        towers = [0] * (others // 4)
+        layout = agent.policy_arguments.get("net_arch") or [{"pi": towers, "vf": towers}]
+        trunk = [name for item in enumerate(layout) for name in _layout_names(*item, cell)]
+    if len(trunk) + len(heads) != len(weights):
+        raise ValueError(f"its {len(weights)} unnamed arrays do not make a {kind[:40]}")
+    return trunk + heads
+
+
+def _layout_names(position: int, item: Any, cell: list[str]) -> list[str]:
+    if not isinstance(item, dict):
+        return cell if item == "lstm" else _dense(f"shared_fc{position}")
+    towers = [[f"{key}_fc{n}" for n in range(len(item.get(key, ())))] for key in ("pi", "vf")]
+    # Recurrent policies build one tower and then the other; the rest take turns.
+    groups = towers if cell else zip_longest(*towers)
+    return _dense(*(layer for group in groups for layer in group if layer))
+
+
+def _dense(*layers: str) -> list[str]:
+    return [f"{layer}/{part}" for layer in layers for part in "wb"]

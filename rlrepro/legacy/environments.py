@@ -1,0 +1,69 @@
+"""Which environment an old file is for. Most do not say."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from rlrepro.core.fit import check_fit
+from rlrepro.core.policy import Policy
+from rlrepro.errors import InputError
+from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.ids import UNNAMED
+from rlrepro.gym_tf.spec import EnvConfig, Space
+
+_FOLDERS_SEARCHED = 3  # VINE keeps a snapshot in <run>/snapshots/<generation>/
+_MAX_WORDS = 3  # as in kung_fu_master
+
+
+def choose_environment(path: Path, env: str | None, observation: Space, action: Space) -> str:
+    """`env` if given; else one in the path that fits; else the only known one with these spaces.
+
+    Failing all three it is UNNAMED: the policy can then act, but not play.
+    """
+    if env:
+        check_fit(observation, action, EnvConfig(id=registry.resolve(env)), str(path))
+        return registry.resolve(env)
+    for name in names_in(path):
+        with suppress(InputError):
+            check_fit(observation, action, EnvConfig(id=name), str(path))
+            return name
+    if len(observation.shape) == 3:  # many games share their spaces
+        return UNNAMED
+    likely = registry.likely_environments(observation, action)
+    same = [name for name in likely if _has_spaces(name, observation, action)]
+    return same[0] if len(same) == 1 else UNNAMED
+
+
+def _has_spaces(name: str, observation: Space, action: Space) -> bool:
+    try:
+        info = registry.describe(EnvConfig(id=name))
+    except InputError:  # its extra is not installed, which playing will say
+        return True
+    return (info.observation, info.action) == (observation, action)
+
+
+def names_in(path: Path) -> Iterator[str]:
+    """The environments that the file's name and its nearest folders spell, nearest first."""
+    path = path.absolute()
+    for part in (path.stem, *(folder.name for folder in path.parents[:_FOLDERS_SEARCHED])):
+        words = list(re.finditer(r"[A-Za-z0-9]+(-v\d+)?", part))
+        for count in range(_MAX_WORDS, 0, -1):
+            for first, last in zip(words, words[count - 1 :], strict=False):
+                if name := registry.find(part[first.start() : last.end()]):
+                    yield name
+
+
+def missing_environment(path: Path, observation: Space, action: Space) -> InputError:
+    likely = registry.likely_environments(observation, action)
+    example = f", such as --env {likely[0]}" if likely else ""
+    return InputError(
+        f"{path}: the file does not say which environment it is for; name it with --env{example}"
+    )
+
+
+def require_environment(policy: Policy, path: Path) -> None:
+    """Call before playing a policy that was read from `path`."""
+    blueprint = policy.blueprint
+    if blueprint.env.id == UNNAMED:
+        raise missing_environment(path, blueprint.observation_space, blueprint.action_space)

@@ -1,0 +1,115 @@
+"""The `.h5` snapshots of Uber's CPU program."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlrepro.core.architecture import Architecture
+from rlrepro.core.blueprint import Blueprint, Normaliser
+from rlrepro.core.hdf5 import open_checked, read_array
+from rlrepro.core.policy import Policy
+from rlrepro.errors import InputError
+from rlrepro.gym_tf.ids import UNNAMED
+from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.legacy.environments import choose_environment, missing_environment
+from rlrepro.legacy.fields import flat_weights, gym_space, numbers
+from rlrepro.legacy.limits import MAX_LAYERS
+from rlrepro.legacy.unpickle import load_pickle, parse_pickle
+from rlrepro.neuroevolution.models import ModelSettings, build_model
+from rlrepro.neuroevolution.reference import reference_batch
+
+CLASSES = ("ESAtariPolicy", "GAAtariPolicy", "MujocoPolicy")
+_OBSERVATION_CLIP = 5.0
+_BATCH_NORMS = {"conv1": "BatchNorm", "conv2": "BatchNorm_1", "fc": "BatchNorm_2"}
+
+
+def read_h5_snapshot(path: Path, env: str | None) -> Policy:
+    with open_checked(path) as file:
+        name, pickled = file.attrs.get("name"), file.attrs.get("args_and_kwargs")
+        name = name.decode() if isinstance(name, bytes) else name
+        if not isinstance(name, str) or name not in CLASSES or not isinstance(pickled, np.void):
+            raise InputError(f"{path}: this HDF5 file is no snapshot of {', '.join(CLASSES)}")
+        spaces, arguments = parse_pickle(pickled.tobytes(), str(path))
+        observation, action = map(gym_space, spaces)
+        if name != "MujocoPolicy":  # the file's Box says 0 to 255, which was never true
+            observation = Space(kind="box", shape=observation.shape, low=(0.0,), high=(1.0,))
+        architecture = build_model(_settings(name, arguments), observation, action).architecture
+        stored = _stored_names(name, architecture)
+        arrays = {ours: read_array(file, f"{name}/{theirs}:0") for ours, theirs in stored.items()}
+    theta = flat_weights(architecture, arrays)
+    config = EnvConfig(id=choose_environment(path, env, observation, action))
+    if name == "MujocoPolicy":
+        normaliser = _normaliser(path, arrays["ob_mean"], arrays["ob_std"], observation.shape)
+        return Policy(Blueprint(architecture, config, observation, action, normaliser), theta)
+    config = EnvConfig(id=config.id, preprocessing="antialiased")
+    reference = None
+    if architecture.needs_reference_batch:
+        reference = _reference_batch(path, config, observation, action)
+    return Policy(Blueprint(architecture, config, observation, action, None, reference), theta)
+
+
+def _settings(name: str, arguments: dict[str, Any]) -> ModelSettings:
+    settings: dict[str, Any] = {"model": name, "activation": arguments.get("nonlin_type")}
+    if name == "MujocoPolicy":
+        if len(arguments["hidden_dims"]) > MAX_LAYERS:
+            raise ValueError(f"it is over the limit of {MAX_LAYERS} layers")
+        settings["hidden"] = arguments["hidden_dims"]
+        settings["action_noise"] = arguments["ac_noise_std"]
+        settings["action_bins"] = action_bins(arguments["ac_bins"])
+    return ModelSettings(**settings)
+
+
+def action_bins(text: str) -> int | tuple[float, ...]:
+    """Upstream's `ac_bins`: `continuous:`, `uniform:K` or `custom:c,...`."""
+    mode, _, values = text.partition(":")
+    if mode == "continuous":
+        return ()
+    if mode == "uniform":
+        return int(values)
+    if mode == "custom":
+        return tuple(map(float, values.split(",")))
+    raise ValueError(f"ac_bins is {text!r:.40}")
+
+
+def _stored_names(policy_class: str, architecture: Architecture) -> dict[str, str]:
+    names = {variable.name: variable.name for variable in architecture.variables()}
+    if policy_class == "MujocoPolicy":
+        names |= {"ob_mean": "ob_mean", "ob_std": "ob_std"}
+    if policy_class == "ESAtariPolicy":
+        for name in names:
+            layer, part = name.split("/")
+            word = {"w": "weights", "b": "biases"}.get(part)
+            names[name] = f"{layer}/{word}" if word else f"{_BATCH_NORMS[layer]}/{part}"
+    return names
+
+
+def _normaliser(
+    path: Path, mean: np.ndarray, std: np.ndarray, shape: tuple[int, ...]
+) -> Normaliser:
+    if np.isnan(mean).all():
+        # Upstream's GA and RS restart their statistics each iteration and never save them (B6).
+        logging.getLogger(__name__).warning(
+            "%s holds no observation statistics: using mean 0 and deviation 1.", path
+        )
+        mean, std = np.zeros(shape, np.float32), np.ones(shape, np.float32)
+    if not np.all(std > 0):
+        raise ValueError("'ob_std' is not positive")
+    return Normaliser(
+        numbers(mean, "ob_mean", shape), numbers(std, "ob_std", shape), _OBSERVATION_CLIP
+    )
+
+
+def _reference_batch(path: Path, env: EnvConfig, observation: Space, action: Space) -> np.ndarray:
+    """The snapshot's own batch-norm statistics are stale, and only VINE saved the batch."""
+    beside = path.with_name(f"{path.stem}_rb.p")
+    if beside.exists():
+        rows = load_pickle(beside)
+        if not isinstance(rows, list | np.ndarray) or not 0 < len(rows) <= 1024:
+            raise InputError(f"{beside} holds no list of 1 to 1,024 observations; remove it")
+        checked = [numbers(row, beside.name, observation.shape) for row in rows]
+        return np.stack(checked).astype(np.float32)
+    if env.id == UNNAMED:
+        raise missing_environment(path, observation, action)
+    return reference_batch(env)

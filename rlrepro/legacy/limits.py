@@ -1,0 +1,77 @@
+"""How large and how deep an old file may be: far beyond real ones, yet quick to reach."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from rlrepro.errors import InputError
+
+MAX_FILE_BYTES = 256 * 2**20  # also of a zip archive's members together
+MAX_JSON_BYTES = 16 * 2**20
+MAX_PICKLE_OPCODES = 5_000_000
+MAX_DEPTH = 32
+MAX_LAYERS = 64
+MAX_MUTATIONS = 50_000
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        if size > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path}: {size:,} bytes are over the limit of {MAX_FILE_BYTES:,}; check the path"
+            )
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; name a file that you can read") from error
+
+
+def parse_json(content: bytes) -> Any:
+    """Raises ValueError."""
+    if len(content) > MAX_JSON_BYTES:
+        raise ValueError(f"its JSON is over the limit of {MAX_JSON_BYTES:,} bytes")
+    try:
+        document = json.loads(content, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise _too_deep() from None
+    Measurer().size(document)
+    return document
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"duplicate key {key!r:.40}")
+        table[key] = value
+    return table
+
+
+class Measurer:
+    """Sizes of nested containers as if written out, in a time set by their distinct parts."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[int, int]] = {}
+
+    def size(self, root: Any) -> int:
+        """Raises ValueError if `root` is too deep or holds itself."""
+        return self._size_and_height(root, 0)[0]
+
+    def _size_and_height(self, node: Any, depth: int) -> tuple[int, int]:
+        if not isinstance(node, dict | list | tuple):
+            return 1 + (len(node) if isinstance(node, str | bytes) else 0), 0
+        if id(node) not in self._known and depth < MAX_DEPTH:
+            size = height = 0
+            for child in (*node, *node.values()) if isinstance(node, dict) else node:
+                child_size, child_height = self._size_and_height(child, depth + 1)
+                size, height = size + child_size, max(height, child_height)
+            self._known[id(node)] = size + 1, height + 1
+        size, height = self._known.get(id(node), (0, 1))
+        if depth + height > MAX_DEPTH:
+            raise _too_deep()
+        return size, height
+
+
+def _too_deep() -> ValueError:
+    return ValueError(f"it is nested over the limit of {MAX_DEPTH} levels")

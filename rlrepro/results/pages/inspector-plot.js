@@ -1,0 +1,134 @@
+const cssColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+function formatNumber(value, digits = 6) {
+  if (!Number.isFinite(value)) return String(value);
+  if (value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12)) {
+    return value.toExponential(Math.min(digits, 3) - 1);
+  }
+  const whole = Math.abs(value) >= 10 ** digits;
+  const precision = whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+  return (value + 0).toLocaleString("en-US", precision).replace("-", "−");
+}
+
+/** About `count` round values within the range, at least `leastStep` apart. */
+function ticks([from, to], count, leastStep = 0) {
+  const [low, high] = from < to ? [from, to] : [to, from];
+  const rough = Math.max((high - low) / Math.max(count, 1), leastStep);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, k) => (first + k) * step);
+}
+
+/** The range with a margin. A single value gets room on both sides. */
+function padded([low, high], share = 0.05) {
+  const margin = (high - low) * share || Math.max(Math.abs(low) * share, 1);
+  return [low - margin, high + margin];
+}
+
+/** A canvas with axes. Positions are CSS pixels; `xRange` and `yRange` are in the data's units. */
+class Plot {
+  constructor(canvas, labels) {
+    this.canvas = canvas;
+    this.labels = labels;
+    this.pen = canvas.getContext("2d");
+  }
+
+  /** Follows the size on screen, and clears. */
+  measure() {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    this.canvas.width = Math.round(width * devicePixelRatio);
+    this.canvas.height = Math.round(height * devicePixelRatio);
+    this.pen.scale(devicePixelRatio, devicePixelRatio);
+    [this.left, this.top] = [this.labels[1] ? 66 : 54, 6];
+    [this.width, this.height] = [Math.max(width - this.left - 10, 1), Math.max(height - 44, 1)];
+  }
+
+  x(value) {
+    return this.left + ((value - this.xRange[0]) / (this.xRange[1] - this.xRange[0])) * this.width;
+  }
+
+  y(value) {
+    return this.top + ((this.yRange[1] - value) / (this.yRange[1] - this.yRange[0])) * this.height;
+  }
+
+  valueAt(x, y) {
+    return [
+      this.xRange[0] + ((x - this.left) / this.width) * (this.xRange[1] - this.xRange[0]),
+      this.yRange[1] - ((y - this.top) / this.height) * (this.yRange[1] - this.yRange[0]),
+    ];
+  }
+
+  /** Draws the grid and its labels, and clips what follows to the area within. */
+  axes(xRange, yRange, leastXStep = 0) {
+    Object.assign(this, { xRange, yRange });
+    const { pen, left, top, width, height } = this;
+    const grid = cssColour("--line");
+    pen.font = "11px system-ui, sans-serif";
+    pen.fillStyle = cssColour("--faint");
+    pen.textBaseline = "middle";
+    pen.textAlign = "right";
+    for (const value of ticks(yRange, height / 45)) {
+      this.line([[xRange[0], value], [xRange[1], value]], grid, 0.7);
+      pen.fillText(formatNumber(value), left - 7, this.y(value));
+    }
+    pen.textAlign = "center";
+    for (const value of ticks(xRange, width / 70, leastXStep)) {
+      this.line([[value, yRange[0]], [value, yRange[1]]], grid, 0.7);
+      pen.fillText(formatNumber(value), this.x(value), top + height + 12);
+    }
+    pen.fillText(this.labels[0], left + width / 2, top + height + 30);
+    pen.save();
+    pen.rotate(-Math.PI / 2);
+    pen.fillText(this.labels[1], -top - height / 2, 8);
+    pen.restore();
+    pen.beginPath();
+    pen.rect(left, top, width, height);
+    pen.clip();
+  }
+
+  trace(points) {
+    this.pen.beginPath();
+    for (const [x, y] of points) this.pen.lineTo(this.x(x), this.y(y));
+  }
+
+  line(points, colour, thickness) {
+    this.trace(points);
+    Object.assign(this.pen, { strokeStyle: colour, lineWidth: thickness });
+    this.pen.lineCap = this.pen.lineJoin = "round";
+    this.pen.stroke();
+  }
+
+  area(points, colour, opacity) {
+    this.trace(points);
+    Object.assign(this.pen, { fillStyle: colour, globalAlpha: opacity });
+    this.pen.fill();
+    this.pen.globalAlpha = 1;
+  }
+
+  dot(x, y, radius, colour) {
+    this.pen.beginPath();
+    this.pen.arc(this.x(x), this.y(y), radius, 0, 2 * Math.PI);
+    this.pen.fillStyle = colour;
+    this.pen.fill();
+  }
+
+  /** A ring or a diamond, edged in black so that it shows on any colour. */
+  marker(x, y, radius, colour, shape = "ring") {
+    const { pen } = this;
+    const [px, py] = [this.x(x), this.y(y)];
+    pen.beginPath();
+    if (shape === "ring") pen.arc(px, py, radius, 0, 2 * Math.PI);
+    else for (const [dx, dy] of [[1, 0], [0, 1], [-1, 0], [0, -1]]) pen.lineTo(px + dx * radius, py + dy * radius);
+    pen.closePath();
+    for (const [strokeStyle, lineWidth] of [["#000", 4], [colour, 2]]) {
+      Object.assign(pen, { strokeStyle, lineWidth });
+      pen.stroke();
+    }
+  }
+
+  label(text, x, y, colour) {
+    Object.assign(this.pen, { fillStyle: colour, textAlign: "left" });
+    this.pen.fillText(text, this.x(x) + 12, this.y(y));
+  }
+}

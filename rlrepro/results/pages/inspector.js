@@ -1,0 +1,321 @@
+const element = (id) => document.getElementById(id);
+const run = JSON.parse(element("data").textContent);
+const generations = run.generations;
+
+const EARLIER_POINTS = 20000;
+const HOVER_PIXELS = 12;
+const LEADERS = 10;
+const PLAY_SECONDS = 12;
+const LEAST_ZOOM = 1e-5;
+
+const cloud = new Plot(element("cloud"), run.axes);
+const curve = new Plot(element("curve"), ["generation", ""]);
+const state = { index: 0, selected: 0, hovered: null, view: null, drag: null, timer: null };
+const current = () => generations[state.index];
+
+/** A generation's columns, worst fitness first, decoded on first use. */
+function columns(generation) {
+  if (!generation.columns) {
+    const text = atob(generation.packed);
+    const bytes = new Uint8Array(text.length);
+    for (let k = 0; k < text.length; k++) bytes[k] = text.charCodeAt(k);
+    const { shown } = generation;
+    const column = (Type, position) => new Type(bytes.buffer, 4 * shown * position, shown);
+    generation.columns = {
+      x: column(Float32Array, 0),
+      y: column(Float32Array, 1),
+      fitness: column(Float32Array, 2),
+      number: column(Uint32Array, 3),
+      length: column(Uint32Array, 4),
+    };
+    generation.packed = null;
+  }
+  return generation.columns;
+}
+
+function colourRange() {
+  return element("own-colours").checked ? [current().worst, current().best] : run.fitnessRange;
+}
+
+function colourOf(fitness, [low, high]) {
+  const share = high > low ? (fitness - low) / (high - low) : 0.5;
+  return run.colours[Math.round(Math.min(Math.max(share, 0), 1) * (run.colours.length - 1))];
+}
+
+function wholeView() {
+  let [xRange, yRange] = run.bounds.map((range) => padded(range));
+  if (!run.maze) return [xRange, yRange];
+  // The maze keeps its proportions, with y downwards as its papers draw it.
+  const unit = Math.max((xRange[1] - xRange[0]) / cloud.width, (yRange[1] - yRange[0]) / cloud.height);
+  const around = ([low, high], half) => [(low + high) / 2 - half, (low + high) / 2 + half];
+  return [around(xRange, (unit * cloud.width) / 2), around(yRange, (-unit * cloud.height) / 2)];
+}
+
+function drawMaze({ walls, start, goal }) {
+  for (const [x1, y1, x2, y2] of walls) cloud.line([[x1, y1], [x2, y2]], "#c4cbd9", 2.5);
+  for (const [name, place, colour] of [["start", start, "#c4cbd9"], ["goal", goal, cssColour("--score")]]) {
+    cloud.marker(...place, 7, colour);
+    cloud.label(name, ...place, colour);
+  }
+}
+
+function drawEarlier() {
+  const earlier = generations.slice(0, state.index);
+  const stride = Math.ceil(earlier.reduce((sum, { shown }) => sum + shown, 0) / EARLIER_POINTS);
+  cloud.pen.fillStyle = "#8791a633";
+  for (const generation of earlier) {
+    const { x, y } = columns(generation);
+    for (let k = x.length - 1; k >= 0; k -= stride) {
+      cloud.pen.fillRect(cloud.x(x[k]) - 1.25, cloud.y(y[k]) - 1.25, 2.5, 2.5);
+    }
+  }
+}
+
+let cloudPicture = null;
+
+/** Hovering redraws only the markers, over a copy of the rest. */
+function drawCloud() {
+  cloud.measure();
+  cloud.axes(...(state.view ?? wholeView()));
+  if (element("earlier").checked) drawEarlier();
+  if (run.maze) drawMaze(run.maze);
+  const { x, y, fitness } = columns(current());
+  const radius = Math.min(Math.max(60 / x.length ** 0.42, 1.6), 5);
+  const range = colourRange();
+  for (let k = 0; k < x.length; k++) cloud.dot(x[k], y[k], radius, colourOf(fitness[k], range));
+  if (current().parent) cloud.marker(...current().parent, 8, "#fff", "diamond");
+  cloudPicture = cloud.pen.getImageData(0, 0, cloud.canvas.width || 1, cloud.canvas.height || 1);
+  element("reset-view").disabled = !state.view;
+  drawMarkers();
+}
+
+function drawMarkers() {
+  const { x, y } = columns(current());
+  cloud.pen.putImageData(cloudPicture, 0, 0);
+  cloud.marker(x[state.selected], y[state.selected], 8, cssColour("--accent"));
+  if (state.hovered !== null) cloud.marker(x[state.hovered], y[state.hovered], 7, "#fff");
+  drawCurve();
+}
+
+function drawCurve() {
+  const series = (name) => generations.map((generation) => [generation.number, generation[name]]);
+  const lines = [[series("mean"), "--mean"], [series("best"), "--best"], [run.scores, "--score"]];
+  const { number, worst, best } = current();
+  const { fitness } = columns(current());
+  curve.measure();
+  curve.axes(padded(run.curveBounds[0], 0.03), padded(run.curveBounds[1]), 1);
+  curve.area([...series("low"), ...series("high").reverse()], cssColour("--mean"), 0.18);
+  curve.line([[number, curve.yRange[0]], [number, curve.yRange[1]]], "#ffffff40", 1);
+  curve.line([[number, worst], [number, best]], "#ffffff70", 3);
+  for (const [points, name] of lines) {
+    const colour = cssColour(name);
+    curve.line(points, colour, 1.8);
+    if (points.length <= 30) for (const point of points) curve.dot(...point, 2.5, colour);
+  }
+  curve.marker(number, fitness[state.selected], 5, cssColour("--accent"));
+  if (state.hovered !== null) curve.marker(number, fitness[state.hovered], 5, "#fff");
+}
+
+function describe(row) {
+  const { x, y, fitness, length } = columns(current());
+  const place = run.axes[1] ? [x[row], y[row]] : [x[row]];
+  return [
+    `fitness ${formatNumber(fitness[row])}`,
+    ...(length[row] ? [`${formatNumber(length[row], 9)} steps`] : []),
+    `at (${place.map((value) => formatNumber(value, 4)).join(", ")})`,
+  ];
+}
+
+function select(row) {
+  const { number: generation, replayable } = current();
+  const offspring = columns(current()).number[row];
+  state.selected = row;
+  element("selected").textContent = `Offspring ${offspring} of generation ${generation}`;
+  element("details").textContent = describe(row).join(" · ");
+  element("command").textContent =
+    `${run.command} --generation ${generation} --offspring ${offspring} --out offspring.mp4`;
+  element("copy").textContent = "Copy";
+  element("replay").hidden = !replayable;
+  element("replay-note").textContent = replayable ? run.replayNote : run.noReplayNote;
+  for (const button of element("leaders").children) {
+    button.setAttribute("aria-pressed", Number(button.dataset.row) === row);
+  }
+}
+
+function listLeaders() {
+  const { fitness, number } = columns(current());
+  const buttons = [];
+  for (let row = fitness.length - 1; row >= Math.max(fitness.length - LEADERS, 0); row--) {
+    const button = document.createElement("button");
+    const name = Object.assign(document.createElement("small"), { textContent: `#${number[row]}` });
+    button.append(formatNumber(fitness[row], 4), name);
+    button.dataset.row = row;
+    button.onclick = () => (select(row), drawMarkers());
+    button.onpointerenter = () => hover(row);
+    button.onpointerleave = () => hover(null);
+    buttons.push(button);
+  }
+  element("leaders").replaceChildren(...buttons);
+}
+
+function showLegend() {
+  const { shown, count, parent } = current();
+  const [low, high] = colourRange();
+  const colours = high > low ? run.colours : Array(2).fill(colourOf(low, [low, high]));
+  element("low").textContent = formatNumber(low, 4);
+  element("high").textContent = high > low ? formatNumber(high, 4) : "for all";
+  element("ramp").style.background = `linear-gradient(to right, ${colours})`;
+  element("parent-key").hidden = !parent;
+  element("count").textContent =
+    (shown < count ? `thinned to ${formatNumber(shown)} of ` : "") + `${formatNumber(count)} offspring`;
+}
+
+function showGeneration(index) {
+  state.index = Math.min(Math.max(index, 0), generations.length - 1);
+  state.hovered = null;
+  element("tooltip").hidden = true;
+  element("slider").value = state.index;
+  element("slider").setAttribute("aria-valuetext", current().number);
+  element("generation").textContent = `Generation ${current().number}`;
+  showLegend();
+  listLeaders();
+  select(current().shown - 1);
+  drawCloud();
+}
+
+function togglePlay() {
+  if (state.timer) {
+    state.timer = clearInterval(state.timer);
+  } else {
+    const atEnd = () => state.index === generations.length - 1;
+    if (atEnd()) showGeneration(0);
+    state.timer = setInterval(() => {
+      showGeneration(state.index + 1);
+      if (atEnd()) togglePlay();
+    }, Math.min(Math.max((1000 * PLAY_SECONDS) / generations.length, 40), 700));
+  }
+  element("play").textContent = state.timer ? "Pause" : "Play";
+}
+
+function hover(row) {
+  if (row === state.hovered) return;
+  state.hovered = row;
+  drawMarkers();
+}
+
+function showTooltip(event, lines) {
+  const tooltip = element("tooltip");
+  tooltip.hidden = !lines;
+  if (!lines) return;
+  tooltip.textContent = lines.join("\n");
+  const beside = (at, size, room) => `${at + size + 24 > room ? at - size - 14 : at + 14}px`;
+  tooltip.style.left = beside(event.clientX, tooltip.offsetWidth, innerWidth);
+  tooltip.style.top = beside(event.clientY, tooltip.offsetHeight, innerHeight);
+}
+
+/** The row nearest the pointer. Of several on one spot, the fittest, which is drawn on top. */
+function rowAt({ offsetX, offsetY }) {
+  const { x, y } = columns(current());
+  let [nearest, least] = [null, HOVER_PIXELS ** 2];
+  for (let k = 0; k < x.length; k++) {
+    const distance = (cloud.x(x[k]) - offsetX) ** 2 + (cloud.y(y[k]) - offsetY) ** 2;
+    if (distance <= least) [nearest, least] = [k, distance];
+  }
+  return nearest;
+}
+
+function indexAt({ offsetX, offsetY }) {
+  const [value] = curve.valueAt(offsetX, offsetY);
+  const gaps = generations.map(({ number }) => Math.abs(number - value));
+  return gaps.reduce((nearest, gap, index) => (gap < gaps[nearest] ? index : nearest), 0);
+}
+
+function setView(view) {
+  state.view = view;
+  drawCloud();
+}
+
+function pan(event) {
+  const { from, view } = state.drag;
+  const moved = [event.offsetX - from[0], event.offsetY - from[1]];
+  state.drag.moved ||= Math.hypot(...moved) > 4;
+  if (!state.drag.moved) return;
+  const shares = [-moved[0] / cloud.width, moved[1] / cloud.height];
+  setView(view.map(([low, high], axis) => [low, high].map((end) => end + shares[axis] * (high - low))));
+}
+
+function zoom(event) {
+  event.preventDefault();
+  const factor = Math.exp(Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 400, 0.3));
+  const centre = cloud.valueAt(event.offsetX, event.offsetY);
+  const view = [cloud.xRange, cloud.yRange].map((range, axis) =>
+    range.map((end) => centre[axis] + (end - centre[axis]) * factor),
+  );
+  const [whole] = wholeView();
+  const share = (view[0][1] - view[0][0]) / (whole[1] - whole[0]);
+  if (share > LEAST_ZOOM) setView(share < 1 ? view : null);
+}
+
+Object.assign(cloud.canvas, {
+  onpointerdown(event) {
+    cloud.canvas.setPointerCapture(event.pointerId);
+    state.drag = { from: [event.offsetX, event.offsetY], view: [cloud.xRange, cloud.yRange] };
+  },
+  onpointermove(event) {
+    if (state.drag) return pan(event);
+    const row = rowAt(event);
+    hover(row);
+    showTooltip(event, row !== null && [`Offspring ${columns(current()).number[row]}`, ...describe(row)]);
+  },
+  onpointerup(event) {
+    const row = state.drag?.moved ? null : rowAt(event);
+    state.drag = null;
+    if (row === null) return;
+    if (state.timer) togglePlay();
+    select(row);
+    drawMarkers();
+  },
+  onpointercancel: () => (state.drag = null),
+  onpointerleave: (event) => (hover(null), showTooltip(event, null)),
+  ondblclick: () => setView(null),
+});
+cloud.canvas.addEventListener("wheel", zoom, { passive: false });
+
+Object.assign(curve.canvas, {
+  onpointerdown: (event) => showGeneration(indexAt(event)),
+  onpointermove(event) {
+    const index = indexAt(event);
+    if (event.buttons && index !== state.index) showGeneration(index);
+    const figures = ["best", "mean", "worst"].map((name) => `${name} ${formatNumber(generations[index][name])}`);
+    showTooltip(event, [`Generation ${generations[index].number}`, ...figures]);
+  },
+  onpointerleave: (event) => showTooltip(event, null),
+});
+
+element("slider").max = generations.length - 1;
+element("slider").oninput = (event) => showGeneration(Number(event.target.value));
+element("slider").disabled = element("play").disabled = generations.length === 1;
+element("play").onclick = togglePlay;
+element("earlier").onchange = drawCloud;
+element("own-colours").onchange = () => (showLegend(), drawCloud());
+element("reset-view").onclick = () => setView(null);
+element("score-key").textContent = run.scoreName;
+element("score-key").hidden = !run.scores.length;
+element("copy").onclick = async () => {
+  getSelection().selectAllChildren(element("command"));
+  const copied = await navigator.clipboard?.writeText(element("command").textContent).then(() => true, () => false);
+  element("copy").textContent = copied ? "Copied" : "Press Ctrl-C";
+};
+
+document.onkeydown = (event) => {
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (event.altKey || event.ctrlKey || event.metaKey) return;
+  if (step) showGeneration(state.index + step);
+  else if (event.key === " " && event.target === document.body && generations.length > 1) togglePlay();
+  else return;
+  event.preventDefault();
+};
+
+showGeneration(generations.length - 1);
+new ResizeObserver(drawCloud).observe(cloud.canvas);
+new ResizeObserver(drawCurve).observe(curve.canvas);

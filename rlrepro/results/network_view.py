@@ -94,7 +94,7 @@ def _draw_bars(
     indent = NAME_WIDTH if labelled else 0
     column_width = (width - indent) / columns
     half = max(column_width / 2 - 1, 0)
-    shares = values / np.maximum(reach, 1e-9)
+    shares = (values / np.maximum(reach, 1e-9)).tolist()
     for index, (value, share) in enumerate(zip(values, shares, strict=True)):
         column, row = divmod(index, rows)
         centre, y = left + indent + (column + 0.5) * column_width, top + row * pitch

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from rlrepro.cli import options
-from rlrepro.results.presentation import COLUMNS, cells, markdown_table, prepare_output
+from rlrepro.results.destination import prepare_destination
+from rlrepro.results.presentation import COLUMNS, cells, markdown_table
 from rlrepro.results.report import write_report
 
 
@@ -26,7 +27,7 @@ def command(runs: tuple[Path, ...], out: Path, as_json: bool) -> None:
     A RUN is a run folder, or any folder above some. Runs that differ only in their seed are judged
     together.
     """
-    prepare_output(out, "--out")
+    prepare_destination(out, [".html"])
     with options.stdout_kept_clean():
         results = write_report(runs, out)
     if as_json:

@@ -1,30 +1,15 @@
 """Results as text, as a table, and as JUnit XML."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from rlrepro.errors import InputError
 from rlrepro.results.comparison import Result
 from rlrepro.results.published import budget_text, score_text
 from rlrepro.results.verdict import CONFIDENCE
 
 COLUMNS = ("Run", "Verdict", "Ours", f"{CONFIDENCE:.0%} interval", "Published", "Seeds", "Budget")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def prepare_output(path: Path, flag: str) -> None:
-    """Makes the file's folder, so that a bad path is refused before the work and not after it."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"{flag} {path}: {error.strerror}; name a file that you can write"
-        ) from error
-    if os.path.isdir(path) or not os.access(path.parent, os.W_OK):
-        raise InputError(f"{flag} {path}: a folder, or in a read-only one; name a file to write")
 
 
 def verdict_text(result: Result) -> str:

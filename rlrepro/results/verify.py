@@ -12,7 +12,8 @@ from rlrepro.files import write_atomically
 from rlrepro.gym_tf.runtime import Device
 from rlrepro.results import replay
 from rlrepro.results.comparison import Result
-from rlrepro.results.presentation import junit_xml, prepare_output
+from rlrepro.results.destination import prepare_destination
+from rlrepro.results.presentation import junit_xml
 from rlrepro.results.trials import find_groups, train_and_judge
 from rlrepro.results.verdict import Verdict
 from rlrepro.results.weights import check_statistics, locate
@@ -65,7 +66,7 @@ def verify(
     if weights is not None and not os.path.isdir(weights):
         raise InputError(f"--weights {weights}: no such folder; name one that holds the files")
     if junit is not None:
-        prepare_output(Path(junit), "--junit")
+        prepare_destination(Path(junit), [".xml"], "--junit")
     experiments = [load_experiment(config, **changes) for config in configs]
     groups = find_groups(folders)
     folder = None if weights is None else Path(weights)

@@ -70,6 +70,7 @@ class ModelSettings(Settings):
     model: Annotated[str, AfterValidator(preset_name)]
     hidden: tuple[Count, ...] | None = None  # widths of the dense layers
     activation: Activation | None = None
+    init: Literal["fan_in", "column_norm"] | None = None
     output_scale: Annotated[float, Field(ge=0)] | None = None  # of the last kernel's start values
     # Continuous actions only. Bins lie in -1..1, which stands for each action's range.
     action_bins: tuple[float, ...] = ()
@@ -109,6 +110,8 @@ def build_model(settings: ModelSettings | str, observation: Space, action: Space
             f"model: {settings.model} needs images, but observations have the shape {shape}; "
             "use SimpleClassifier, LinearClassifier or MujocoPolicy"
         )
+    if settings.init and preset.norm == "virtual_affine":
+        raise InputError(f"init: {settings.model} has start values of its own; remove the setting")
     head, outputs = _head(settings, action)
     layers = (*_trunk(preset, settings), Layer(kind="dense", name="out", units=outputs))
     architecture = Architecture(input_shape=shape, layers=layers, head=head)
@@ -118,7 +121,7 @@ def build_model(settings: ModelSettings | str, observation: Space, action: Space
             f"use at most {TABLE_LENGTH // 2:,}"
         )
     scale = preset.output_scale if settings.output_scale is None else settings.output_scale
-    return Model(architecture=architecture, init=preset.init, output_scale=scale)
+    return Model(architecture=architecture, init=settings.init or preset.init, output_scale=scale)
 
 
 def _trunk(preset: Preset, settings: ModelSettings) -> list[Layer]:

@@ -1,0 +1,55 @@
+"""From candidates to weights, at a cost that does not grow with a genome's length."""
+
+from threading import Lock
+
+import numpy as np
+
+from rlrepro.neuroevolution.genome import Genome
+from rlrepro.neuroevolution.jobs import Candidate, Task
+from rlrepro.neuroevolution.models import decode, mutate
+
+CACHE_BYTES = 700_000_000  # two generations of the paper's 20 parents, at 16 MB each
+
+
+class Decoder:
+    """Keeps this generation's parents, and the last one's, from which they are one step away.
+
+    Threads may share one. It gives the same bits as `models.decode`.
+    """
+
+    def __init__(self, task: Task, cache_bytes: int = CACHE_BYTES) -> None:
+        self._model = task.model
+        self.num_params = task.model.architecture.num_params
+        self._capacity = max(1, min(2 * task.parents, cache_bytes // (4 * self.num_params)))
+        self._parents: dict[Genome, np.ndarray] = {}  # the least recently mutated first
+        self._lock = Lock()
+
+    def weights(
+        self, candidate: Candidate, vector: np.ndarray | None = None, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        parent, mutation = candidate
+        if parent is None:
+            assert vector is not None
+            base = vector
+        else:
+            base = self._parent(parent) if mutation else self._derive(parent)
+        if out is None:
+            out = np.empty_like(base)
+        return mutate(base, [mutation] if mutation else [], out)
+
+    def _parent(self, genome: Genome) -> np.ndarray:
+        with self._lock:
+            theta = self._derive(genome)
+            self._parents.pop(genome, None)
+            self._parents[genome] = theta
+            if len(self._parents) > self._capacity:
+                del self._parents[next(iter(self._parents))]
+            return theta
+
+    def _derive(self, genome: Genome) -> np.ndarray:
+        if (theta := self._parents.get(genome)) is not None:
+            return theta
+        earlier = self._parents.get(Genome(genome.base, genome.mutations[:-1]))
+        if earlier is None:
+            return decode(self._model, genome)
+        return mutate(earlier, genome.mutations[-1:], np.empty_like(earlier))

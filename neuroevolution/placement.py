@@ -1,0 +1,19 @@
+"""Where jobs are played. No algorithm knows which evaluator it has."""
+
+from rlrepro.core.algorithm import Context
+from rlrepro.core.players.atari import AtariPlayer
+from rlrepro.core.players.compiled import CompiledPlayer
+from rlrepro.neuroevolution.evaluator import Evaluator
+from rlrepro.neuroevolution.jobs import Task
+from rlrepro.neuroevolution.local import InlineEvaluator, ProcessEvaluator, ThreadEvaluator
+
+
+def make_evaluator(context: Context, task: Task) -> Evaluator:
+    # Even one Atari player gets a thread, because Python cannot interrupt its compiled loop.
+    if AtariPlayer.supports(task.blueprint):
+        return ThreadEvaluator(task, context.workers)
+    if context.workers == 1:
+        return InlineEvaluator(task)
+    if CompiledPlayer.supports(task.blueprint):
+        return ThreadEvaluator(task, context.workers)
+    return ProcessEvaluator(task, context.workers)

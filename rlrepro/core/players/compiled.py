@@ -1,0 +1,134 @@
+"""Whole episodes of many small policies at once, on an in-graph environment."""
+
+from collections.abc import Callable, Sequence
+from math import isfinite
+
+import numpy as np
+
+from rlrepro.core.blueprint import Blueprint
+from rlrepro.core.players.compiled_loop import SEGMENT, block_loop, block_width
+from rlrepro.core.players.contract import Episode, Outcome, Recording, Trace
+from rlrepro.core.seeds import generator
+from rlrepro.errors import RunError
+from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.failures import step_failure
+from rlrepro.gym_tf.runtime import Tensor, tf
+
+# Beyond this a block's weights leave the cache, and its written-out sums compile slowly.
+_WIDEST_LAYER = 128
+_LONGEST_EPISODE = 2**31 - 1
+_NOTHING = np.zeros(0, np.float32)
+
+
+class CompiledPlayer:
+    """Sums up observations only for a blueprint that has a normaliser."""
+
+    def __init__(self, blueprint: Blueprint, recording: Recording = Recording()) -> None:
+        # May be replaced between plays by one whose normaliser has other values.
+        self.blueprint = blueprint
+        self._recording = recording
+        own_limit = registry.describe(blueprint.env).max_episode_steps
+        self._limit = min(own_limit or _LONGEST_EPISODE, _LONGEST_EPISODE)
+        self._width = block_width(blueprint.architecture)
+        clip = blueprint.normaliser.clip if blueprint.normaliser else None
+        self._loop = block_loop(blueprint.architecture, blueprint.env, clip)
+        self._cancelled = False
+
+    @staticmethod
+    def supports(blueprint: Blueprint) -> bool:
+        architecture = blueprint.architecture
+        return (
+            blueprint.env.id in registry.IN_GRAPH
+            and blueprint.stacked_frames == 1
+            and architecture.head.kind in ("argmax", "identity", "bins")
+            and all(
+                layer.kind == "dense" and layer.norm == "none" and layer.units <= _WIDEST_LAYER
+                for layer in architecture.layers
+            )
+        )
+
+    def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
+        return self.play_each(np.broadcast_to(theta, (len(episodes), len(theta))), episodes)
+
+    def play_each(self, thetas: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
+        """Row k of `thetas` plays episode k."""
+        blocks = (slice(k, k + self._width) for k in range(0, len(episodes), self._width))
+        return [outcome for b in blocks for outcome in self._play_block(thetas[b], episodes[b])]
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def close(self) -> None:
+        pass
+
+    def _play_block(self, thetas: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
+        count, loop = len(episodes), self._loop
+        columns = np.zeros((thetas.shape[1], self._width), np.float32)
+        columns[:, :count] = thetas.T
+        plan = np.zeros((3, self._width), np.int64)  # a spare lane's limit is 0 steps
+        plan[0, :count] = [episode.seed for episode in episodes]
+        plan[1, :count] = [min(episode.cutoff or self._limit, self._limit) for episode in episodes]
+        weights, moments = tf.constant(columns), tf.constant(self._moments())
+        noise = self._action_noise(episodes)
+        # Recording takes the same program a step at a time, since another might round otherwise.
+        stepwise = self._recording.trace or self._recording.behaviour == "trajectory"
+        lanes, steps = loop.blank, 0 if stepwise else SEGMENT
+        history: list[np.ndarray] = []
+        while not history or history[-1][loop.rows["playing"]].any():
+            if self._cancelled:
+                raise RunError("the episodes were cancelled")
+            plan[2] = steps
+            lanes = loop.advance(weights, tf.constant(plan), lanes, moments, noise(steps))
+            if not stepwise:
+                history.clear()
+            history.append(lanes.numpy()[:, :count])
+            steps = 1 if stepwise else SEGMENT
+        return self._outcomes(np.array(history), episodes)
+
+    def _moments(self) -> np.ndarray:
+        if normaliser := self.blueprint.normaliser:
+            return np.array([normaliser.mean, normaliser.std], np.float32)[..., None]
+        return _NOTHING
+
+    def _action_noise(self, episodes: Sequence[Episode]) -> Callable[[int], Tensor]:
+        """A source of the next steps' standard normals: those that the plain player draws."""
+        if not self.blueprint.architecture.head.noise_std:
+            return lambda steps: tf.constant(_NOTHING)
+        rngs = {k: generator(e.seed, "actions") for k, e in enumerate(episodes) if e.sample}
+        size = self.blueprint.action_space.shape[0]
+
+        def draw(steps: int) -> Tensor:
+            noise = np.zeros((SEGMENT, size, self._width), np.float32)
+            for lane, rng in rngs.items():
+                noise[:steps, :, lane] = rng.standard_normal((steps, size), np.float32)
+            return tf.constant(noise)
+
+        return draw
+
+    def _outcomes(self, history: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
+        """`history` is [moments in time, rows, lanes]."""
+        rows, last = self._loop.rows, history[-1]
+        totals = (last[rows[name]][0].tolist() for name in ("score", "signs", "length"))
+        terminated = last[rows["terminated"]][0].tolist()
+        behaviours = history[:, rows["behaviour"]].transpose(2, 0, 1).astype(np.float32)
+        whole = self._recording.behaviour == "trajectory"
+        outcomes = []
+        for lane, (episode, score, signs, steps) in enumerate(zip(episodes, *totals, strict=True)):
+            length = int(steps)
+            if not isfinite(score):
+                problem = f"the return is {score}"
+                raise step_failure(self.blueprint.env.id, length, problem, episode.seed)
+            behaviour = behaviours[lane, 1 : length + 1] if whole else behaviours[lane, -1]
+            cut = not terminated[lane] and length < self._limit
+            sums = last[rows["sums"], lane].reshape(2, -1) if episode.observe else None
+            trace = self._trace(history[: length + 1, :, lane]) if self._recording.trace else None
+            outcomes.append(Outcome(score, signs, length, behaviour, cut, sums, trace))
+        return outcomes
+
+    def _trace(self, history: np.ndarray) -> Trace:
+        rows = self._loop.rows
+        actions = history[1:, rows["action"]].astype(np.float32)
+        if self.blueprint.action_space.kind == "discrete":
+            actions = actions[:, 0].astype(np.int64)
+        states = history[:, rows["state"]].astype(np.float32)
+        return Trace(actions, history[1:, rows["reward"]][:, 0], states)

@@ -1,0 +1,125 @@
+"""What is installed and what works, with the remedy for whatever does not."""
+
+import os
+import platform
+import shutil
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+import rlrepro
+from rlrepro.errors import RunError
+from rlrepro.files import cache_root, writable_cache
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.native import backend, build
+from rlrepro.gym_tf.native.backend import Backend
+from rlrepro.gym_tf.runtime import tf
+from rlrepro.runs.manifest import cpu_name
+
+_REQUIRED = ("tensorflow", "tf-keras", "numpy", "gymnasium", "ale-py", "h5py")
+# The extra that installs each, and what needs it.
+_OPTIONAL = {
+    "mujoco": ("mujoco", "Humanoid and the other MuJoCo tasks"),
+    "box2d": ("box2d", "LunarLander and BipedalWalker"),
+    "ray": ("ray", "--ray"),
+    "optuna": ("sweep", "`rlrepro sweep`"),
+}
+
+
+@dataclass
+class Diagnosis:
+    versions: dict[str, str | None]  # None where a package is absent
+    cache: str
+    backend: Backend | None = None  # None where nothing can run
+    compiler: str | None = None
+    instructions: str | None = None  # of the native kernels
+    cuda_kernel: str = "absent"
+    roms: int = 0  # games whose ROM is there and intact
+    devices: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # these stop runs
+    notes: list[str] = field(default_factory=list)  # these limit or slow them
+
+
+def diagnose() -> Diagnosis:
+    """Builds the native ops, if that has not been done."""
+    versions = {name: _version(name) for name in (*_REQUIRED, *_OPTIONAL)}
+    ours = {"rlrepro": rlrepro.__version__, "python": platform.python_version()}
+    found = Diagnosis({**ours, **versions}, str(cache_root()))
+    found.problems = [
+        f"{name} is not installed; run `pip install {name}`"
+        for name in _REQUIRED
+        if not versions[name]
+    ]
+    if not found.problems:
+        for check in (_check_cache, _check_roms, _check_backend, _check_devices):
+            try:
+                check(found)
+            except RunError as error:
+                found.problems.append(str(error))
+            except ImportError as error:
+                cause = str(error).strip().partition("\n")[0]
+                found.problems.append(f"a package does not load ({cause}); install it again")
+                break
+    found.notes += [
+        f"{name} is not installed; for {use}, run `pip install 'rlrepro[{extra}]'`"
+        for name, (extra, use) in _OPTIONAL.items()
+        if not versions[name]
+    ]
+    return found
+
+
+def _version(name: str) -> str | None:
+    for distribution in (name, f"{name}-cpu"):
+        try:
+            return metadata.version(distribution)
+        except metadata.PackageNotFoundError:
+            continue
+    return None
+
+
+def _check_cache(found: Diagnosis) -> None:
+    try:
+        writable_cache("native")
+    except RunError as error:  # a cache that was filled beforehand still serves
+        found.notes.append(str(error))
+
+
+def _check_roms(found: Diagnosis) -> None:
+    failures = []
+    for game in games.GAMES:
+        try:
+            games.rom_path(game)
+        except RunError as error:
+            failures.append(str(error))
+    found.roms = len(games.GAMES) - len(failures)
+    if failures:
+        others = f" ({len(failures) - 1} more ROMs likewise)" if failures[1:] else ""
+        found.notes.append(failures[0] + others)
+
+
+def _check_backend(found: Diagnosis) -> None:
+    forced = backend.forced_backend()
+    if forced == "portable":
+        found.notes.append("RLREPRO_BACKEND is portable, which is slower; unset it")
+    elif not forced and (problem := backend.native_problem()):
+        found.notes.append(f"the slower portable backend is in use: {problem}")
+    else:
+        backend.backend()  # raises if native is forced and does not work
+        found.backend = "native"
+        found.compiler = build.version_of(build.find_compiler()).partition("\n")[0]
+        found.instructions = backend.compiled_ops().rlrepro_instructions().numpy().decode()
+        return
+    found.backend = "portable"
+
+
+def _check_devices(found: Diagnosis) -> None:
+    gpus = [
+        tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
+        for gpu in tf.config.list_physical_devices("GPU")
+    ]
+    found.devices = [f"cpu: {cpu_name()}, {os.cpu_count()} cores", *(f"gpu: {g}" for g in gpus)]
+    if not gpus and (shutil.which("nvidia-smi") or Path("/dev/nvidia0").exists()):
+        found.notes.append(
+            "there is an NVIDIA driver, but TensorFlow sees no GPU; "
+            "for --device gpu, run `pip install 'tensorflow[and-cuda]'`"
+        )

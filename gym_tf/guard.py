@@ -44,7 +44,7 @@ class Guarded(gymnasium.Wrapper):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
         self._steps += 1
         action = self._convert_action(action)
-        if self._continuous and not np.isfinite(action).all():
+        if self._continuous and not _all_finite(action):
             raise self._failure("the policy's action is not finite")
         try:
             result = self.env.step(action)
@@ -70,7 +70,7 @@ class Guarded(gymnasium.Wrapper):
             raise self._failure(f"the observation does not fit its space ({error})") from error
         if observation.shape != self._shape:
             raise self._failure(f"the observation has shape {observation.shape}, not {self._shape}")
-        if not np.isfinite(observation).all():
+        if not _all_finite(observation):
             index = int(np.argmin(np.isfinite(observation)))
             raise self._failure(f"the observation is {observation.flat[index]} at element {index}")
         if self._counted and not self.observation_space.contains(observation.astype(int)):
@@ -90,3 +90,8 @@ class Guarded(gymnasium.Wrapper):
 
     def _failure(self, problem: str) -> RunError:
         return step_failure(self.name, self._steps, problem, self._seed)
+
+
+def _all_finite(values: np.ndarray) -> bool:
+    # On a few numbers, `all()` takes four times as long.
+    return 0 not in np.isfinite(values).tobytes()

@@ -29,6 +29,10 @@ _NEW_EMULATOR = (
 _NEW_MUJOCO = (
     "the physics is today's MuJoCo, not the MuJoCo of the papers: masses and contacts differ"
 )
+_REBUILT_HUMANOID = (
+    "Humanoid-v1 is gone, so its observation, reward, masses and ending are rebuilt on today's "
+    "MuJoCo: scores compare, but single episodes differ"
+)
 _NEW_LANDER = "observation bounds are wider, and a reset no longer depends on earlier episodes"
 _NEW_WALKER = "the lidar reports the nearest crossing, not the farthest"
 _CHANGES = {
@@ -74,12 +78,17 @@ def departures(typed: str) -> list[str]:
     if canonical in games.GAMES:
         return [*_atari_departures(name), _NEW_EMULATOR]
     if canonical in HUMANOIDS:
-        return [f"Humanoid-v1's observation and ending are kept, but {_NEW_MUJOCO}"]
+        return [_REBUILT_HUMANOID]
     if ":" in canonical or _split(name)[1] in (None, _split(canonical)[1]):
         return []
-    on_mujoco = ".mujoco." in str(gymnasium.registry[canonical].entry_point)
-    change = _CHANGES.get(canonical, _NEW_MUJOCO if on_mujoco else "see its notes in Gymnasium")
+    usual = _NEW_MUJOCO if on_mujoco(canonical) else "see its notes in Gymnasium"
+    change = _CHANGES.get(canonical, usual)
     return [f"{name} is gone, so its successor {canonical} runs: {change}"]
+
+
+def on_mujoco(canonical: str) -> bool:
+    spec = gymnasium.registry.get(canonical)
+    return canonical in HUMANOIDS or (spec is not None and ".mujoco." in str(spec.entry_point))
 
 
 def _bare(typed: str) -> str:

@@ -62,7 +62,7 @@ class _Shard:
 
 
 class GymnasiumPool:
-    """`BatchedEnv`'s methods on NumPy arrays. With one worker or one slot it starts no process.
+    """`BatchedEnv`'s methods on NumPy arrays. With one worker it starts no process.
 
     Its state is each episode's seed and actions, since copying an environment can silently
     reset it, whereas any seeded one can be replayed.
@@ -83,7 +83,9 @@ class GymnasiumPool:
         self._actions = [bytearray() for _ in range(size)]
         count = min(workers, size)
         shards = [(config, range(first, size, count), self._action_type) for first in range(count)]
-        self._shards = Workers(_Shard, shards, config.id) if count > 1 else _Shard(*shards[0])
+        # A user's own environment is worth a process even when alone: its crash can be reported.
+        apart = count > 1 or (workers > 1 and ":" in config.id)
+        self._shards = Workers(_Shard, shards, config.id) if apart else _Shard(*shards[0])
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> None:
         chosen, numbers = _as_list(slots), _as_list(seeds)
@@ -97,15 +99,13 @@ class GymnasiumPool:
         chosen, width = _as_list(slots), self._action_type.itemsize
         packed = np.asarray(actions, self._action_type.base).tobytes()
         each = [packed[start : start + width] for start in range(0, len(packed), width)]
-        rows = self._call("step", chosen, each)
-        for slot, action, row in zip(chosen, each, rows, strict=True):
-            self._observations[slot] = row[0]
-            self._actions[slot] += action
-        return (
-            np.array([row[1] for row in rows], np.float32),
-            np.array([row[2] for row in rows], bool),
-            np.array([row[3] for row in rows], bool),
-        )
+        rewards = np.empty(len(chosen), np.float32)
+        terminated, truncated = np.empty(len(chosen), bool), np.empty(len(chosen), bool)
+        for place, row in enumerate(self._call("step", chosen, each)):
+            slot = chosen[place]
+            self._observations[slot], rewards[place], terminated[place], truncated[place] = row
+            self._actions[slot] += each[place]
+        return rewards, terminated, truncated
 
     def observation(self, slots: np.ndarray) -> np.ndarray:
         packed = bytearray().join([self._observations[slot] for slot in _as_list(slots)])

@@ -1,6 +1,8 @@
 """One guarded Gymnasium environment for any canonical id but Atari's."""
 
+import logging
 import warnings
+from functools import cache
 
 import gymnasium
 from gymnasium.wrappers import TimeLimit
@@ -25,6 +27,8 @@ def make_guarded(config: EnvConfig, render_mode: str | None = None) -> Guarded:
 def _build(name: str, render_mode: str | None) -> gymnasium.Env:
     rendering = {"render_mode": render_mode} if render_mode else {}
     try:
+        if ids.on_mujoco(name):
+            _route_mujoco_warnings()
         if name in ids.HUMANOIDS:
             from rlrepro.gym_tf import humanoid
 
@@ -41,6 +45,19 @@ def _build(name: str, render_mode: str | None) -> gymnasium.Env:
         raise InputError(
             f"environment {name}: making it raised {describe_exception(error)}"
         ) from error
+
+
+@cache
+def _route_mujoco_warnings() -> None:
+    """MuJoCo would write them to a file in the working folder."""
+    import mujoco
+
+    def report(message: str) -> None:
+        if "deprecated" not in message:  # of Gymnasium's model files
+            logging.getLogger(__name__).warning("MuJoCo: %s", message)
+
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(report)
 
 
 def _without_time_limit(env: gymnasium.Env) -> tuple[gymnasium.Env, int | None]:

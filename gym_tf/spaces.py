@@ -57,9 +57,11 @@ def plain_observations(space: spaces.Space) -> tuple[spaces.Space, Callable[[Any
 def plain_actions(space: spaces.Space) -> tuple[spaces.Space, Callable[[Any], Any]]:
     """A flat Box, or choices counted from 0, and the conversion from it."""
 
+    dtype, shape = space.dtype, space.shape or ()
+
     def shaped(action: Any) -> np.ndarray:
         # Always a copy, for environments that write to their action.
-        return np.array(action, space.dtype).reshape(space.shape or ())
+        return np.array(action, dtype).reshape(shape)
 
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
         return spaces.flatten_space(space), shaped

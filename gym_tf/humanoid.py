@@ -1,5 +1,6 @@
 """Gym's Humanoid-v1 on today's MuJoCo, and the two tasks of Conti et al. (2018)."""
 
+import math
 from typing import Any
 
 import mujoco
@@ -11,6 +12,7 @@ from rlrepro.gym_tf.ids import HUMANOID_ISOTROPIC, HUMANOID_TRAP
 
 EPISODE_STEPS = 1000
 _PHYSICS_STEPS = 5
+_ACTION_BOUND = 0.4
 _START_NOISE = 0.01
 # Centre and half-sizes of the three walls of a pen that opens towards the walker.
 _TRAP_WALLS = (
@@ -33,6 +35,11 @@ class Humanoid(MujocoEnv):
     def _initialize_simulation(self) -> tuple[Any, Any]:
         spec = mujoco.MjSpec.from_file(self.fullpath)
         spec.joint("left_hip_y").range[0] = -120
+        for geom in spec.geoms:
+            if geom.type == mujoco.mjtGeom.mjGEOM_CAPSULE:
+                # MuJoCo 1 weighed a capsule's two caps as πr³, not 4πr³/3. Masses are observed.
+                radius, length = geom.size[0], math.dist(geom.fromto[:3], geom.fromto[3:])
+                geom.density *= (length + radius) / (length + radius * 4 / 3)
         if self._task == HUMANOID_TRAP:
             for centre, half_sizes in _TRAP_WALLS:
                 spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=half_sizes)
@@ -53,7 +60,8 @@ class Humanoid(MujocoEnv):
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
         before = self.behaviour()
-        self.do_simulation(action, _PHYSICS_STEPS)
+        # The recorded scores charge for the clipped action, where Gymnasium charges for all of it.
+        self.do_simulation(np.clip(action, -_ACTION_BOUND, _ACTION_BOUND), _PHYSICS_STEPS)
         reward = self._reward(before, self.behaviour())
         if self.render_mode == "human":
             self.render()

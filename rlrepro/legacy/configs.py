@@ -98,6 +98,13 @@ def upstream_key(document: dict[str, Any], our_key: str) -> str:
     return next(theirs, our_key)
 
 
+def our_names(upstream_name: str) -> list[str]:
+    """Our dotted keys for one of upstream's. Its dialects give some names several meanings."""
+    pairs = [*_GPU_KEYS.items(), *_CPU_KEYS.items()]
+    found = (ours for key, ours in pairs if ours and f".{key}".endswith(f".{upstream_name}"))
+    return list(dict.fromkeys(found))
+
+
 def _dialect(document: dict[str, Any]) -> dict[str, str]:
     return _CPU_KEYS if {"config", "env_id"} & set(document) else _GPU_KEYS
 

@@ -120,6 +120,14 @@ def objection_to_budget(row: Row, spent: int, before_last_iteration: int) -> str
     return None
 
 
+def other_versions(experiment: Experiment, versions: dict[str, str] | None) -> list[str]:
+    return [
+        f"ran on {name} {version}, not the pinned {experiment.pins[name]}"
+        for name, version in (versions or {}).items()
+        if experiment.pins.get(name, version) != version
+    ]
+
+
 def _objection_to_runs(row: Row | None, runs: Sequence[Measurement]) -> str | None:
     assert row is not None
     for run in sorted(runs, key=lambda run: run.steps):
@@ -141,12 +149,7 @@ def _measured(
 ) -> Result:
     unit_row = row if row and row.spent(0, 0) is not None else None
     budgets = [unit_row.spent(r.steps, r.iterations) or 0 if unit_row else r.steps for r in runs]
-    other_versions = {
-        f"ran on {name} {version}, not the pinned {experiment.pins[name]}"
-        for run in runs
-        for name, version in (run.platform["versions"] or {}).items()
-        if experiment.pins.get(name, version) != version
-    }
+    notes = {note for run in runs for note in other_versions(experiment, run.platform["versions"])}
     return Result(
         name=experiment.name,
         env=experiment.env.id,
@@ -155,6 +158,6 @@ def _measured(
         measured=protocol.describe(),
         budget=min(budgets, default=0),
         budget_unit=unit_row.budget_unit if unit_row else "steps",
-        notes=sorted(other_versions),
+        notes=sorted(notes),
         runs=list(runs),
     )

@@ -11,7 +11,13 @@ from pathlib import Path
 
 import rlrepro
 from rlrepro.errors import InputError, RunError
-from rlrepro.results.comparison import Result, compare, objection_to_budget, objection_to_plan
+from rlrepro.results.comparison import (
+    Result,
+    compare,
+    objection_to_budget,
+    objection_to_plan,
+    other_versions,
+)
 from rlrepro.results.differences import baseline_for, settings_of
 from rlrepro.results.measure import Measurement, measure_run, saved_metrics
 from rlrepro.results.protocols import protocol_for
@@ -39,6 +45,14 @@ class Group:
         if len(distinct) < len(runs):
             log.warning("%s: runs with the same seed and weights count once", self.experiment.name)
         return compare(self.experiment, list(distinct.values()))
+
+    def require_pinned_versions(self) -> None:
+        for folder in self.folders:
+            if others := other_versions(self.experiment, folder.manifest().get("versions")):
+                raise InputError(
+                    f"{folder.path} {'; '.join(others)}; train it again on those, "
+                    "or drop --strict-pins"
+                )
 
 
 @dataclass(frozen=True)
@@ -87,7 +101,7 @@ def train_and_judge(
         for experiment in experiments
         for seed in range(experiment.seed, experiment.seed + seeds)
     ]
-    if finished := sum(map(_is_finished, trials)):
+    if finished := sum(map(_is_done, trials)):
         log.warning(
             "%d of %d runs in %s are finished, and are only scored again",
             finished,
@@ -105,19 +119,24 @@ def train_and_judge(
     return results
 
 
+def is_finished(folder: RunFolder) -> bool:
+    rows = saved_metrics(folder)
+    return bool(rows) and folder.experiment().is_finished(rows[-1]["steps"], rows[-1]["iteration"])
+
+
 def _run_trial(trial: _Trial) -> Measurement | str:
     """The measurement, or what went wrong: one broken seed must not stop the others."""
     try:
         if not trial.folder.exists():
             start_run(trial.experiment, trial.folder.path, trial.resources)
-        elif not _is_finished(trial):
+        elif not _is_done(trial):
             resume_run(trial.folder, resources=trial.resources)
         return measure_run(trial.folder, protocol_for(row_for(trial.experiment)))
     except RunError as error:
         return f"seed {trial.experiment.seed} broke down: {error}"
 
 
-def _is_finished(trial: _Trial) -> bool:
+def _is_done(trial: _Trial) -> bool:
     if not trial.folder.exists():
         return False
     if _identity(trial.folder.experiment()) != _identity(trial.experiment):
@@ -125,8 +144,7 @@ def _is_finished(trial: _Trial) -> bool:
             f"{trial.folder.path} holds a run with other settings or another budget; "
             "delete it, or give another --out"
         )
-    rows = saved_metrics(trial.folder)
-    return bool(rows) and trial.experiment.is_finished(rows[-1]["steps"], rows[-1]["iteration"])
+    return is_finished(trial.folder)
 
 
 def _warn_if_not_comparable(experiment: Experiment) -> None:

@@ -69,6 +69,9 @@ def verify(
         prepare_destination(Path(junit), [".xml"], "--junit")
     experiments = [load_experiment(config, **changes) for config in configs]
     groups = find_groups(folders)
+    if strict_pins:
+        for group in groups:
+            group.require_pinned_versions()
     folder = None if weights is None else Path(weights)
     replays = [_replay_of(locate(agent.weights, folder), None) for agent in agents]
     replays += [_replay_of(file, env) for file in files]

@@ -1,0 +1,130 @@
+"""Runs rows of the scoreboard through the command line, and keeps their result files.
+
+Whatever is interrupted goes on when the same command is given again.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks import harness
+from benchmarks.scoreboard import board
+from rlrepro.files import write_atomically
+from rlrepro.results.curves import learning_curve
+from rlrepro.results.protocols import protocol_for
+from rlrepro.results.published import row_for
+from rlrepro.results.trials import find_groups, is_finished
+from rlrepro.runs.config import load_experiment
+from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.manifest import cpu_name
+
+FROSTBITE_STEPS = 5_000_000
+CURVE_POINTS = 50
+NAMES = [board.REPLAY, *board.TRAININGS, board.FROSTBITE]
+
+
+def rlrepro(*arguments: Any) -> dict[str, Any]:
+    command = [sys.executable, "-m", "rlrepro", *map(str, arguments), "--json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if not done.stdout:  # a failed verdict has an exit code too, but it is a result
+        sys.exit(done.returncode)
+    return json.loads(done.stdout)
+
+
+def replay(weights: str | None) -> dict[str, Any]:
+    output = rlrepro("verify", "replay", *(("--weights", weights) if weights else ()))
+    return _record("rlrepro verify replay", results=output["results"])
+
+
+def train(training: board.Training, out: Path, workers: list[str]) -> dict[str, Any]:
+    output = rlrepro("verify", *training.arguments, "--out", out, *workers)
+    return _trained(shlex.join(["rlrepro", "verify", *training.arguments]), output, out)
+
+
+def frostbite(out: Path, workers: list[str]) -> dict[str, Any]:
+    folder = RunFolder(out)
+    if not folder.exists():
+        rlrepro("train", "ga/frostbite", "--steps", FROSTBITE_STEPS, "--out", out, *workers)
+    elif not is_finished(folder):
+        rlrepro("resume", out, *workers)
+    steps = folder.experiment().steps
+    command = f"rlrepro train ga/frostbite --steps {steps} --out RUN && rlrepro verify RUN"
+    return _trained(command, rlrepro("verify", out), out)
+
+
+def peer(name: str, seeds: int, results: Path) -> None:
+    """Stable-Baselines3 at the row's settings. Each seed is saved as it ends."""
+    training = board.TRAININGS[name]
+    experiment = load_experiment(training.config, env=training.env)
+    protocol = protocol_for(row_for(experiment))
+    runs = (board.read(board.peer_name(name), results) or {"runs": []})["runs"]
+    for seed in range(len(runs), seeds):
+        arguments = experiment.model_dump(mode="json", include={"algorithm", "settings", "steps"})
+        arguments |= {"env": experiment.env.id, "seed": seed, "sample": protocol.sample}
+        runs.append(
+            harness.run_peer("sb3_scores", in_training=protocol.subject == "training", **arguments)
+        )
+        command = f"python -m benchmarks.scoreboard.run {name} --peer {len(runs)}"
+        _save(results, board.peer_name(name), _record(command, runs=runs))
+
+
+def _trained(command: str, output: dict[str, Any], out: Path) -> dict[str, Any]:
+    (result,) = output["results"]
+    (group,) = find_groups([out])
+    # The runs may be older than this checkout.
+    commits = sorted({str(run["platform"]["commit"]) for run in result["runs"]})
+    curves = [learning_curve(folder.metrics(), CURVE_POINTS) for folder in group.folders]
+    return _record(command, commit=", ".join(commits), results=[result], curves=curves)
+
+
+def _record(command: str, **content: Any) -> dict[str, Any]:
+    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    commit = subprocess.check_output(describe, cwd=harness.ROOT, text=True).strip()
+    return {"command": command, "commit": commit, "hardware": cpu_name(), **content}
+
+
+def _save(results: Path, name: str, record: dict[str, Any]) -> None:
+    text = json.dumps(record, indent=1, ensure_ascii=False)
+    # A line for each point of a curve, not four.
+    text = re.sub(r"\[\s+([-\d.e]+),\s+([-\d.e]+)\s+\]", r"[\1, \2]", text)
+    write_atomically(results / f"{name}.json", text + "\n")
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(NAMES), metavar="[ROW]...")
+@click.option("--out", default="runs/scoreboard", type=Path, help="Where the runs are kept.")
+@click.option("--results", default=board.RESULTS, type=Path, help="Where the result files go.")
+@click.option("--weights", help="A folder that holds the published agents.")
+@click.option("--workers", help="Cores to use; all by default.")
+@click.option("--peer", "peer_seeds", type=int, help="Train this many seeds of Stable-Baselines3.")
+def main(
+    names: tuple[str, ...],
+    out: Path,
+    results: Path,
+    weights: str | None,
+    workers: str | None,
+    peer_seeds: int | None,
+) -> None:
+    results.mkdir(parents=True, exist_ok=True)
+    cores = ["--workers", workers] if workers else []
+    if peer_seeds and not (names and set(names) <= set(board.TRAININGS)):
+        raise click.UsageError(f"--peer needs some of these rows: {', '.join(board.TRAININGS)}")
+    for name in names or NAMES:
+        if peer_seeds:
+            peer(name, peer_seeds, results)
+        elif name == board.REPLAY:
+            _save(results, name, replay(weights))
+        elif name == board.FROSTBITE:
+            _save(results, name, frostbite(out / name, cores))
+        else:
+            _save(results, name, train(board.TRAININGS[name], out / name, cores))
+
+
+if __name__ == "__main__":
+    main()

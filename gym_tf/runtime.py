@@ -1,12 +1,12 @@
 """The one door to TensorFlow, which takes seconds to import and so loads on first use.
 
-Say `from rlrepro.gym_tf.runtime import tf`, and use `tf` only inside functions.
+Say `from rlrepro.gym_tf.runtime import keras, tf`, and use them only inside functions.
 """
 
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, Literal
@@ -62,13 +62,25 @@ def _load() -> Any:
     return tensorflow
 
 
-class _LazyTensorFlow:
+@cache
+def _load_keras() -> Any:
+    _load()  # first, or tf-keras would import TensorFlow before the GPU is hidden
+    import tf_keras
+
+    return tf_keras
+
+
+class _LazyModule:
+    def __init__(self, load: Callable[[], Any]) -> None:
+        self._load = load
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
         with _loading:
-            return getattr(_load(), name)
+            return getattr(self._load(), name)
 
 
-tf: Any = _LazyTensorFlow()
+tf: Any = _LazyModule(_load)
+keras: Any = _LazyModule(_load_keras)
 Tensor = Any  # annotations cannot name tf.Tensor without importing it

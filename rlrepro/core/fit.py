@@ -5,21 +5,25 @@ from dataclasses import replace
 from rlrepro.core.blueprint import Blueprint
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
 
 
-def check_fit(observation: Space, action: Space, env: EnvConfig, source: str) -> None:
+def check_fit(
+    observation: Space, action: Space, env: EnvConfig, source: str, trained_on: str | None = None
+) -> None:
     """Refuse a policy for these spaces, read from `source`, unless `env` has the same shapes."""
     info = registry.describe(env)
     wanted, found = _summary(observation, action), _summary(info.observation, info.action)
     if wanted == found:
         return
-    likely = registry.likely_environments(observation, action)
-    remedy = (
-        f"it is likely for {' or '.join(likely[:3])}{', or the like' if likely[3:] else ''}"
-        if likely
-        else "name the environment that it was trained on with --env"
-    )
+    if trained_on and trained_on != UNNAMED:
+        remedy = f"it was trained on {trained_on}"
+    elif likely := registry.likely_environments(observation, action):
+        more = ", or the like" if likely[3:] else ""
+        remedy = f"it is likely for {' or '.join(likely[:3])}{more}"
+    else:
+        remedy = "name the environment that it was trained on with --env"
     raise InputError(f"{source}: the policy has {wanted}, but {env.id} has {found}; {remedy}")
 
 
@@ -28,11 +32,7 @@ def moved_to(blueprint: Blueprint, env_id: str, source: str) -> Blueprint:
     env = EnvConfig(id=registry.resolve(env_id), preprocessing=blueprint.env.preprocessing)
     if env.id == blueprint.env.id:
         return blueprint
-    try:
-        check_fit(blueprint.observation_space, blueprint.action_space, env, source)
-    except InputError as error:
-        mismatch = str(error).rpartition("; ")[0]
-        raise InputError(f"{mismatch}; it was trained on {blueprint.env.id}") from None
+    check_fit(blueprint.observation_space, blueprint.action_space, env, source, blueprint.env.id)
     return replace(blueprint, env=env)
 
 

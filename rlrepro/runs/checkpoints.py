@@ -34,6 +34,12 @@ class Position:
         return cls(**tree | {"best": policy_from_tree(tree["best"]) if tree["best"] else None})
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    position: Position
+    state: State
+
+
 def save(folder: RunFolder, position: Position, state: State) -> None:
     path = folder.new_file("checkpoints", position.iteration)
     write_tree(path, "checkpoint", {"position": position.to_tree(), "algorithm": state})
@@ -41,7 +47,7 @@ def save(folder: RunFolder, position: Position, state: State) -> None:
         old.unlink()
 
 
-def newest(folder: RunFolder) -> tuple[Position, State] | None:
+def newest(folder: RunFolder) -> Checkpoint | None:
     """The newest sound checkpoint. Damaged ones after it are set aside, as *.damaged."""
     damaged = []
     for path in reversed(folder.checkpoints().values()):
@@ -53,7 +59,7 @@ def newest(folder: RunFolder) -> tuple[Position, State] | None:
         for bad in damaged:
             log.warning("%s is damaged; falling back to the earlier checkpoint %s", bad, path.name)
             bad.replace(bad.with_suffix(".damaged"))
-        return Position.from_tree(tree["position"]), tree["algorithm"]
+        return Checkpoint(Position.from_tree(tree["position"]), tree["algorithm"])
     if damaged:
         raise InputError(
             f"{damaged[0].parent}: every checkpoint is damaged; restore one from a copy, "

@@ -78,7 +78,7 @@ def load_experiment(
     except InputError as error:
         raise InputError(f"{locate('env.id')}: {error}") from error
     try:
-        experiment.settings.check(env_config, info, experiment.steps)
+        experiment.settings.check(env_config, info, experiment.steps or experiment.horizon)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     resolved: dict[str, Any] = {

@@ -44,17 +44,23 @@ def select(
     generation: int | None = None,
     offspring: int | None = None,
 ) -> Subject:
+    from rlrepro.legacy import vine
+    from rlrepro.legacy.environments import require_environment
+
     path = Path(path)
+    if generation is None and offspring is not None:
+        raise InputError(f"--offspring {offspring}: say which --generation it belongs to")
+    if generation is None and vine.is_vine_folder(path):
+        generation = max(vine.saved_generations(path), default=0)
     if generation is None:
-        if offspring is not None:
-            raise InputError(f"--offspring {offspring}: say which --generation it belongs to")
         policy = load_policy(path, env, model)
         _refuse_unasked_code(policy, path, env)
+        require_environment(policy, path)
         return Subject(policy, None, path.resolve().name)
-    from rlrepro.legacy import vine
-
     label = f"generation {generation}" + ("" if offspring is None else f", offspring {offspring}")
-    if offspring is not None and vine.is_vine_folder(path):
+    if vine.is_vine_folder(path):
+        if offspring is None:
+            return Subject(vine.parent(path, generation, env), None, label)
         return Subject(*vine.offspring(path, generation, offspring, env), label)
     folder = RunFolder(path)
     folder.require()

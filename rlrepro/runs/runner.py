@@ -20,7 +20,7 @@ from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.runtime import Device, select_device
 from rlrepro.runs import checkpoints, manifest, pins
 from rlrepro.runs.algorithms import algorithm_class
-from rlrepro.runs.checkpoints import Position
+from rlrepro.runs.checkpoints import Checkpoint, Position
 from rlrepro.runs.clouds import write_cloud
 from rlrepro.runs.config import with_budget
 from rlrepro.runs.experiment import Experiment
@@ -122,7 +122,7 @@ def resume_run(
         before = folder.experiment()
         experiment = with_budget(before, steps, iterations)
         _check_platform(experiment, resources)
-        starts = {} if folder.checkpoints() else _read_starts(experiment)
+        origin = checkpoints.newest(folder) or _read_starts(experiment)
         if before.horizon and experiment.horizon != before.horizon:
             log.warning(
                 "any schedule over the whole run now ends at %s steps, not %s",
@@ -131,7 +131,7 @@ def resume_run(
             )
         if experiment != before:
             folder.write_experiment(experiment)
-        return _Session(experiment, folder, resources).run(starts)
+        return _Session(experiment, folder, resources).run(origin)
 
 
 def _refuse_if_used(folder: RunFolder) -> None:
@@ -169,12 +169,12 @@ class _Session:
         self.position = Position()
         self.save_due = 0.0
 
-    def run(self, starts: dict[str, Start]) -> RunSummary:
+    def run(self, origin: Checkpoint | dict[str, Start]) -> RunSummary:
         with ExitStack() as stack:
             stack.enter_context(closing(self.progress))
             algorithm = make_algorithm(self.experiment, self.resources, self.progress.within)
             self.algorithm = stack.enter_context(closing(algorithm))
-            self._rewind(starts)
+            self._rewind(origin)
             metrics = MetricsLog(self.folder, self.position.iteration, algorithm.steps)
             self.metrics = stack.enter_context(closing(metrics))
             if not self.folder.checkpoints():
@@ -183,13 +183,15 @@ class _Session:
             self._loop()
             return self._summary(self._save_policies())
 
-    def _rewind(self, starts: dict[str, Start]) -> None:
-        """Brings the algorithm and the folder to the newest checkpoint."""
-        if saved := checkpoints.newest(self.folder):
-            self.position, state = saved
-            self.algorithm.restore(state)
-        for key, start in starts.items():
-            cast(WarmStart, self.algorithm).start_from(key, start)
+    def _rewind(self, origin: Checkpoint | dict[str, Start]) -> None:
+        """Brings the algorithm and the folder to a checkpoint, or else to the start."""
+        if isinstance(origin, Checkpoint):
+            self.position = origin.position
+            # Popped, so that a replay buffer is not held twice for the whole run.
+            self.algorithm.restore({key: origin.state.pop(key) for key in list(origin.state)})
+        else:
+            for key, start in origin.items():
+                cast(WarmStart, self.algorithm).start_from(key, start)
         now = manifest.describe(self.experiment, backend(), self.resources.device)
         if self.folder.manifest_path.exists():
             now = manifest.resumed(self.folder.manifest(), now, self.position.iteration)

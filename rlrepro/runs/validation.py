@@ -30,7 +30,7 @@ def full_key(key: str, algorithm: Any) -> str:
     if matches:
         raise InputError(f"--set {key}: ambiguous; say {' or '.join(matches)}")
     names = keys if "." in key else [known.rpartition(".")[2] for known in keys]
-    raise InputError(f"--set {key}: {algorithm} has no such setting; {suggest(key, names)}")
+    raise InputError(f"--set {key}: {algorithm} has no such setting; {_nearest(key, names)}")
 
 
 def validate(document: dict[str, Any], locate: Callable[[str], str]) -> Experiment:
@@ -55,7 +55,7 @@ def _explain(problem: dict[str, Any], keys: list[str], locate: Callable[[str], s
         unknown = str(problem["loc"][-1])
         siblings = [k.rpartition(".")[2] for k in keys if k.rpartition(".")[0] == key]
         elsewhere = [k for k in keys if k.endswith(f".{unknown}") or k == unknown]
-        remedy = f"write it as {elsewhere[0]}" if elsewhere else suggest(unknown, siblings)
+        remedy = f"write it as {elsewhere[0]}" if elsewhere else _nearest(unknown, siblings)
         return f"{locate(f'{key}.{unknown}'.lstrip('.'))} = {value}: unknown key; {remedy}"
     if problem["type"] == "missing":
         return f"{locate(key)} is missing; add it"
@@ -73,6 +73,15 @@ def _explain(problem: dict[str, Any], keys: list[str], locate: Callable[[str], s
     if isinstance(problem["input"], dict) and problem["type"] == "value_error":
         return f"{locate(key)}: {reason}"
     return f"{locate(key)} = {value}: {reason}"
+
+
+def _nearest(unknown: str, names: list[str]) -> str:
+    from rlrepro.legacy.configs import our_names
+
+    ours = (key.rpartition(".")[2] for key in our_names(unknown))
+    if meant := [f"'{name}'" for name in dict.fromkeys(ours) if name in names]:
+        return f"upstream's {unknown} is {' or '.join(meant)} here"
+    return suggest(unknown, names)
 
 
 def _keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[str]:

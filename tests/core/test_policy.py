@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pytest
+from toys import cartpole_policy
+
+from rlrepro.core.actions import choose
+from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.blueprint import Normaliser
+from rlrepro.core.policy import Policy
+from rlrepro.errors import InputError
+from rlrepro.gym_tf.spec import Space
+
+LOPSIDED = Space(kind="box", shape=(2,), low=(0.0, -4.0), high=(1.0, 2.0))
+
+
+def test_a_policy_normalises_and_clips_its_own_input():
+    normaliser = Normaliser(np.ones(4), np.full(4, 2.0), clip=1.5)
+    policy = cartpole_policy([1, 0, 0, 1, 0, 0, 0, 0, 10, 20], normaliser=normaliser)
+    assert policy.outputs([[2, 9, 0, 0]]).tolist() == [[10.5, 21.5]]
+    assert policy.act([[2, 9, 0, 0]]).tolist() == [1]
+
+
+def test_the_flat_vector_is_a_copy_and_takes_effect_when_set():
+    policy = cartpole_policy()
+    assert policy.act([[0, 0, 1, 0]]) == [1]
+    theta = policy.get_trainable_flat()
+    theta *= -1
+    assert policy.act([[0, 0, 1, 0]]) == [1]
+    policy.set_trainable_flat(theta)
+    assert policy.act([[0, 0, 1, 0]]) == [0]
+    with pytest.raises(InputError, match="10 weights"):
+        policy.set_trainable_flat(theta[:-1])
+
+
+def test_one_observation_without_its_batch_axis_is_refused():
+    with pytest.raises(InputError, match=r"\(4,\).*\(n, 4\)"):
+        cartpole_policy().act(np.zeros(4))
+
+
+@pytest.mark.parametrize("env", [None, "CartPole-v0", gymnasium.make("CartPole-v1")])
+def test_a_rollout_is_always_rewards_length_and_behaviour(env):
+    rewards, length, behaviour = cartpole_policy().rollout(env, timestep_limit=70)
+    assert (rewards.tolist(), length, behaviour.shape) == ([1.0] * 70, 70, (4,))
+
+
+def test_a_rollout_on_other_shapes_names_both():
+    with pytest.raises(InputError, match=r"\(4,\).*\(6,\).*trained on CartPole-v1"):
+        cartpole_policy().rollout("Acrobot-v1")
+
+
+def test_stacked_frames_start_as_copies_and_restart_by_row():
+    layers = (Layer(kind="dense", name="out", units=2),)
+    architecture = Architecture(input_shape=(2, 4), layers=layers, head=Head(kind="argmax"))
+    blueprint = replace(cartpole_policy().blueprint, architecture=architecture, stacked_frames=2)
+    kernel = np.zeros((8, 2))
+    kernel[0, 0] = kernel[4, 1] = 1  # the first entry of the older frame, and of the newer
+    policy = Policy(blueprint, [*kernel.ravel(), 0, 0])
+    assert policy.outputs(np.full((2, 4), 1)).tolist() == [[1, 1], [1, 1]]
+    later = policy.outputs(np.full((2, 4), 2), episode_starts=[False, True])
+    assert later.tolist() == [[1, 2], [2, 2]]
+
+
+@pytest.mark.parametrize(
+    ("head", "outputs", "expected"),
+    [
+        (Head(kind="identity"), [5, 5], [5, 5]),
+        (Head(kind="gaussian"), [5, -1], [1, -1]),
+        (Head(kind="squashed"), [0, 1], [0.5, 2]),
+        (Head(kind="bins", bins=(0, 0.5, 1)), [0, 0, 9, 0, 9, 0], [1, -1]),
+        (Head(kind="gaussian_softplus"), [0.5, -9, 3, 3], [0.5, -4]),
+    ],
+)
+def test_each_head_by_hand(head, outputs, expected):
+    assert choose(head, LOPSIDED, np.array([outputs], np.float32)).tolist() == [expected]
+
+
+def test_samples_follow_the_heads_distribution():
+    rng = np.random.default_rng(0)
+    logits = np.log(np.tile([0.2, 0.8, 0.5, 0.25, 0.25], (20_000, 1)))
+    groups = Space(kind="multi_discrete", choices=(2, 3))
+    drawn = choose(Head(kind="categorical"), groups, logits, rng)
+    assert (drawn == 0).mean(axis=0) == pytest.approx([0.2, 0.5], abs=0.01)
+    means = np.tile(np.float32([0.5, -1]), (20_000, 1))
+    drawn = choose(Head(kind="gaussian"), LOPSIDED, means, rng, np.log([0.1, 0.4]))
+    assert drawn.std(axis=0) == pytest.approx([0.1, 0.4], rel=0.03)

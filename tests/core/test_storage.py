@@ -1,0 +1,85 @@
+import errno
+import hashlib
+import os
+
+import h5py
+import numpy as np
+import pytest
+from toys import cartpole_policy
+
+from rlrepro import InputError, RunError, evaluate, load_policy
+from rlrepro.core import hdf5
+from rlrepro.core.snapshot import save_policy
+from rlrepro.core.storage import read_tree, write_tree
+from rlrepro.gym_tf.spec import EnvConfig
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    save_policy(cartpole_policy(), tmp_path / "policy.h5")
+    return tmp_path / "policy.h5"
+
+
+def test_a_tree_comes_back_with_its_types_and_bits(tmp_path):
+    arrays = [np.float32([0.1]), np.array(3), np.zeros((0, 2), np.uint8), np.array([True])]
+    plain = {"big": 2**100, "third": 1 / 3, "worst": -np.inf, "none": None, "é": ["text", [1]]}
+    write_tree(tmp_path / "t.h5", "checkpoint", {"arrays": arrays, "plain": plain})
+    tree = read_tree(tmp_path / "t.h5", "checkpoint")
+    assert tree["plain"] == plain
+    for found, written in zip(tree["arrays"], arrays, strict=True):
+        np.testing.assert_array_equal(found, written, strict=True)
+
+
+def test_any_hdf5_tool_reads_the_weights(snapshot):
+    with h5py.File(snapshot) as file:
+        assert file["arrays/theta"][:].tolist() == cartpole_policy().theta.tolist()
+
+
+def test_every_changed_or_cut_snapshot_is_refused_by_name(snapshot):
+    sound, rng = snapshot.read_bytes(), np.random.default_rng(0)
+    for position in [*range(8, 120), *rng.integers(len(sound), size=150)]:
+        flipped = sound[:position] + bytes([sound[position] ^ 0x10]) + sound[position + 1 :]
+        for damaged in (flipped, sound[:position]):
+            snapshot.write_bytes(damaged)
+            with pytest.raises(InputError, match=r"policy\.h5"):
+                load_policy(snapshot)
+
+
+def test_a_later_format_asks_for_an_upgrade(snapshot):
+    snapshot.write_bytes(snapshot.read_bytes().replace(b"format 1", b"format 2", 1))
+    with pytest.raises(InputError, match=r"version 2.*upgrade"):
+        load_policy(snapshot)
+
+
+def test_a_full_disk_leaves_the_old_file_whole(snapshot, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    before = hashlib.sha256(snapshot.read_bytes()).digest()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(RunError, match=r"policy\.h5: No space left"):
+        save_policy(cartpole_policy(np.ones(10)), snapshot)
+    assert hashlib.sha256(snapshot.read_bytes()).digest() == before
+    assert os.listdir(snapshot.parent) == ["policy.h5"]
+
+
+def test_a_lone_snapshot_does_not_choose_what_code_runs(tmp_path):
+    save_policy(cartpole_policy(env=EnvConfig(id="some_module:make")), tmp_path / "gift.h5")
+    with pytest.raises(InputError, match="pass --env some_module:make"):
+        evaluate(tmp_path / "gift.h5")
+
+
+@pytest.mark.parametrize(
+    ("add", "reason"),
+    [
+        (lambda f: f.create_dataset("x", (10**6, 10**6), "f4", chunks=(9, 9)), "claims the shape"),
+        (lambda f: f.__setitem__("x", h5py.ExternalLink("other.h5", "/")), "links"),
+        (lambda f: f.create_dataset("x", (4,), "u1", external=[("other", 0, 4)]), "another file"),
+        (lambda f: f.__setitem__("loop", f["/"]), "levels"),
+    ],
+)
+def test_an_hdf5_file_past_the_limits_is_refused(tmp_path, add, reason):
+    with h5py.File(tmp_path / "odd.h5", "w") as file:
+        add(file)
+    with pytest.raises(InputError, match=reason), hdf5.open_checked(tmp_path / "odd.h5"):
+        pass

@@ -1,0 +1,32 @@
+"""`rlrepro export`."""
+
+from pathlib import Path
+
+import click
+
+from rlrepro.cli import options
+
+
+@click.command()
+@click.argument("snapshot")
+@click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
+@options.env
+@options.model
+@options.as_json
+def command(snapshot: str, out: str, env: str | None, model: str | None, as_json: bool) -> None:
+    """Write SNAPSHOT as a tf-keras model and a SavedModel, which load without rlrepro.
+
+    SNAPSHOT is a run folder, one of our snapshots, or a file of the original programs.
+    """
+    from rlrepro.results.export import check_destination, export_policy
+    from rlrepro.runs.loading import load_policy
+
+    check_destination(Path(out))
+    with options.stdout_kept_clean():
+        export = export_policy(load_policy(snapshot, env, model), Path(out))
+    if as_json:
+        options.print_json(export)
+        return
+    click.echo(f"tf-keras model  {export.keras_model}")
+    click.echo(f"SavedModel      {export.saved_model}")
+    click.echo(f"description     {export.description}")

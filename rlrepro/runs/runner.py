@@ -54,6 +54,8 @@ class Resources:
             raise InputError(f"workers is {self.workers}; give 1 or more")
         if self.device not in ("cpu", "gpu"):
             raise InputError(f"device is {self.device!r}; give 'cpu' or 'gpu'")
+        if self.ray_address and self.device == "gpu":
+            raise InputError("--ray with --device gpu: a cluster plays on its CPUs; drop one")
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,12 @@ def _refuse_if_used(folder: RunFolder) -> None:
 
 
 def _check_platform(experiment: Experiment, resources: Resources) -> None:
+    algorithm = experiment.algorithm
+    if resources.ray_address and not issubclass(algorithm_class(algorithm), HasPopulation):
+        raise InputError(
+            f"--ray {resources.ray_address}: one {algorithm} run has no population to spread; "
+            "drop --ray, or spread several seeds with `rlrepro verify --ray`"
+        )
     if differences := "; ".join(pins.differences(experiment.pins)):
         message = f"{experiment.name} is pinned to other versions: {differences}"
         if resources.strict_pins:

@@ -87,6 +87,12 @@ def test_a_missing_or_damaged_snapshot_gets_one_line(snapshot, refusal):
     assert "balancing.h5: damaged" in refusal("evaluate", snapshot)
 
 
+def test_ray_is_never_silently_ignored(refusal, tmp_path):
+    train = ["train", "ppo/cartpole", "--out", tmp_path / "run", "--ray", "unused"]
+    assert "no population to spread" in refusal(*train)
+    assert "drop one" in refusal(*train, "--device", "gpu")
+
+
 def test_a_misspelt_command_names_the_nearest(refusal):
     assert "did you mean 'train'" in refusal("trian")
 

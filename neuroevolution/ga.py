@@ -23,6 +23,7 @@ from rlrepro.neuroevolution.novelty import Distance, mean_behaviour, population_
 from rlrepro.neuroevolution.observations import restored_statistics, statistics_state
 from rlrepro.neuroevolution.replay import make_cloud
 from rlrepro.neuroevolution.settings import PopulationSettings, Positive
+from rlrepro.neuroevolution.warm_start import loaded_statistics
 from rlrepro.schema import Count, Fraction, Whole
 
 _log = logging.getLogger(__name__)
@@ -260,8 +261,12 @@ class GeneticAlgorithm:
         """The file's best T become the parents, and there is no elite yet (B16)."""
         if not start.population:
             raise InputError(
-                f"{key}: {start.path} holds no genomes; name a GA's snapshot.pkl or a genome file"
+                f"{key}: {start.path} holds no genomes; name a GA's run folder, its snapshot.pkl "
+                "or a genome file"
             )
+        if start.policy and start.policy.blueprint.architecture != self._arena.model.architecture:
+            raise InputError(f"{key}: {start.path} evolved another network; give the same model")
+        self._statistics = loaded_statistics(key, start, self._statistics)
         self._survivors = [
             Individual(Candidate(genome), -np.inf, np.zeros(0))
             for genome in start.population[: self._settings.parents]
@@ -337,6 +342,11 @@ class NoveltyGA(GeneticAlgorithm):
     def restore(self, state: State) -> None:
         super().restore(state)
         self._archive = state["archive"]
+
+
+def population_of(state: State) -> tuple[Genome, ...]:
+    """The parents in a checkpoint, best first. Other algorithms' checkpoints have none."""
+    return tuple(dict.fromkeys(unpack(state["genomes"]))) if "genomes" in state else ()
 
 
 def _settled(individual: Individual) -> Individual:

@@ -69,7 +69,12 @@ class PopulationSettings(ModelSettings, AlgorithmSettings):
         return self
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
-        build_model(self, info.observation, info.action)
+        model = build_model(self, info.observation, info.action)
+        if model.init == "inverse_glorot" and not self.input_files():
+            raise InputError(
+                f"model: {self.model} starts with outputs of 1e9 or more, and is kept only to "
+                "decode old genomes; use Model or LargeModel"
+            )
         if self.observation_share and (info.kind == "atari" or info.observation.kind != "box"):
             raise InputError(
                 f"observation_share: is {self.observation_share}, but the observations of "

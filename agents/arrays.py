@@ -5,6 +5,7 @@ beside an environment that TensorFlow cannot see. Code that takes either calls i
 """
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Host:
     sum = staticmethod(np.add.reduce)
     cumsum = staticmethod(np.cumsum)
     cast = staticmethod(np.asarray)
-    reshape = staticmethod(np.reshape)
+    reshape = staticmethod(np.ndarray.reshape)
 
     @staticmethod
     def softplus(x: Array) -> Array:
@@ -75,8 +76,8 @@ class Host:
         """
         leaves, structure = optree.tree_flatten(inputs)
         length, outputs = _length(inputs), []
-        for index in range(length if count is None else count):
-            carry, output = body(carry, structure.unflatten([leaf[index] for leaf in leaves]))
+        for row in islice(zip(*leaves, strict=True), None if count is None else int(count)):
+            carry, output = body(carry, structure.unflatten(row))
             outputs.append(output)
             if until and until(carry):
                 break

@@ -148,5 +148,4 @@ def make_environments(context: Context, kind: str, size: int, groups: int) -> In
         return InGraph(context, size)
     if kind == "atari":
         return OnAtari(lambda: _AtariPool(context, size), size, groups)
-    workers = min(context.workers, size)
-    return OnHost(lambda: GymnasiumPool(context.env, size, workers), size, groups)
+    return OnHost(lambda: GymnasiumPool(context.env, size, context.workers), size, groups)

@@ -4,7 +4,7 @@ The weights are arguments, not variables, so that one network serves its own tar
 copy in A3C, and the turns of a compiled loop. `core.forward` is the plain twin.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import prod
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 
 from rlrepro.agents.arrays import Array
 from rlrepro.core.architecture import LAYER_NORM_EPSILON, LEAKY_SLOPE, Architecture, Layer
-from rlrepro.gym_tf.runtime import tf
+from rlrepro.core.forward import ACTIVATIONS
+from rlrepro.gym_tf.runtime import keras, tf
 
 Weights = dict[str, Array]  # by <layer>/<variable>
 Memory = dict[str, Array]  # [B, 2 * units] by LSTM layer
@@ -51,6 +52,23 @@ def forward(
     return x
 
 
+def dense_pass(architecture: Architecture, theta: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Dense layers in NumPy, with as few calls as can be: for one row, the calls are the cost."""
+    arrays = architecture.unflatten(theta)
+    layers = [
+        (arrays[f"{layer.name}/w"], arrays[f"{layer.name}/b"][None], ACTIVATIONS[layer.activation])
+        for layer in architecture.layers
+    ]
+
+    def run(x: np.ndarray) -> np.ndarray:
+        x = x.reshape(len(x), -1)
+        for kernel, bias, activation in layers:
+            x = activation(x.dot(kernel) + bias)
+        return x
+
+    return run
+
+
 def flat(x: Array) -> Array:
     return x if len(x.shape) == 2 else tf.reshape(x, (x.shape[0], -1))
 
@@ -61,8 +79,7 @@ def merge_time(x: Array) -> Array:
 
 
 def _keras_layer(layer: Layer, weights: Weights) -> Any:
-    from tf_keras import layers
-
+    layers = keras.layers
     if layer.kind == "max_pool":
         return layers.MaxPooling2D(layer.size, layer.stride, layer.padding, name=layer.name)
     activation = _leaky_relu if layer.activation == "lrelu" else layer.activation

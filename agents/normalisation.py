@@ -31,11 +31,13 @@ class Moments(NamedTuple):
     def merged(self, xp: Any, batch: Array) -> "Moments":
         """Chan's update, with a float64 batch [n, ...]."""
         size = batch.shape[0]
-        mean = xp.sum(batch, 0) / size
+        mean = xp.sum(batch, 0) / size if size > 1 else batch[0]
         shift, total = mean - self.mean, self.count + size
-        squares = self.variance * self.count + xp.sum((batch - mean) ** 2, 0)
-        squares += shift * shift * (self.count * size / total)
-        return Moments(self.mean + shift * (size / total), squares / total, total)
+        kept, added = self.count / total, size / total
+        variance = (self.variance + shift * shift * added) * kept
+        if size > 1:
+            variance += xp.sum((batch - mean) ** 2, 0) / total
+        return Moments(self.mean + shift * added, variance, total)
 
     def deviation(self, xp: Any) -> Array:
         return xp.sqrt(self.variance + EPSILON)

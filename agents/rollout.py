@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rlrepro.agents.actor_critic import ActorCritic, Prediction
-from rlrepro.agents.agent import Agent, numpy_network
+from rlrepro.agents.agent import Agent
 from rlrepro.agents.arrays import GRAPH, Array, Tree, tree_map
-from rlrepro.agents.layers import Memory, Weights, merge_time
+from rlrepro.agents.layers import Memory, Weights, dense_pass, merge_time
 from rlrepro.agents.task import Report, Situation, image_scaling
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
@@ -65,6 +65,7 @@ class OnPolicyAgent(Agent):
         self.network = ActorCritic(settings, self.task.input_shape, self.task.info.action)
         self._stops = stops_at_episode_end or length == "episode"
         self._plain = not (settings.recurrent or images)
+        self._settle = self.compiled(self.task.settle)
         self._predict_one = self.compiled(
             lambda theta, *seen: self._predict_step(self.network.weights(theta), *seen)
         )
@@ -90,23 +91,28 @@ class OnPolicyAgent(Agent):
         bootstraps = not self.settings.time_limit_is_terminal
         predict, logstd = self._bind(theta)
 
-        def act(carry: tuple[Actor, Array], draw: Tree) -> Tree:
-            (now, memory), _ = carry
+        def act(carry: tuple[Situation, Memory, Array], draw: Tree) -> Tree:
+            now, memory, count = carry
             outputs, values, memory = predict(now.inputs, now.first, memory)
             actions = distribution.sample(xp, outputs, logstd, draw[0])
-            following, step = self.task.step(now, actions, draw[1], with_reached=bootstraps)
-            row = Steps(now.inputs, now.first, actions, step.reward, step.ended, None)
-            if not self._plain:
-                row = row._replace(outputs=outputs, values=values)
-            if bootstraps:
-                truncated = step.ended & ~step.terminal
-                row = row._replace(truncated=truncated, reached=step.reached, reached_memory=memory)
-            return (Actor(following, memory), step.ended[0]), (row, step.report)
+            following, outcome, reached = self.task.move(now, actions, draw[1], bootstraps)
+            predicted = (None, None) if self._plain else (outputs, values)
+            left = (reached, memory) if bootstraps else (None, None)
+            row = (now.inputs, now.first, actions), outcome, predicted, left
+            return (following, memory, count + 1), row
 
-        until = (lambda carry: carry[1]) if self._stops else None
-        (after, _), (steps, report) = xp.scan(act, (actor, np.False_), draws, until=until)
-        steps = steps._replace(played=report.length > 0)
-        return after, Segment(steps, actor.memory, after.situation.inputs, after.memory), report
+        def has_ended(carry: tuple[Situation, Memory, Array]) -> Array:
+            return carry[0].first[0] & (carry[2] > 0)
+
+        (after, memory, count), (chosen, outcomes, predicted, left) = xp.scan(
+            act, (*actor, np.int32(0)), draws, until=has_ended if self._stops else None
+        )
+        books, rewards, report = self._settle(after.books, outcomes, count if self._stops else None)
+        truncated = outcomes.ended & ~outcomes.terminal if bootstraps else None
+        played = report.length > 0
+        steps = Steps(*chosen, rewards, outcomes.ended, played, *predicted, truncated, *left)
+        segment = Segment(steps, actor.memory, after.inputs, memory)
+        return Actor(after._replace(books=books), memory), segment, report
 
     def rewards_and_last_values(self, weights: Weights, segment: Segment) -> tuple[Array, Array]:
         """Where a time limit cut an episode, its reward gains the value of what was left (T1)."""
@@ -143,7 +149,9 @@ class OnPolicyAgent(Agent):
         if self.task.xp is GRAPH:
             weights = self.network.weights(theta)
             return lambda *seen: self._predict_step(weights, *seen), weights.get("head/logstd")
-        plain = numpy_network(self.network.actor, theta)
+        actor = self.network.actor
+        logstd = actor.unflatten(theta[: actor.num_params]).get("head/logstd")
         if self._plain:
-            return lambda x, _, memory: Prediction(plain.outputs(x), None, memory), plain.logstd
-        return lambda *seen: self._predict_one(theta, *seen), plain.logstd
+            outputs = dense_pass(actor, theta[: actor.num_params])
+            return lambda x, _, memory: Prediction(outputs(x), None, memory), logstd
+        return lambda *seen: self._predict_one(theta, *seen), logstd

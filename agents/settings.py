@@ -20,7 +20,7 @@ Length = Count | Literal["episode"]
 
 class AgentSettings(AlgorithmSettings):
     gamma: Fraction = 0.99
-    time_limit_is_terminal: bool = False  # as in all three originals (T1)
+    time_limit_is_terminal: bool = False  # true in all three originals (T1)
     terminal_reward: float | None = None  # replaces the last reward, but not at a time limit (Y8)
     clip_rewards_to_sign: bool = False
     life_loss_is_terminal: bool = False

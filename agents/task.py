@@ -1,11 +1,12 @@
 """The environments as a learner sees them: the network's inputs, shaped rewards, and raw scores."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.arrays import HOST, Array, Tree, rows
-from rlrepro.agents.environments import Feedback, make_environments
+from rlrepro.agents.arrays import GRAPH, HOST, Array, Tree, rows
+from rlrepro.agents.environments import make_environments
 from rlrepro.agents.normalisation import Moments, NormalisationSettings, RewardScale
 from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.actions import bounds
@@ -16,17 +17,33 @@ from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.spec import EnvInfo
 
 
+class Books(NamedTuple):
+    """What acting never reads, so that it can be brought up to date after a whole segment."""
+
+    score: Array
+    length: Array
+    reward_scale: RewardScale | None
+
+
 class Situation(NamedTuple):
     """A row for each environment."""
 
     env: Tree
     inputs: Array  # what the network sees now
     first: Array  # whether that begins an episode, or a life where its loss is terminal
-    score: Array
-    length: Array
-    frames: Array = None
-    observed: Moments | None = None
-    reward_scale: RewardScale | None = None
+    frames: Array
+    observed: Moments | None
+    books: Books
+
+
+class Outcome(NamedTuple):
+    """Of one action, with the raw reward."""
+
+    reward: Array
+    terminated: Array
+    over: Array  # the episode, for whatever reason
+    ended: Array
+    terminal: Array
 
 
 class Report(NamedTuple):
@@ -80,56 +97,55 @@ class Task:
             seen = frames = np.repeat(seen[:, None], self.settings.frame_stack, axis=1)
         # stable-baselines leaves the very first observations out of the statistics.
         observed = Moments.initial(seen.shape[1:]) if self._running.norm_obs else None
-        return Situation(
-            env,
-            self._inputs(HOST, seen, observed),
-            first=np.ones(self.size, bool),
-            score=np.zeros(self.size),
-            length=np.zeros(self.size, np.int32),
-            frames=frames,
-            observed=observed,
-            reward_scale=RewardScale.initial(self.size) if self._running.norm_reward else None,
-        )
+        scale = RewardScale.initial(self.size) if self._running.norm_reward else None
+        books = Books(np.zeros(self.size), np.zeros(self.size, np.int32), scale)
+        inputs = self._inputs(HOST, seen, observed)
+        return Situation(env, inputs, np.ones(self.size, bool), frames, observed, books)
 
     def step(
         self, now: Situation, action: Array, draw: Array, *, with_reached: bool = True
     ) -> tuple[Situation, Step]:
-        """Box actions are flat, and are clipped to the bounds here."""
+        following, outcome, reached = self.move(now, action, draw, with_reached)
+        books, (reward, report) = self._settle(self.xp, now.books, outcome)
+        step = Step(reward, outcome.ended, outcome.terminal, reached, report)
+        return Situation(*following[:-1], books), step
+
+    def move(
+        self, now: Situation, action: Array, draw: Array, with_reached: bool
+    ) -> tuple[Situation, Outcome, Array]:
+        """A step that leaves the books for `settle`. Box actions are flat, and clipped here."""
         xp, settings = self.xp, self.settings
         if self._bounds:
             action = xp.minimum(xp.maximum(action, self._bounds[0]), self._bounds[1])
             action = xp.reshape(action, (self.size, *self.info.action.shape))
         env, feedback = self.envs.step(now.env, action, draw)
 
-        over = feedback.terminated | feedback.truncated
+        ended = over = feedback.terminated | feedback.truncated
         terminal = over if settings.time_limit_is_terminal else feedback.terminated
         if settings.life_loss_is_terminal:
-            terminal = terminal | feedback.life_lost
-        ended = over | terminal
+            ended, terminal = over | feedback.life_lost, terminal | feedback.life_lost
 
+        stacks = settings.frame_stack > 1
         seen = self._encode(xp, feedback.observation)
-        reached = self._encode(xp, feedback.reached) if with_reached or self._stacks else None
+        reached = self._encode(xp, feedback.reached) if with_reached or stacks else None
         frames = None
-        if self._stacks:
+        if stacks:
             reached = xp.concatenate([now.frames[:, 1:], reached[:, None]], 1)
             seen = frames = xp.where(rows(over, reached), seen[:, None], reached)
-        observed = now.observed and now.observed.merged(xp, xp.cast(seen, np.float64))
-
-        raw = xp.cast(feedback.reward, np.float64)
-        reward, reward_scale = self._reward(feedback, ended, now.reward_scale)
-        report = Report(now.score + raw, now.length + 1, over)
-        following = Situation(
-            env,
-            self._inputs(xp, seen, observed),
-            ended,
-            xp.where(~over, report.score, 0),
-            xp.where(~over, report.length, 0),
-            frames,
-            observed,
-            reward_scale,
+        observed = now.observed
+        if observed:
+            seen = xp.cast(seen, np.float64)
+            observed = observed.merged(xp, seen)
+        return (
+            Situation(env, self._inputs(xp, seen, observed), ended, frames, observed, now.books),
+            Outcome(feedback.reward, feedback.terminated, over, ended, terminal),
+            self._inputs(xp, reached, observed) if with_reached else None,
         )
-        reached = self._inputs(xp, reached, observed) if with_reached else None
-        return following, Step(reward, ended, terminal, reached, report)
+
+    def settle(self, books: Books, outcomes: Outcome, count: Array) -> tuple[Books, Array, Report]:
+        """In the graph: the rewards to learn from and the reports, for `count` rows of [T, B]."""
+        books, results = GRAPH.scan(partial(self._settle, GRAPH), books, outcomes, count=count)
+        return books, *results
 
     def blueprint(self, architecture: Architecture, observed: Moments | None) -> Blueprint:
         normaliser = self._fixed
@@ -144,10 +160,6 @@ class Task:
             normaliser,
             stacked_frames=self.settings.frame_stack,
         )
-
-    @property
-    def _stacks(self) -> bool:
-        return self.settings.frame_stack > 1
 
     def _encode(self, xp: Any, observation: Array) -> Array:
         space = self.info.observation
@@ -166,19 +178,22 @@ class Task:
             seen = xp.minimum(xp.maximum((seen - fixed.mean) / fixed.std, -fixed.clip), fixed.clip)
         return seen if len(seen.shape) > 1 else seen[:, None]
 
-    def _reward(
-        self, feedback: Feedback, ended: Array, scale: RewardScale | None
-    ) -> tuple[Array, RewardScale | None]:
-        xp, settings, reward = self.xp, self.settings, feedback.reward
+    def _settle(
+        self, xp: Any, books: Books, outcome: Outcome
+    ) -> tuple[Books, tuple[Array, Report]]:
+        settings, reward, scale = self.settings, outcome.reward, books.reward_scale
+        report = Report(books.score + xp.cast(reward, np.float64), books.length + 1, outcome.over)
         if settings.clip_rewards_to_sign:
             reward = xp.sign(reward)
         if settings.terminal_reward is not None:
-            reward = xp.where(~feedback.terminated, reward, settings.terminal_reward)
+            reward = xp.where(~outcome.terminated, reward, settings.terminal_reward)
         if scale:
             reward = xp.cast(reward, np.float64)
-            scale = scale.merged(xp, reward, ended, settings.gamma)
+            scale = scale.merged(xp, reward, outcome.ended, settings.gamma)
             reward = scale.scale(xp, reward, self._running.clip_reward)
-        return reward, scale
+        going = ~outcome.over
+        books = Books(xp.where(going, report.score, 0), xp.where(going, report.length, 0), scale)
+        return books, (reward, report)
 
 
 def image_scaling(info: EnvInfo) -> Normaliser | None:

@@ -1,5 +1,6 @@
 """The wrapper between us and any Gymnasium environment: plain spaces, a time limit, checks."""
 
+import logging
 from typing import Any
 
 import gymnasium
@@ -61,6 +62,15 @@ class Guarded(gymnasium.Wrapper):
         truncated = truncated or self._steps == self.max_episode_steps
         observation = self._checked_observation(observation)
         return observation, self._checked_reward(reward), terminated, truncated, info
+
+    def close(self) -> None:
+        """Never raises, which would hide the error that ended the run."""
+        try:
+            self.env.close()
+        except Exception as error:
+            logging.getLogger(__name__).warning(
+                "environment %s: closing it raised %s", self.name, describe_exception(error)
+            )
 
     def _checked_observation(self, given: Any) -> np.ndarray:
         try:

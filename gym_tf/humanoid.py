@@ -20,6 +20,7 @@ _TRAP_WALLS = (
     ((4.0, 1.5, 0.0), (1.5, 0.1, 2.0)),
     ((4.0, -1.5, 0.0), (1.5, 0.1, 2.0)),
 )
+_SEE_THROUGH = (0.8, 0.3, 0.3, 0.35)  # or the walls would hide the walker in videos
 _CAMERA = {"trackbodyid": 1, "distance": 4.0, "elevation": -20.0}
 
 
@@ -42,7 +43,9 @@ class Humanoid(MujocoEnv):
                 geom.density *= (length + radius) / (length + radius * 4 / 3)
         if self._task == HUMANOID_TRAP:
             for centre, half_sizes in _TRAP_WALLS:
-                spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=half_sizes)
+                spec.worldbody.add_geom(
+                    type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=half_sizes, rgba=_SEE_THROUGH
+                )
         model = spec.compile()
         model.vis.global_.offwidth, model.vis.global_.offheight = self.width, self.height
         return model, mujoco.MjData(model)

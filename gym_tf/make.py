@@ -3,9 +3,10 @@
 import gymnasium
 import numpy as np
 
-from rlrepro.errors import InputError
+from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.batched import BatchedEnv, Dynamics
+from rlrepro.gym_tf.failures import describe_exception
 from rlrepro.gym_tf.guard import Guarded
 from rlrepro.gym_tf.registry import IN_GRAPH, canonical, describe
 from rlrepro.gym_tf.single import make_guarded
@@ -25,8 +26,16 @@ def make_gymnasium(config: EnvConfig, render_mode: str | None = None) -> gymnasi
 def behaviour_of(env: gymnasium.Env, last_observation: np.ndarray) -> np.ndarray:
     """What the environment's own `behaviour()` gives, or else the last observation, flat."""
     own = getattr(env.unwrapped, "behaviour", None)
-    behaviour = np.ravel(own() if callable(own) else last_observation)
-    return behaviour.astype(np.uint8 if behaviour.dtype == np.uint8 else np.float32)
+    name = env.name if isinstance(env, Guarded) else type(env.unwrapped).__name__
+    try:
+        behaviour = np.ravel(own() if callable(own) else last_observation)
+        behaviour = behaviour.astype(np.uint8 if behaviour.dtype == np.uint8 else np.float32)
+    except Exception as error:
+        problem = f"taking its behaviour raised {describe_exception(error)}"
+        raise RunError(f"environment {name}: {problem}") from error
+    if not np.isfinite(behaviour).all():
+        raise RunError(f"environment {name}: the behaviour is not finite")
+    return behaviour
 
 
 def make_dynamics(config: EnvConfig) -> Dynamics:

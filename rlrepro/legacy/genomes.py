@@ -93,8 +93,9 @@ def to_policy(evolved: Evolved, path: Path, env: str | None, model: str | None) 
     config = EnvConfig(
         id=registry.resolve(game), preprocessing="antialiased" if cpu_program else "bilinear"
     )
-    if env and evolved.game:
-        _check_same_shapes(evolved.game, config, path)
+    if env and (trained_on := registry.find(evolved.game or "")):
+        original = registry.describe(EnvConfig(id=trained_on))
+        check_fit(original.observation, original.action, config, str(path), trained_on)
     info = registry.describe(config)
     built = build_model(model, info.observation, info.action)
     architecture = built.architecture
@@ -106,15 +107,3 @@ def to_policy(evolved: Evolved, path: Path, env: str | None, model: str | None) 
     reference = reference_batch(config) if architecture.needs_reference_batch else None
     blueprint = Blueprint(architecture, config, info.observation, info.action, None, reference)
     return Policy(blueprint, theta)
-
-
-def _check_same_shapes(trained_on: str, config: EnvConfig, path: Path) -> None:
-    original = registry.find(trained_on)
-    if original is None:
-        return
-    info = registry.describe(EnvConfig(id=original))
-    try:
-        check_fit(info.observation, info.action, config, str(path))
-    except InputError as error:
-        mismatch = str(error).rpartition("; ")[0]
-        raise InputError(f"{mismatch}; it was trained on {original}") from None

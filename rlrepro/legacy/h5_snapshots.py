@@ -8,36 +8,35 @@ import numpy as np
 
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.blueprint import Blueprint, Normaliser
-from rlrepro.core.hdf5 import open_checked, read_array
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.legacy.environments import choose_environment, missing_environment
 from rlrepro.legacy.fields import flat_weights, gym_space, numbers
+from rlrepro.legacy.h5_contents import read_contents
 from rlrepro.legacy.limits import MAX_LAYERS
 from rlrepro.legacy.unpickle import load_pickle, parse_pickle
 from rlrepro.neuroevolution.models import ModelSettings, build_model
 from rlrepro.neuroevolution.reference import reference_batch
 
-CLASSES = ("ESAtariPolicy", "GAAtariPolicy", "MujocoPolicy")
+_CLASSES = ("ESAtariPolicy", "GAAtariPolicy", "MujocoPolicy")
 _OBSERVATION_CLIP = 5.0
 _BATCH_NORMS = {"conv1": "BatchNorm", "conv2": "BatchNorm_1", "fc": "BatchNorm_2"}
 
 
 def read_h5_snapshot(path: Path, env: str | None) -> Policy:
-    with open_checked(path) as file:
-        name, pickled = file.attrs.get("name"), file.attrs.get("args_and_kwargs")
-        name = name.decode() if isinstance(name, bytes) else name
-        if not isinstance(name, str) or name not in CLASSES or not isinstance(pickled, np.void):
-            raise InputError(f"{path}: this HDF5 file is no snapshot of {', '.join(CLASSES)}")
-        spaces, arguments = parse_pickle(pickled.tobytes(), str(path))
-        observation, action = map(gym_space, spaces)
-        if name != "MujocoPolicy":  # the file's Box says 0 to 255, which was never true
-            observation = Space(kind="box", shape=observation.shape, low=(0.0,), high=(1.0,))
-        architecture = build_model(_settings(name, arguments), observation, action).architecture
-        stored = _stored_names(name, architecture)
-        arrays = {ours: read_array(file, f"{name}/{theirs}:0") for ours, theirs in stored.items()}
+    attributes, stored = read_contents(path)
+    name, pickled = attributes.get("name"), attributes.get("args_and_kwargs")
+    if name not in _CLASSES or not isinstance(pickled, bytes):
+        raise InputError(f"{path}: this HDF5 file is no snapshot of {', '.join(_CLASSES)}")
+    spaces, arguments = parse_pickle(pickled, str(path))
+    observation, action = map(gym_space, spaces)
+    if name != "MujocoPolicy":  # the file's Box says 0 to 255, which was never true
+        observation = Space(kind="box", shape=observation.shape, low=(0.0,), high=(1.0,))
+    architecture = build_model(_settings(name, arguments), observation, action).architecture
+    names = _stored_names(name, architecture)
+    arrays = {ours: stored[f"{name}/{theirs}:0"] for ours, theirs in names.items()}
     theta = flat_weights(architecture, arrays)
     config = EnvConfig(id=choose_environment(path, env, observation, action))
     if name == "MujocoPolicy":

@@ -12,15 +12,22 @@ MAX_PICKLE_OPCODES = 5_000_000
 MAX_DEPTH = 32
 MAX_LAYERS = 64
 MAX_MUTATIONS = 50_000
+MAX_HDF5_SECONDS = 5  # of processor time
+MAX_HDF5_MEMORY_BYTES = 2 * 2**30
+
+
+def checked_size(path: Path) -> int:
+    size = path.stat().st_size
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path}: {size:,} bytes are over the limit of {MAX_FILE_BYTES:,}; check the path"
+        )
+    return size
 
 
 def read_bytes(path: Path) -> bytes:
     try:
-        size = path.stat().st_size
-        if size > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path}: {size:,} bytes are over the limit of {MAX_FILE_BYTES:,}; check the path"
-            )
+        size = checked_size(path)
         with path.open("rb") as file:
             return file.read(size)
     except OSError as error:

@@ -67,11 +67,15 @@ def _refusals(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if str(error).startswith(str(path)):
-            raise
-        raise InputError(f"{path}: {error}") from error
+        raise _refusal(path, str(error)) from error
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, OSError) as error:
-        raise InputError(f"{path}: cannot be read: {_reason(error)}; use another copy") from error
+        raise _refusal(path, f"cannot be read: {_reason(error)}; use another copy") from error
+
+
+def _refusal(path: Path, message: str) -> InputError:
+    """What is quoted from a file may hold line breaks, or a terminal's escape codes."""
+    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
+    return InputError(line if message.startswith(str(path)) else f"{path}: {line}")
 
 
 def _reason(error: Exception) -> str:

@@ -8,6 +8,7 @@ import click
 from rlrepro.cli import options
 from rlrepro.results import video
 from rlrepro.results.clips import gather_clips
+from rlrepro.results.film import format_score
 
 
 @click.command()
@@ -45,7 +46,7 @@ def command(out: Path | None, window: bool, network: bool, as_json: bool, **choi
         return
     for episode in episodes:
         click.echo(
-            f"{episode['label']}: score {video.format_score(episode['score'])} "
+            f"{episode['label']}: score {format_score(episode['score'])} "
             f"in {episode['length']:,} steps" + (", cut at the step limit" * episode["cut"])
         )
     if out:

@@ -1,5 +1,6 @@
 """Which policies a video shows, and which episode each one plays."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -44,15 +45,22 @@ def gather_clips(
     ]
     if len(wanted) > MAX_CLIPS:
         raise InputError(f"{len(wanted)} policies do not fit side by side; at most {MAX_CLIPS} do")
-    clips = []
+    clips, names = [], _distinct_names(snapshots)
     for path, generation in wanted:
         subject = select(path, env=env, model=model, generation=generation, offspring=offspring)
         [episode] = episodes_for(subject, episodes=1, seed=seed, sample=sample, max_steps=max_steps)
         label = subject.label
-        if len(snapshots) > 1:  # their last names may well be the same
-            label = path if generation is None else f"{path}, {label}"
+        if len(snapshots) > 1:
+            label = names[path] if generation is None else f"{names[path]}, {label}"
         clips.append(Clip(subject.policy, episode, label))
     return clips
+
+
+def _distinct_names(snapshots: Sequence[str]) -> dict[str, str]:
+    """Paths without the folders that all share. Their last names alone may well be the same."""
+    paths = {snapshot: Path(os.path.abspath(snapshot)) for snapshot in snapshots}
+    shared = os.path.commonpath([path.parent for path in paths.values()])
+    return {snapshot: str(path.relative_to(shared)) for snapshot, path in paths.items()}
 
 
 def _spread(run: Path, count: int) -> list[int]:

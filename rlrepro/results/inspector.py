@@ -37,7 +37,7 @@ def write_inspector(
     data = _plots(history, reduction) | {
         "command": shlex.join(command),
         "replayNote": _replay_note(history, env),
-        "noReplayNote": "It cannot be replayed: its generation's folder has no parent .h5 file.",
+        "noReplayNote": _no_replay_note(history),
     }
     templates = Environment(loader=PackageLoader("rlrepro.results", "pages"), autoescape=True)
     page = templates.get_template("inspector.html").render(
@@ -127,3 +127,9 @@ def _replay_note(history: History, env: str | None) -> str:
     note = "Plays this offspring's weights. Upstream's simulator and seeding give other episodes."
     needs_game = history.upstream_writer != "mujoco_es" and not env
     return note + (" Add --env GAME unless the path names it." if needs_game else "")
+
+
+def _no_replay_note(history: History) -> str:
+    note = "It cannot be replayed: its generation's folder has no parent .h5 file."
+    saved = [generation.number for generation in history.generations if generation.replayable]
+    return f"{note} The last that has one is generation {saved[-1]}." if saved else note

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from rlrepro.core.forward import Network
 from rlrepro.core.policy import Policy
-from rlrepro.results.drawing import ACCENT, BACKGROUND, BAR, CARD, FAINT, MARGIN, font
+from rlrepro.results.drawing import ACCENT, BACKGROUND, BAR, CARD, FAINT, MARGIN, write
 
 WIDTH = 272
 LEAST_HEIGHT = 420
@@ -33,18 +33,18 @@ class NetworkView:
 
     def see(self, observation: np.ndarray) -> None:
         self._observation = np.atleast_1d(observation)
-        self._outputs = self._network.outputs(np.asarray(observation)[None])[0].ravel()
+        self.outputs = self._network.outputs(np.asarray(observation)[None])[0].ravel()
         self._input_reach = np.maximum(self._input_reach, np.abs(self._observation))
-        self._output_reach = max(self._output_reach, float(np.abs(self._outputs).max()))
+        self._output_reach = max(self._output_reach, float(np.abs(self.outputs).max()))
 
     def picture(self, height: int, action: np.ndarray | None) -> Image.Image:
         strip = Image.new("RGB", (WIDTH, height), BACKGROUND)
         pen = ImageDraw.Draw(strip)
         width = WIDTH - 2 * MARGIN
         room = height - 2 * HEADING_HEIGHT - MARGIN
-        output_height = min(TALLEST_BAR * len(self._outputs), max(room // 2, room - 176))
+        output_height = min(TALLEST_BAR * len(self.outputs), max(room // 2, room - width))
 
-        pen.text((MARGIN, 2), "Observation", FAINT, font(13))
+        write(pen, (MARGIN, HEADING_HEIGHT // 2), "Observation", FAINT, 13)
         box = (MARGIN, HEADING_HEIGHT, width, room - output_height)
         if self._observation.ndim == 3:
             used = self._draw_channels(strip, box)
@@ -53,10 +53,10 @@ class NetworkView:
             used = _draw_bars(pen, box, values, np.ravel(self._input_reach))
 
         top = HEADING_HEIGHT + used + MARGIN
-        pen.text((MARGIN, top + 2), "Outputs", FAINT, font(13))
+        write(pen, (MARGIN, top + HEADING_HEIGHT // 2), "Outputs", FAINT, 13)
         chosen = int(action) if self._chooses and action is not None else None
         box = (MARGIN, top + HEADING_HEIGHT, width, room - used)
-        _draw_bars(pen, box, self._outputs, self._output_reach, self._action_names, chosen)
+        _draw_bars(pen, box, self.outputs, self._output_reach, self._action_names, chosen)
         return strip
 
     def _draw_channels(self, strip: Image.Image, box: Box) -> int:
@@ -94,7 +94,7 @@ def _draw_bars(
     indent = NAME_WIDTH if labelled else 0
     column_width = (width - indent) / columns
     half = max(column_width / 2 - 1, 0)
-    shares = (values / np.maximum(reach, 1e-9)).tolist()
+    shares = np.nan_to_num(values / np.maximum(reach, 1e-9)).tolist()  # a run may have diverged
     for index, (value, share) in enumerate(zip(values, shares, strict=True)):
         column, row = divmod(index, rows)
         centre, y = left + indent + (column + 0.5) * column_width, top + row * pitch
@@ -103,7 +103,7 @@ def _draw_bars(
         start, end = sorted((centre, centre + share * half))
         pen.rectangle((start, y, end, bottom), ACCENT if index == chosen else BAR)
         if labelled:
-            text = names[index] if names else f"{index}:  {value:+.3g}"
+            text = names[index] if names else f"{index}:  {value:+.3f}"
             colour = ACCENT if index == chosen else FAINT
-            pen.text((left, (y + bottom + 1) / 2), text, colour, font(min(pitch - 1, 12)), "lm")
+            write(pen, (left, (y + bottom + 1) // 2), text, colour, min(pitch - 1, 12))
     return rows * pitch

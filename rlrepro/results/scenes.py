@@ -1,6 +1,7 @@
 """An episode that has been played, gone through again for its pictures."""
 
 import logging
+import re
 from contextlib import closing
 from math import isclose
 from typing import Any
@@ -15,8 +16,8 @@ from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.make import make_dynamics, make_gymnasium
 from rlrepro.results.maze_picture import maze_picture
+from rlrepro.results.mujoco_camera import MujocoCamera
 from rlrepro.results.network_view import NetworkView
-from rlrepro.results.opengl import choose_mujoco_platform
 
 _log = logging.getLogger(__name__)
 
@@ -31,11 +32,14 @@ class Scene:
         self.label, self.episode = label, episode
         self._policy = policy
         config = policy.blueprint.env
+        self.env_id = config.id
         self.steps_per_second = registry.describe(config).steps_per_second
         self._is_maze = config.id == "maze"
         self._path: list[np.ndarray] = []
-        self._env: Any = make_gymnasium(config, None if self._is_maze else "rgb_array")
-        self.network = NetworkView(policy, _action_names(self._env)) if network else None
+        self.env: Any = make_gymnasium(config, None if self._is_maze else "rgb_array")
+        is_mujoco = hasattr(self.env.unwrapped, "mujoco_renderer")
+        self._render = (MujocoCamera(self.env) if is_mujoco else self.env).render
+        self.network = NetworkView(policy, _action_names(self.env)) if network else None
         self.step, self.score = 0, 0.0
         self._warned = False
 
@@ -50,7 +54,11 @@ class Scene:
             self._observations = np.asarray(
                 make_dynamics(blueprint.env).observe(self._trace.states)
             )
-        self._arrive(self._env.reset(seed=self.episode.seed)[0])
+        self._arrive(self.env.reset(seed=self.episode.seed)[0])
+
+    @property
+    def seconds(self) -> float:
+        return self.outcome.length / self.steps_per_second
 
     @property
     def finished(self) -> bool:
@@ -62,7 +70,7 @@ class Scene:
 
     def advance_to(self, step: int) -> None:
         while self.step < min(step, self.outcome.length):
-            observation, reward, *_ = self._env.step(self.next_action)
+            observation, reward, *_ = self.env.step(self.next_action)
             recorded = float(self._trace.rewards[self.step])
             if self._trace.states is None and not isclose(reward, recorded, rel_tol=1e-5):
                 self._warn_of_drift()
@@ -73,22 +81,22 @@ class Scene:
     def picture(self, side: int) -> Image.Image:
         """Enlarged by a whole factor, to at most `side` pixels if it is smaller than that."""
         if self._is_maze:
-            return maze_picture(self._env.unwrapped, self._path, side)
-        picture = Image.fromarray(np.asarray(self._env.render(), np.uint8)).convert("RGB")
+            return maze_picture(self.env.unwrapped, self._path, side)
+        picture = Image.fromarray(np.asarray(self._render(), np.uint8)).convert("RGB")
         factor = max(side // max(picture.size), 1)
         size = (factor * picture.width, factor * picture.height)
         return picture.resize(size, Image.Resampling.NEAREST)
 
     def close(self) -> None:
-        self._env.close()
+        self.env.close()
 
     def _arrive(self, observation: np.ndarray) -> None:
         states = self._trace.states
         if states is not None:
             # In-graph dynamics differ from Gymnasium's in their last bits, and would drift apart.
-            self._env.unwrapped.state = states[self.step].copy()
+            self.env.unwrapped.state = states[self.step].copy()
         if self._is_maze:
-            self._path.append(self._env.unwrapped.position)
+            self._path.append(self.env.unwrapped.position)
         if self.network:
             self.network.see(observation if states is None else self._observations[self.step])
 
@@ -96,16 +104,14 @@ class Scene:
         """Before the episode, which may be long."""
         if self._is_maze:
             return
-        if hasattr(self._env.unwrapped, "mujoco_renderer"):
-            choose_mujoco_platform()
-        self._env.reset(seed=self.episode.seed)
+        self.env.reset(seed=self.episode.seed)
         try:
-            shape = np.shape(self._env.render())
+            shape = np.shape(self._render())
         except NotImplementedError:
             shape = ()
         if len(shape) != 3:
             raise InputError(
-                f"{self._policy.blueprint.env.id} draws no picture; make its render() return an "
+                f"{self.env_id} draws no picture; make its render() return an "
                 "RGB array under render_mode='rgb_array'"
             )
 
@@ -114,12 +120,13 @@ class Scene:
             _log.warning(
                 "%s does not repeat an episode from its seed and actions: from step %d the "
                 "pictures show another episode than the score does.",
-                self._policy.blueprint.env.id,
+                self.env_id,
                 self.step + 1,
             )
         self._warned = True
 
 
 def _action_names(env: Any) -> list[str]:
-    meanings = getattr(env.unwrapped, "get_action_meanings", list)
-    return [name.lower() for name in meanings()]
+    emulator = getattr(env.unwrapped, "ale", None)
+    names = [action.name.lower() for action in emulator.getMinimalActionSet()] if emulator else []
+    return [re.sub(r"(?<=.)(left|right|fire)", r" \1", name) for name in names]

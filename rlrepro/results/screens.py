@@ -4,8 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from rlrepro.files import atomic_path
 
 # Viewers slow down a GIF that asks for much more.
 HIGHEST_RATES = {".mp4": 50.0, ".gif": 25.0}
-WINDOW_RATE = 50.0
+WINDOW_RATE = 60
 
 _MP4 = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-movflags", "+faststart"]
 # Players guess the colour matrix from the picture's size unless the file states it.
@@ -79,34 +78,36 @@ def has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def show_window(frames: Iterator[Image], rate: float) -> None:
-    """Space pauses. Escape, Q or the close button ends it early."""
+def show_window(frame_at: Callable[[float], Image], seconds: float) -> None:
+    """Follows the clock, and so leaves out frames where drawing is slow.
+
+    Space pauses. Escape, Q or the close button ends it early.
+    """
     import pygame
 
-    first = next(frames)
     try:
         pygame.display.init()
-        window = pygame.display.set_mode(first.size)
+        window = pygame.display.set_mode(frame_at(0).size)
     except pygame.error as error:
         raise InputError(f"cannot open a window ({error}); use --out FILE.mp4") from error
     if pygame.display.get_driver() == "offscreen":
         raise InputError("cannot open a window, as the display does not answer; use --out FILE.mp4")
     pygame.display.set_caption("rlrepro")
 
-    due, paused = time.monotonic(), False
+    clock, shown, paused = pygame.time.Clock(), 0.0, False
     try:
-        for frame in chain([first], frames):
+        while True:
+            frame = frame_at(shown)
             window.blit(pygame.image.frombytes(frame.tobytes(), frame.size, "RGB"), (0, 0))
-            while True:
-                pygame.display.flip()
-                for event in pygame.event.get():
-                    key = event.key if event.type == pygame.KEYDOWN else None
-                    if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
-                        return
-                    paused ^= key == pygame.K_SPACE
-                due = max(due + 1 / rate, time.monotonic())
-                time.sleep(max(due - time.monotonic(), 0))
-                if not paused:
-                    break
+            pygame.display.flip()
+            if shown >= seconds:
+                return
+            for event in pygame.event.get():
+                key = event.key if event.type == pygame.KEYDOWN else None
+                if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
+                    return
+                paused ^= key == pygame.K_SPACE
+            milliseconds = clock.tick(WINDOW_RATE)
+            shown += 0 if paused else milliseconds / 1000
     finally:
         pygame.display.quit()

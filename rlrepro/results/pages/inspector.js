@@ -156,6 +156,7 @@ function listLeaders() {
     buttons.push(button);
   }
   element("leaders").replaceChildren(...buttons);
+  element("leaders-title").textContent = `Best of ${fitness.length < current().count ? "those shown" : "this generation"}`;
 }
 
 function showLegend() {

@@ -117,6 +117,7 @@ class AdvantageAgent(OnPolicyAgent):
         )
         neglogp, entropy = self.network.neglogp_and_entropy(weights, outputs, steps.actions)
         errors = merge_time(returns) - values  # both are [T * B] (K1)
+        advantages = errors if steps.values is None else merge_time(returns - steps.values)
         played = merge_time(steps.played)
 
         def reduced(terms: Array, reduction: Reduction) -> Array:
@@ -124,7 +125,7 @@ class AdvantageAgent(OnPolicyAgent):
             count = tf.reduce_sum(tf.cast(played, tf.float32))
             return total / count if reduction == "mean" else total
 
-        policy_loss = reduced(tf.stop_gradient(errors) * neglogp, settings.policy_reduction)
+        policy_loss = reduced(tf.stop_gradient(advantages) * neglogp, settings.policy_reduction)
         value_loss = reduced(errors * errors, settings.value_reduction)
         actor, critic = policy_loss, settings.vf_coef * value_loss
         if settings.ent_coef:

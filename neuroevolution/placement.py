@@ -9,6 +9,10 @@ from rlrepro.neuroevolution.local import InlineEvaluator, ProcessEvaluator, Thre
 
 
 def make_evaluator(context: Context, task: Task) -> Evaluator:
+    if context.ray_address:
+        from rlrepro.neuroevolution.cluster import ClusterEvaluator
+
+        return ClusterEvaluator(task, context.ray_address)
     # Even one Atari player gets a thread, because Python cannot interrupt its compiled loop.
     if AtariPlayer.supports(task.blueprint):
         return ThreadEvaluator(task, context.workers)

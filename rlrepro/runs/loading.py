@@ -8,6 +8,8 @@ from rlrepro.core.algorithm import Start
 from rlrepro.core.fit import moved_to
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError, suggest
+from rlrepro.neuroevolution.genome import Genome
+from rlrepro.runs import checkpoints
 from rlrepro.runs.experiment import Experiment
 from rlrepro.runs.folder import RunFolder
 
@@ -39,7 +41,7 @@ def read_start(key: str, path: Path, experiment: Experiment) -> Start:
     try:
         file = _policy_file(path)
         if _is_ours(file):
-            return Start(str(path), snapshot.read_policy(file))
+            return Start(str(path), snapshot.read_policy(file), _parents_in(RunFolder(path)))
         if population := read_population(file):
             return Start(str(path), None, population)
         # The file may be for a smaller network than the experiment's, so its own word comes first.
@@ -49,6 +51,13 @@ def read_start(key: str, path: Path, experiment: Experiment) -> Start:
             return Start(str(path), read_policy(file, env=experiment.env.id))
     except InputError as error:
         raise InputError(f"{experiment.name}: {key}: {error}") from error
+
+
+def _parents_in(folder: RunFolder) -> tuple[Genome, ...]:
+    from rlrepro.neuroevolution.ga import population_of
+
+    newest = checkpoints.newest(folder) if folder.exists() else None
+    return population_of(newest.state) if newest else ()
 
 
 def _policy_file(path: Path) -> Path:

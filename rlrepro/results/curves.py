@@ -56,8 +56,8 @@ def draw(axes: "Axes", lines: Sequence[Line], published: Sequence[Row]) -> None:
     in_frames = any(row.budget_unit == "frames" for row in published)
     scale = FRAMES_PER_STEP if in_frames else 1
     for line in lines:
-        for number, curve in enumerate(filter(None, line.curves)):
-            steps, scores = np.array(curve).T
+        for number, curve in enumerate(line.curves):
+            steps, scores = np.array(curve).reshape(-1, 2).T
             part = line.id and f"{line.id}-{number}"
             axes.plot(scale * steps, scores, color=line.colour, lw=0.8, alpha=0.35, gid=part)
         steps, scores = across_seeds(line.curves)

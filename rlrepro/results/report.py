@@ -23,6 +23,10 @@ class _Entry:
     result: Result
     line: curves.Line
 
+    @property
+    def curve_seeds(self) -> list[int]:
+        return [folder.experiment().seed for folder in self.group.folders]
+
 
 def write_report(paths: Sequence[Path], out: Path) -> list[Result]:
     """Runs that differ only in their seed are judged together. Scores that `verify` has already
@@ -107,7 +111,7 @@ def _chart(lines: Sequence[curves.Line], published: Sequence[Row], number: int) 
     curves.draw(axes, lines, published)
     axes.set_ylabel("score in training", color=curves.INK)
     document = io.StringIO()
-    with rc_context({"svg.hashsalt": f"chart-{number}"}):
+    with rc_context({"svg.hashsalt": f"chart-{number}", "svg.fonttype": "none"}):
         no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(document, format="svg", metadata=no_metadata)
     return "<svg" + document.getvalue().partition("<svg")[2]

@@ -3,7 +3,7 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -46,14 +46,6 @@ class Group:
             log.warning("%s: runs with the same seed and weights count once", self.experiment.name)
         return compare(self.experiment, list(distinct.values()))
 
-    def require_pinned_versions(self) -> None:
-        for folder in self.folders:
-            if others := other_versions(self.experiment, folder.manifest().get("versions")):
-                raise InputError(
-                    f"{folder.path} {'; '.join(others)}; train it again on those, "
-                    "or drop --strict-pins"
-                )
-
 
 @dataclass(frozen=True)
 class _Trial:
@@ -89,8 +81,9 @@ def train_and_judge(
     cores = resources.workers or available_cores()
     at_once = min(cores, seeds * len(experiments))
     alone = at_once == 1 and not resources.ray_address
+    share = (resources.workers or 1) if resources.ray_address else cores // at_once
     each = replace(
-        resources, workers=cores // at_once, ray_address=None, progress=resources.progress and alone
+        resources, workers=share, ray_address=None, progress=resources.progress and alone
     )
     trials = [
         _Trial(
@@ -101,6 +94,8 @@ def train_and_judge(
         for experiment in experiments
         for seed in range(experiment.seed, experiment.seed + seeds)
     ]
+    if resources.strict_pins:
+        require_pinned_versions(trial.folder for trial in trials)
     if finished := sum(map(_is_done, trials)):
         log.warning(
             "%d of %d runs in %s are finished, and are only scored again",
@@ -110,13 +105,25 @@ def train_and_judge(
         )
     with _progress_shown(trials, resources.progress and not alone):
         env = experiments[0].env.id
-        outcomes = run_all(_run_trial, trials, cores, resources.ray_address, env=env)
+        outcomes = run_all(
+            _run_trial, trials, cores, resources.ray_address, env=env, cores=share, folder=out
+        )
     results = []
     for position, experiment in enumerate(experiments):
         own = outcomes[position * seeds : (position + 1) * seeds]
         runs = [outcome for outcome in own if isinstance(outcome, Measurement)]
         results.append(compare(experiment, runs, [text for text in own if isinstance(text, str)]))
     return results
+
+
+def require_pinned_versions(folders: Iterable[RunFolder]) -> None:
+    """For --strict-pins, of runs that have already begun."""
+    for folder in folders:
+        versions = folder.manifest().get("versions") if folder.manifest_path.exists() else None
+        if versions and (others := other_versions(folder.experiment(), versions)):
+            raise InputError(
+                f"{folder.path} {'; '.join(others)}; train it again on those, or drop --strict-pins"
+            )
 
 
 def is_finished(folder: RunFolder) -> bool:

@@ -14,7 +14,7 @@ from rlrepro.results import replay
 from rlrepro.results.comparison import Result
 from rlrepro.results.destination import prepare_destination
 from rlrepro.results.presentation import junit_xml
-from rlrepro.results.trials import find_groups, train_and_judge
+from rlrepro.results.trials import find_groups, require_pinned_versions, train_and_judge
 from rlrepro.results.verdict import Verdict
 from rlrepro.results.weights import check_statistics, locate
 from rlrepro.runs.config import load_experiment
@@ -70,8 +70,7 @@ def verify(
     experiments = [load_experiment(config, **changes) for config in configs]
     groups = find_groups(folders)
     if strict_pins:
-        for group in groups:
-            group.require_pinned_versions()
+        require_pinned_versions(folder for group in groups for folder in group.folders)
     folder = None if weights is None else Path(weights)
     replays = [_replay_of(locate(agent.weights, folder), None) for agent in agents]
     replays += [_replay_of(file, env) for file in files]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rlrepro.gym_tf.processes import Workers
@@ -22,16 +23,21 @@ def run_all(
     ray_address: str | None = None,
     *,
     env: str | None = None,
+    cores: int = 1,
+    folder: Path | None = None,
 ) -> list[Result]:
     """`function(argument)` for each argument, in order. The first exception ends them all.
 
     A process takes one argument after another, so it imports TensorFlow once. One worker, or one
     argument, needs no process. `env` is an environment that this process alone may have defined.
+    A cluster ignores `workers`: it reserves `cores` for each call, on nodes that share `folder`.
     """
     if ray_address:
         from rlrepro.runs import cluster
 
-        return cluster.run_all(function, arguments, ray_address)
+        return cluster.run_all(
+            function, arguments, ray_address, cores=cores, env=env, folder=folder
+        )
     count = min(workers, len(arguments))
     if count <= 1:
         return [function(argument) for argument in arguments]

@@ -32,12 +32,13 @@ class Decoder:
             assert vector is not None
             base = vector
         else:
-            base = self._parent(parent) if mutation else self._derive(parent)
+            base = self.parent(parent) if mutation else self._derive(parent)
         if out is None:
             out = np.empty_like(base)
         return mutate(base, [mutation] if mutation else [], out)
 
-    def _parent(self, genome: Genome) -> np.ndarray:
+    def parent(self, genome: Genome) -> np.ndarray:
+        """Its weights, which are kept for its offspring and must not be changed."""
         with self._lock:
             theta = self._derive(genome)
             self._parents.pop(genome, None)
@@ -49,7 +50,8 @@ class Decoder:
     def _derive(self, genome: Genome) -> np.ndarray:
         if (theta := self._parents.get(genome)) is not None:
             return theta
-        earlier = self._parents.get(Genome(genome.base, genome.mutations[:-1]))
-        if earlier is None:
+        kin = [pair for pair in list(self._parents.items()) if genome.descends_from(pair[0])]
+        if not kin:
             return decode(self._model, genome)
-        return mutate(earlier, genome.mutations[-1:], np.empty_like(earlier))
+        ancestor, theta = max(kin, key=lambda pair: len(pair[0].mutations))
+        return mutate(theta, genome.mutations[len(ancestor.mutations) :], np.empty_like(theta))

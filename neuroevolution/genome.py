@@ -34,6 +34,15 @@ class Genome:
     def mutated(self, mutation: Mutation) -> "Genome":
         return Genome(self.base, (*self.mutations, mutation))
 
+    def descends_from(self, other: "Genome") -> bool:
+        if self.base != other.base:
+            return False
+        # Cousins differ at the end, so looking there first spares comparing whole chains.
+        count = len(other.mutations)
+        last = slice(max(count - 1, 0), count)
+        ends_alike = self.mutations[last] == other.mutations[last]
+        return ends_alike and self.mutations[:count] == other.mutations
+
     def seeds(self) -> list[Any]:
         """Upstream's form: [index, [index, scale], ...]."""
         return [self.base, *map(list, self.mutations)]

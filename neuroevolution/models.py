@@ -164,20 +164,30 @@ def _head(settings: ModelSettings, action: Space) -> tuple[Head, int]:
 
 def decode(model: Model, genome: Genome) -> np.ndarray:
     """θ: the scaled start values plus every mutation, unscaled and in order."""
+    size, _ = _layout(model)
+    noise, theta = _noise(genome.base, size), np.zeros(size, np.float32)
+    for kernel, factor in start_factors(model, genome.base):
+        values = noise[kernel.span].reshape(-1, kernel.shape[-1])
+        np.multiply(values, factor, out=theta[kernel.span].reshape(values.shape))
+    return mutate(theta, genome.mutations, out=theta)
+
+
+def start_factors(model: Model, base: int) -> list[tuple[Variable, np.ndarray]]:
+    """Each kernel, and what multiplies its part of ε(base): float32, a scalar or [units]."""
     if model.init == "glorot_uniform":
         raise InputError("model: ESAtariPolicy has no genome; use GAAtariPolicy or Model")
     size, kernels = _layout(model)
-    noise, theta = _noise(genome.base, size), np.zeros(size, np.float32)
+    noise, factors = _noise(base, size), []
     for kernel, gain in kernels:
         values = noise[kernel.span].reshape(-1, kernel.shape[-1])
         if model.init == "column_norm":
             factor = gain / np.sqrt(np.square(values).sum(axis=0))
         elif model.init == "fan_in":
-            factor = np.float32(gain / sqrt(len(values)))
+            factor = gain / sqrt(len(values))
         else:
-            factor = np.float32(gain * sqrt(_mean_fan(kernel)))
-        np.multiply(values, factor, out=theta[kernel.span].reshape(values.shape))
-    return mutate(theta, genome.mutations, out=theta)
+            factor = gain * sqrt(_mean_fan(kernel))
+        factors.append((kernel, np.asarray(factor, np.float32)))
+    return factors
 
 
 def mutate(theta: np.ndarray, mutations: Sequence[Mutation], out: np.ndarray) -> np.ndarray:

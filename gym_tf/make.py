@@ -24,11 +24,13 @@ def make_gymnasium(config: EnvConfig, render_mode: str | None = None) -> gymnasi
 
 
 def behaviour_of(env: gymnasium.Env, last_observation: np.ndarray) -> np.ndarray:
-    """What the environment's own `behaviour()` gives, or else the last observation, flat."""
+    """Flat: its own `behaviour()`, a MuJoCo body's (x, y), or else the last observation."""
     own = getattr(env.unwrapped, "behaviour", None)
+    centres_of_mass = getattr(getattr(env.unwrapped, "data", None), "subtree_com", None)
+    usual = last_observation if centres_of_mass is None else centres_of_mass[0, :2]
     name = env.name if isinstance(env, Guarded) else type(env.unwrapped).__name__
     try:
-        behaviour = np.ravel(own() if callable(own) else last_observation)
+        behaviour = np.ravel(own() if callable(own) else usual)
         behaviour = behaviour.astype(np.uint8 if behaviour.dtype == np.uint8 else np.float32)
     except Exception as error:
         problem = f"taking its behaviour raised {describe_exception(error)}"

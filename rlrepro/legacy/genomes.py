@@ -100,8 +100,7 @@ def to_policy(evolved: Evolved, path: Path, env: str | None, model: str | None) 
     built = build_model(model, info.observation, info.action)
     architecture = built.architecture
     if isinstance(evolved.weights, Genome):
-        with np.errstate(over="ignore", invalid="ignore"):
-            theta = numbers(decode(built, evolved.weights), "the decoded genome")
+        theta = numbers(decode(built, evolved.weights), "the decoded genome")
     else:
         theta = numbers(evolved.weights, f"theta of {model} on {game}", (architecture.num_params,))
     reference = reference_batch(config) if architecture.needs_reference_batch else None

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import numpy as np
 from pydantic import ValidationError
 
 from rlrepro.core.policy import Policy
@@ -65,7 +66,8 @@ def _contents(path: Path) -> genomes.Evolved | baselines_files.SavedAgent:
 def _refusals(path: Path) -> Iterator[None]:
     """The readers take a file's structure on trust; wherever that fails, it is the file's fault."""
     try:
-        yield
+        with np.errstate(all="ignore"):  # what is not finite is then refused by name
+            yield
     except InputError as error:
         raise _refusal(path, str(error)) from error
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, OSError) as error:

@@ -84,6 +84,14 @@ def test_the_isotropic_reward_pays_for_walking_backwards_too():
     assert reward("Humanoid-v1-isotropic") == pytest.approx(5 + 1.25 * 2, abs=0.05)
 
 
+@pytest.mark.parametrize("name", ["Humanoid-v1-trap", "Hopper-v4"])
+def test_a_mujoco_behaviour_is_the_centre_of_mass(name):
+    env, observation = started(name)
+    body = env.unwrapped
+    centre = np.average(body.data.xipos[1:], axis=0, weights=body.model.body_mass[1:])
+    np.testing.assert_allclose(behaviour_of(env, observation), centre[:2], atol=1e-6)
+
+
 def test_mujoco_writes_no_log_into_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     started("HalfCheetah-v4")

@@ -91,3 +91,37 @@ def stable_baselines_name(layer, part, recurrent=False):
     if recurrent:
         layer = "lstm1" if "lstm" in layer else layer.replace("shared", "pi")
     return f"model/{layer}/{part}"
+
+
+class Cue(gymnasium.Env):
+    """Seven steps that each pay up to 1 for acting on a coin toss; ignoring it earns about 3.5.
+
+    With `hidden`, only the first observation shows the toss.
+    """
+
+    def __init__(self, action_space, shape=(2,), hidden=False):
+        self.action_space, self.hidden = action_space, hidden
+        self.observation_space = spaces.Box(-1, 1, shape)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.toss, self.steps = int(self.np_random.integers(2)), 0
+        return self._observation(), {}
+
+    def step(self, action):
+        space = self.action_space
+        if isinstance(space, spaces.Box):
+            target = space.high if self.toss else space.low
+            reward = 1 - np.mean(np.abs(action - target) / (space.high - space.low))
+        else:
+            reward = np.mean(np.asarray(action) == self.toss)
+        self.steps += 1
+        return self._observation(), float(reward), self.steps == 7, False, {}
+
+    def _observation(self):
+        shown = 0 if self.hidden and self.steps else 2 * self.toss - 1
+        return np.full(self.observation_space.shape, shown, np.float32)
+
+
+def cue(*arguments, **options):
+    return EnvConfig(id=named(lambda: Cue(*arguments, **options)), max_episode_steps=7)

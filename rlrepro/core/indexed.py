@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from rlrepro.core.architecture import BATCH_NORM_EPSILON, Architecture, Layer
 from rlrepro.core.blueprint import Blueprint
 from rlrepro.gym_tf.native import ops
 from rlrepro.gym_tf.runtime import Tensor, tf
+
+CPU = "/CPU:0"
 
 _HUGE_PAGE = 2 << 20
 _CACHE_LINE = 64
@@ -29,9 +32,10 @@ def supports(architecture: Architecture) -> bool:
 
 def indexed_outputs(blueprint: Blueprint, theta: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """The last layer's values for a batch of what the first layer sees."""
-    weights = WeightLoader(blueprint.architecture).load(theta, blueprint.reference_batch)
-    x = tf.convert_to_tensor(inputs, tf.float32)
-    return np.asarray(forward(blueprint.architecture.layers, weights, x))
+    with tf.device(CPU):
+        weights = WeightLoader(blueprint.architecture).load(theta, blueprint.reference_batch)
+        x = tf.convert_to_tensor(inputs, tf.float32)
+        return np.asarray(forward(blueprint.architecture.layers, weights, x))
 
 
 def forward(layers: Sequence[Layer], weights: Sequence[LayerWeights], x: Tensor) -> Tensor:
@@ -43,7 +47,8 @@ def forward(layers: Sequence[Layer], weights: Sequence[LayerWeights], x: Tensor)
 class WeightLoader:
     """Turns one θ after another into tensors, with one copy and no allocation.
 
-    The tensors share the loader's memory, so each `load` spoils those of the one before.
+    The tensors share the loader's memory, so each `load` spoils those of the one before. Load and
+    use them under `tf.device(CPU)`: a copy that TensorFlow kept on a GPU would go stale.
     """
 
     def __init__(self, architecture: Architecture) -> None:
@@ -109,10 +114,8 @@ def _arrays_on_huge_pages(shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
     """Each starts on a cache line, which also lets TensorFlow use it without a copy."""
     sizes = [-(-4 * prod(shape) // _CACHE_LINE) * _CACHE_LINE for shape in shapes]
     memory = mmap.mmap(-1, sum(sizes) + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
-    try:
+    with suppress(AttributeError, OSError):  # small pages are only slower
         memory.madvise(mmap.MADV_HUGEPAGE)
-    except (AttributeError, OSError):  # small pages are only slower
-        pass
     start = -np.frombuffer(memory, np.uint8).ctypes.data % _HUGE_PAGE
     offsets = np.cumsum([start, *sizes[:-1]])
     return [np.ndarray(s, np.float32, memory, at) for s, at in zip(shapes, offsets, strict=True)]

@@ -1,6 +1,7 @@
 #include "actor.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 
 #include "aligned.h"
@@ -23,11 +24,16 @@ namespace {
 using Columns = unsigned __int128;  // a bit for each
 static_assert(sizeof(Columns) * 8 == kWidestImage);
 
-// Copies, and says whether that changed anything.
-inline bool Replace(float* __restrict kept, const float* __restrict fresh, int length) {
-  if (std::memcmp(kept, fresh, length * sizeof(float)) == 0) return false;
-  std::memcpy(kept, fresh, length * sizeof(float));
-  return true;
+// In any bit.
+inline bool Differ(const float* kept, const float* fresh, int length) {
+  std::uint32_t different = 0;
+  for (int i = 0; i < length; ++i) {
+    std::uint32_t a, b;
+    std::memcpy(&a, kept + i, sizeof a);
+    std::memcpy(&b, fresh + i, sizeof b);
+    different |= a ^ b;
+  }
+  return different;
 }
 
 class Convolution final : public Stage {
@@ -49,10 +55,12 @@ class Convolution final : public Stage {
   void Offer(int y, int x, int count, const float* cells) override {
     const int channels = window_.channels;
     float* kept = image_.data() + window_.InputOffset(y, x);
-    if (std::memcmp(kept, cells, sizeof(float) * count * channels) == 0) return;
+    const std::size_t bytes = sizeof(float) * count * channels;
+    if (std::memcmp(kept, cells, bytes) == 0) return;
     // A constant lets the compiler compare the Atari stack's cells without a call.
     const Columns touched = channels == 4 ? Touched(kept, cells, x, count, 4)
                                           : Touched(kept, cells, x, count, channels);
+    std::memcpy(kept, cells, bytes);
     const auto [begin, end] = Readers(window_.rows, y);
     for (int row = begin; row < end; ++row) stale_[row] |= touched;
   }
@@ -96,11 +104,12 @@ class Convolution final : public Stage {
     return {begin, std::min(axis.outputs, padded / layer_.stride + 1)};
   }
 
-  __attribute__((always_inline)) Columns Touched(float* kept, const float* cells, int x, int count,
-                                                 int channels) const {
+  // Without a branch, since which cells differ cannot be predicted.
+  __attribute__((always_inline)) Columns Touched(const float* kept, const float* cells, int x,
+                                                 int count, int channels) const {
     Columns touched = 0;
-    for (int i = 0; i < count; ++i) {
-      if (Replace(kept + i * channels, cells + i * channels, channels)) touched |= seen_by_[x + i];
+    for (int i = 0; i < count; ++i, kept += channels, cells += channels) {
+      touched |= seen_by_[x + i] & -Columns{Differ(kept, cells, channels)};
     }
     return touched;
   }
@@ -133,7 +142,8 @@ class Dense final : public Stage {
     const int end = at + count * shape_.channels;
     while (at < end) {
       const int length = std::min(end - at, kBlock - at % kBlock);
-      stale_[at / kBlock] |= Replace(&input_[at], cells, length);
+      stale_[at / kBlock] |= Differ(&input_[at], cells, length);
+      std::copy_n(cells, length, &input_[at]);
       at += length;
       cells += length;
     }
@@ -141,7 +151,10 @@ class Dense final : public Stage {
 
   void Flush(Stage& next) override {
     const std::size_t units = layer_.units;
-    for (std::size_t block = 0; block < stale_.size(); ++block) {
+    // Starting where the last pass ended finds those weights still in cache.
+    backwards_ = !backwards_;
+    for (std::size_t i = 0; i < stale_.size(); ++i) {
+      const std::size_t block = backwards_ ? stale_.size() - 1 - i : i;
       if (!stale_[block]) continue;
       stale_[block] = false;
       const std::size_t at = block * kBlock;
@@ -161,6 +174,7 @@ class Dense final : public Stage {
   std::vector<char> stale_;  // by block
   Floats chains_;            // [block, unit]
   Floats values_;
+  bool backwards_ = false;
 };
 
 class Result final : public Stage {
@@ -201,16 +215,17 @@ Actor::Actor(const Kernels& kernels, ImageShape input, const std::vector<LayerSp
 
 Actor::~Actor() = default;
 
-const std::vector<float>& Actor::Outputs(const float* image) {
+const std::vector<float>& Actor::Outputs(const float* image, const char* moved_rows) {
   for (int y = 0; y < input_.height; ++y) {
+    if (moved_rows && !moved_rows[y]) continue;
     stages_[0]->Offer(y, 0, input_.width, image + y * input_.width * input_.channels);
   }
   for (std::size_t i = 1; i < stages_.size(); ++i) stages_[i - 1]->Flush(*stages_[i]);
   return outputs_;
 }
 
-int Actor::Act(const float* image) {
-  const std::vector<float>& outputs = Outputs(image);
+int Actor::Act(const float* image, const char* moved_rows) {
+  const std::vector<float>& outputs = Outputs(image, moved_rows);
   return std::max_element(outputs.begin(), outputs.end()) - outputs.begin();
 }
 

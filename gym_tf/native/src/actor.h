@@ -38,10 +38,11 @@ class Actor {
   Actor(const Kernels& kernels, ImageShape input, const std::vector<LayerSpec>& layers);
   ~Actor();
 
-  // The last layer's values, valid until the next call.
-  const std::vector<float>& Outputs(const float* image);
+  // The last layer's values, valid until the next call. `moved_rows`, if given, is false only for
+  // rows that are those of the last call's image.
+  const std::vector<float>& Outputs(const float* image, const char* moved_rows = nullptr);
   // The first largest output.
-  int Act(const float* image);
+  int Act(const float* image, const char* moved_rows);
 
  private:
   ImageShape input_;

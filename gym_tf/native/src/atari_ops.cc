@@ -93,8 +93,8 @@ Taps ReadTaps(const Call& call, int input, int cells) {
   const int32_t* first = call.Values<int32_t>(input);
   const double* weights = call.Values<double>(input + 1);
   const int count = call.Input(input + 1).NumElements() / kSide;
-  Require(call.Input(input).NumElements() == kSide &&
-              std::all_of(first, first + kSide, [&](int i) { return i >= 0 && i <= cells - count; }),
+  const auto fits = [&](int cell) { return cell >= 0 && cell <= cells - count; };
+  Require(call.Input(input).NumElements() == kSide && std::all_of(first, first + kSide, fits),
           "the taps do not fit the screen");
   return {count, {first, first + kSide}, {weights, weights + count * kSide}};
 }

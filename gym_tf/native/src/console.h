@@ -48,7 +48,9 @@ class Console {
   }
 
   bool Terminated() const { return emulator_->GameOver(); }
-  bool Truncated() const { return !Terminated() && std::int64_t(actions_.size()) >= rules_.step_limit; }
+  bool Truncated() const {
+    return !Terminated() && std::int64_t(actions_.size()) >= rules_.step_limit;
+  }
 
   const Emulator& emulator() const { return *emulator_; }
   const Frames& frames() const { return frames_; }

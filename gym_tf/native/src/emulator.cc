@@ -101,7 +101,9 @@ struct Emulator::Objects {
 Emulator::Emulator(const std::string& rom_path) {
   if (!ale.serialise) throw std::runtime_error("the emulator has not been bound");
   // ALE would end the process.
-  if (!std::filesystem::is_regular_file(rom_path)) throw std::runtime_error("no ROM at " + rom_path);
+  if (!std::filesystem::is_regular_file(rom_path)) {
+    throw std::runtime_error("no ROM at " + rom_path);
+  }
   objects_ = std::make_unique<Objects>();
   Interface* interface = &objects_->interface;
   ale.set_float(interface, "repeat_action_probability", 0);

@@ -23,6 +23,7 @@ Frames::Frames(const Recipe& recipe, int height)
       narrow_(height * kSide),
       image_(kSide * kSide),
       unsettled_(kSide),
+      moved_(kSide),
       stack_(kObservationSize) {}
 
 void Frames::Capture(int which, const std::uint8_t* screen) {
@@ -43,7 +44,8 @@ void Frames::Push(bool first) {
     std::fill(unsettled_.begin(), unsettled_.end(), kStack);
   }
   for (int y = 0; y < kSide; ++y) {
-    if (unsettled_[y] == 0) continue;
+    moved_[y] = unsettled_[y] > 0;
+    if (!moved_[y]) continue;
     --unsettled_[y];
     float* row = &stack_[y * kSide * kStack];
     std::memmove(row, row + 1, (kSide * kStack - 1) * sizeof(float));

@@ -42,6 +42,8 @@ class Frames {
 
   const std::vector<std::uint8_t>& screens() const { return screens_; }  // [2, height, width]
   const Floats& stack() const { return stack_; }                         // [84, 84, 4]
+  // Whether the last push may have changed each of the stack's rows.
+  const char* moved_rows() const { return moved_.data(); }
 
  private:
   template <typename Sum>
@@ -58,6 +60,7 @@ class Frames {
   Floats narrow_;              // [height, 84]
   Floats image_;               // [84, 84]
   std::vector<int> unsettled_;  // by image row: pushes left until all four images agree there
+  std::vector<char> moved_;
   Floats stack_;
 };
 

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, which -DINSTRUCTIONS names.
 #include "kernels.h"
 
+#include "activations.h"
 #include "lanes.h"
 
 namespace rlrepro {
@@ -82,24 +83,52 @@ void Chains(const float* const* inputs, int rows, Runs runs, const float* weight
   });
 }
 
+// Takes the chains of `width` units through the inputs that live[0] to live[kRows - 1] name,
+// and prefetches the weights of the next kRows.
+template <int kRows>
+void Extend(const float* input, const int* live, const float* weights, int units, int width,
+            float* chains) {
+  Vector x[kRows];
+  const float* rows[kRows];
+  const float* next[kRows];
+  for (int r = 0; r < kRows; ++r) {
+    x[r] = Splat(input[live[r]]);
+    rows[r] = weights + ptrdiff_t{live[r]} * units;
+    next[r] = weights + ptrdiff_t{live[r + kRows]} * units;
+  }
+  ForEachStrip<1>(width, [&](auto strip) {
+    Vector sum[1] = {strip.Read(chains, 0)};
+#pragma GCC unroll 16
+    for (int r = 0; r < kRows; ++r) {
+      __builtin_prefetch(next[r] + strip.first);
+      sum[0] = MultiplyAdd(x[r], strip.Read(rows[r], 0), sum[0]);
+    }
+    strip.Write(sum, false, chains);
+  });
+}
+
+// Memory is the limit here. It streams best when a few rows of weights are read from end to end.
 void SparseChain(const float* input, int length, const float* weights, int units, bool add,
                  float* out) {
-  int live[kBlock];
+  constexpr int kRows = 4, kPanel = 1024;
+  int live[kBlock + kRows];
   int count = 0;
   for (int k = 0; k < length; ++k) {
     live[count] = k;
     count += input[k] != 0;
   }
-  ForEachStrip<kRegisters / 2>(units, [&](auto strip) {
-    Vector sums[strip.kVectors] = {};
-    for (int i = 0; i < count; ++i) {
-      const Vector x = Splat(input[live[i]]);
-      const float* row = weights + ptrdiff_t{live[i]} * units;
-#pragma GCC unroll 16
-      for (int v = 0; v < strip.kVectors; ++v) sums[v] = MultiplyAdd(x, strip.Read(row, v), sums[v]);
+  for (int r = 0; r < kRows; ++r) live[count + r] = count ? live[count - 1] : 0;
+  for (int first = 0; first < units; first += kPanel) {
+    const int width = units - first < kPanel ? units - first : kPanel;
+    alignas(64) float chains[kPanel];
+    for (int u = 0; u < width; ++u) chains[u] = 0;
+    int i = 0;
+    for (; i + kRows <= count; i += kRows) {
+      Extend<kRows>(input, live + i, weights + first, units, width, chains);
     }
-    strip.Write(sums, add, out);
-  });
+    for (; i < count; ++i) Extend<1>(input, live + i, weights + first, units, width, chains);
+    for (int u = 0; u < width; ++u) out[first + u] = add ? out[first + u] + chains[u] : chains[u];
+  }
 }
 
 void SumRows(const float* values, int rows, int units, float* out) {
@@ -111,30 +140,6 @@ void SumRows(const float* values, int rows, int units, float* out) {
     }
     strip.Write(sums, false, out);
   });
-}
-
-// exp(x) - 1 for x <= 0. The C library's is slower, and its last bit varies between systems.
-inline float ExpMinusOne(float x) {
-  constexpr float kRounder = 12582912.0f;  // 1.5 * 2^23: adding it leaves an integer's bits
-  x = x < -20.0f ? -20.0f : x;
-  const float shifted = __builtin_fmaf(x, 1.44269504f, kRounder);
-  const float n = shifted - kRounder;
-  const float r = __builtin_fmaf(n, 1.90465430e-9f, __builtin_fmaf(n, -0.693147182f, x));
-  float series = 1.0f / 5040;
-  constexpr float kTaylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f};
-#pragma GCC unroll 16
-  for (const float term : kTaylor) series = __builtin_fmaf(series, r, term);
-  unsigned bits;
-  __builtin_memcpy(&bits, &shifted, sizeof bits);
-  bits = (bits + 127) << 23;
-  float two_to_n;
-  __builtin_memcpy(&two_to_n, &bits, sizeof bits);
-  return __builtin_fmaf(two_to_n, series * r, two_to_n - 1.0f);
-}
-
-inline float Tanh(float x) {
-  const float e = ExpMinusOne(-2.0f * __builtin_fabsf(x));
-  return __builtin_copysignf(e / (e + 2.0f), x);
 }
 
 void FinishRows(const float* values, ptrdiff_t rows, int units, Finish finish, float* out) {

@@ -28,14 +28,16 @@ void ActorLoad(const Call& call) {
     const Tensor &w = call.Input(i), &affine = call.Input(depth + i);
     Require(w.dims() == 3 || w.dims() == 5, "layer ", i, " is neither dense nor a convolution");
     const int size = w.dims() == 5 ? w.dim_size(1) : 0, units = w.dim_size(w.dims() - 1);
+    const int inputs = shape.height * shape.width * shape.channels;
     const auto fitting = size ? tf::TensorShape{1, size, size, shape.channels, units}
-                              : tf::TensorShape{1, shape.height * shape.width * shape.channels, units};
+                              : tf::TensorShape{1, inputs, units};
     Require(w.shape() == fitting && affine.shape() == tf::TensorShape{1, 3, units} &&
                 w.NumElements() > 0 && strides[i] > 0,
             "layer ", i, " has weights ", w.shape().DebugString(), ", which do not fit its input");
     const float* centre = call.Values<float>(depth + i);
-    layers.push_back({size, strides[i], same[i], units, call.Values<float>(i),
-                      {centre, centre + units, centre + 2 * units, ParseActivation(activations[i])}});
+    const Finish finish{centre, centre + units, centre + 2 * units,
+                        ParseActivation(activations[i])};
+    layers.push_back({size, strides[i], same[i], units, call.Values<float>(i), finish});
     loaded.arrays.insert(loaded.arrays.end(), {w, affine});
     shape = OutputShape(layers.back(), shape);
     Require(shape.height > 0, "layer ", i, " has no outputs");
@@ -78,7 +80,9 @@ void AtariPlay(const Call& call) {
   std::vector<uint8_t> actions, ram;
   std::vector<float> rewards;
   while (actions.size() < steps) {
-    const std::size_t action = loaded->actor->Act(console.frames().stack().data());
+    const Frames& frames = console.frames();
+    const std::size_t action =
+        loaded->actor->Act(frames.stack().data(), actions.empty() ? nullptr : frames.moved_rows());
     Require(action < consoles->rules.joystick.size(), "the game has no action ", action);
     actions.push_back(action);
     rewards.push_back(console.Step(action));

@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from hashlib import sha256
 
 import numpy as np
@@ -18,6 +19,7 @@ from rlrepro.errors import RunError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
 from rlrepro.gym_tf.atari.plain import PlainAtari
+from rlrepro.gym_tf.runtime import tf
 from rlrepro.gym_tf.spec import noop_count
 
 # An episode that merges with a cut one may be a few steps younger. Playing this far past the
@@ -63,14 +65,15 @@ class AtariPlayer:
             else:
                 limit = min(episode.cutoff or self._step_limit, self._step_limit)
                 by_start[noop_count(episode.seed)][position] = limit
-        weights = self._loader.load(theta, self.blueprint.reference_batch)
-        self._driver.load(weights)
-        policy = self._identify(theta, weights) if len(episodes) > 1 else None
-        for noops, limits in by_start.items():
-            steps = max(limits.values())
-            stretches = self._shared(policy, noops, steps) if policy else self._alone(noops, steps)
-            whole = _join(list(stretches))
-            outcomes |= {position: self._outcome(whole, n) for position, n in limits.items()}
+        with tf.device(indexed.CPU):
+            weights = self._loader.load(theta, self.blueprint.reference_batch)
+            self._driver.load(weights)
+            route = self._alone
+            if len(episodes) > 1:
+                route = partial(self._shared, self._identify(theta, weights))
+            for noops, limits in by_start.items():
+                whole = _join(list(route(noops, max(limits.values()))))
+                outcomes |= {position: self._outcome(whole, n) for position, n in limits.items()}
         return [outcomes[position] for position in range(len(episodes))]
 
     def cancel(self) -> None:

@@ -13,6 +13,10 @@ def make_evaluator(context: Context, task: Task) -> Evaluator:
         from rlrepro.neuroevolution.cluster import ClusterEvaluator
 
         return ClusterEvaluator(task, context.ray_address)
+    if context.device == "gpu":
+        from rlrepro.neuroevolution.batched import BatchedEvaluator
+
+        return BatchedEvaluator.on_gpus(task, context.workers)
     # Even one Atari player gets a thread, because Python cannot interrupt its compiled loop.
     if AtariPlayer.supports(task.blueprint):
         return ThreadEvaluator(task, context.workers)

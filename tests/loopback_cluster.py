@@ -36,6 +36,8 @@ def two_nodes():
     require_isolation()
     from ray.cluster_utils import Cluster
 
+    # Ray's workers would otherwise yield to every other process, and starve on a busy machine.
+    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
     head = {"num_cpus": 1, "include_dashboard": False, "_system_config": _HEALTH_CHECKS}
     cluster = Cluster(initialize_head=True, head_node_args=head, enable_token_auth=True)
     try:

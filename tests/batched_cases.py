@@ -1,0 +1,86 @@
+"""Tasks and jobs on which the batched evaluator is compared with the plain one."""
+
+from contextlib import closing
+
+import numpy as np
+
+from rlrepro.core.blueprint import Blueprint, Normaliser
+from rlrepro.core.players.contract import Episode, Recording
+from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.neuroevolution.batched import BatchedEvaluator
+from rlrepro.neuroevolution.genome import Genome
+from rlrepro.neuroevolution.jobs import Broadcast, Candidate, Job, Task
+from rlrepro.neuroevolution.local import InlineEvaluator
+from rlrepro.neuroevolution.models import ModelSettings, build_model, initial_weights
+from rlrepro.neuroevolution.reference import reference_batch
+
+CPU = "/CPU:0"
+
+
+def make_task(env, model, behaviour="final", normalised=False, **settings):
+    env = env if isinstance(env, EnvConfig) else EnvConfig(id=env)
+    info = registry.describe(env)
+    built = build_model(ModelSettings(model=model, **settings), info.observation, info.action)
+    ones = np.ones(info.observation.shape, np.float32)
+    blueprint = Blueprint(
+        built.architecture,
+        env,
+        info.observation,
+        info.action,
+        Normaliser(0.1 * ones, 0.7 * ones, 1.5) if normalised else None,
+        reference_batch(env)[::16] if built.architecture.needs_reference_batch else None,
+    )
+    return Task(built, blueprint, Recording(behaviour), parents=2)
+
+
+def broadcast_for(task, seed=0):
+    return Broadcast(task.blueprint, initial_weights(task.model, np.random.default_rng(seed)))
+
+
+def every_kind_of_candidate(task, power=0.05):
+    around_the_vector = [Candidate(None, (7, power)), Candidate(None), Candidate(None, (7, -power))]
+    if task.model.init == "glorot_uniform":
+        return around_the_vector
+    young, old = Genome(11), Genome(123_456_789, ((5, power), (245_000_000, power)))
+    return [
+        Candidate(old, (1, power)),
+        Candidate(young),
+        Candidate(Genome(240_000_001)),
+        *around_the_vector,
+        Candidate(young, (2, power)),
+        Candidate(old),
+        Candidate(old, (3, power)),
+    ]
+
+
+def ragged_jobs(task, cutoffs, **episode):
+    """The last job repeats the first."""
+    jobs = [
+        Job(candidate, Episode(7 * k, cutoffs[k % len(cutoffs)], **(episode if k % 2 else {})))
+        for k, candidate in enumerate(every_kind_of_candidate(task))
+    ]
+    return [*jobs, jobs[0]]
+
+
+def plain(task, jobs, broadcast):
+    with closing(InlineEvaluator(task)) as evaluator:
+        return evaluator.evaluate(jobs, broadcast)
+
+
+def batched(task, jobs, broadcast, slots=2, devices=(CPU,)):
+    with closing(BatchedEvaluator(task, devices, slots, cores=1)) as evaluator:
+        return evaluator.evaluate(jobs, broadcast)
+
+
+def assert_same(found, expected, tolerance=0):
+    assert [(o.length, o.cut, o.sign_score) for o in found] == [
+        (o.length, o.cut, o.sign_score) for o in expected
+    ]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.behaviour.dtype == theirs.behaviour.dtype
+        assert (ours.observation_sums is None) == (theirs.observation_sums is None)
+        for name in ("score", "behaviour", "observation_sums"):
+            if (value := getattr(theirs, name)) is not None:
+                assert np.shape(getattr(ours, name)) == np.shape(value)
+                np.testing.assert_allclose(getattr(ours, name), value, tolerance, tolerance)

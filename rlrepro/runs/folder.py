@@ -47,16 +47,16 @@ class RunFolder:
 
     def experiment(self) -> Experiment:
         self.require()
-        return validate(_read_json(self.config_path), lambda key: f"{self.config_path}: {key}")
+        return validate(read_json(self.config_path), lambda key: f"{self.config_path}: {key}")
 
     def write_experiment(self, experiment: Experiment) -> None:
-        _write_json(self.config_path, experiment.model_dump(mode="json"))
+        write_json(self.config_path, experiment.model_dump(mode="json"))
 
     def manifest(self) -> dict[str, Any]:
-        return _read_json(self.manifest_path)
+        return read_json(self.manifest_path)
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
-        _write_json(self.manifest_path, manifest)
+        write_json(self.manifest_path, manifest)
 
     def metrics(self) -> list[dict[str, Any]]:
         """A row for each iteration. A last line that a kill cut short is left out."""
@@ -121,12 +121,12 @@ def _checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: dict[str, Any]) -> None:
     stamped = {"format_version": FORMAT_VERSION, **content, "checksum": _checksum(content)}
     write_atomically(path, json.dumps(stamped, indent=2) + "\n")
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     content = read_document(path)
     check_version(path, content.pop("format_version", FORMAT_VERSION))
     if content.pop("checksum", None) != _checksum(content):

@@ -59,7 +59,12 @@ def draw(axes: "Axes", lines: Sequence[Line], published: Sequence[Row]) -> None:
         for number, curve in enumerate(line.curves):
             steps, scores = np.array(curve).reshape(-1, 2).T
             part = line.id and f"{line.id}-{number}"
-            axes.plot(scale * steps, scores, color=line.colour, lw=0.8, alpha=0.35, gid=part)
+            thin: dict[str, Any] = {
+                "lw": 0.8,
+                "alpha": 0.35,
+                "marker": "." if len(steps) == 1 else None,
+            }
+            axes.plot(scale * steps, scores, color=line.colour, gid=part, **thin)
         steps, scores = across_seeds(line.curves)
         marker = "o" if len(steps) < 30 else None
         style: dict[str, Any] = {"lw": 2, "marker": marker, "markersize": 3}
@@ -67,7 +72,6 @@ def draw(axes: "Axes", lines: Sequence[Line], published: Sequence[Row]) -> None:
         axes.plot(scale * steps, scores.mean(axis=0), color=line.colour, gid=part, **style)
     for row in published:
         axes.axhline(row.score, color=INK, lw=0.9, linestyle=(0, (5, 4)))
-    _label(axes, published)
     axes.set_xlim(left=0)
     axes.set_xlabel("frames" if in_frames else "steps", color=INK)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -76,8 +80,8 @@ def draw(axes: "Axes", lines: Sequence[Line], published: Sequence[Row]) -> None:
     axes.grid(alpha=0.2)
 
 
-def _label(axes: "Axes", published: Sequence[Row]) -> None:
-    """In the right margin, pushed apart where two lines are close."""
+def label(axes: "Axes", published: Sequence[Row]) -> None:
+    """Names the dashed lines in the right margin, pushed apart where two lines are close."""
     low, high = axes.get_ylim()
     height = -np.inf
     for row in sorted(published, key=lambda row: row.score):

@@ -86,8 +86,16 @@ def _section(env: str, number: int, pairs: Sequence[tuple[Group, Result]]) -> di
         "env": env,
         "entries": entries,
         "chart": _chart([entry.line for entry in entries], published, number),
-        "differences": differing([_description(entry) for entry in entries]),
+        "differences": _differences([_description(entry) for entry in entries]),
     }
+
+
+def _differences(tables: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
+    """That one algorithm lacks another's settings goes without saying."""
+    telling = set(tables[0]).intersection(*tables)
+    for algorithm in {table["algorithm"] for table in tables}:
+        telling.update(differing([table for table in tables if table["algorithm"] == algorithm]))
+    return {key: texts for key, texts in differing(tables).items() if key in telling}
 
 
 def _description(entry: _Entry) -> dict[str, Any]:
@@ -109,6 +117,7 @@ def _chart(lines: Sequence[curves.Line], published: Sequence[Row], number: int) 
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     axes = figure.subplots()
     curves.draw(axes, lines, published)
+    curves.label(axes, published)
     axes.set_ylabel("score in training", color=curves.INK)
     document = io.StringIO()
     with rc_context({"svg.hashsalt": f"chart-{number}", "svg.fonttype": "none"}):

@@ -1,11 +1,8 @@
 """An experiment's seeds: trained side by side, or found in run folders."""
 
 import logging
-import sys
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
@@ -26,6 +23,7 @@ from rlrepro.runs.experiment import Experiment
 from rlrepro.runs.folder import RunFolder
 from rlrepro.runs.parallel import run_all
 from rlrepro.runs.runner import Resources, available_cores, resume_run, start_run
+from rlrepro.runs.side_by_side import progress_shown, share_of
 
 log = logging.getLogger(__name__)
 
@@ -76,15 +74,11 @@ def train_and_judge(
     """Seeds count up from each experiment's own. Runs that `out` already holds go on."""
     if not experiments:
         return []
+    # Two files of the same name and content would ask for the same folders.
+    experiments = list({(_identity(one), one.seed): one for one in experiments}.values())
     for experiment in experiments:
         _warn_if_not_comparable(experiment)
-    cores = resources.workers or available_cores()
-    at_once = min(cores, seeds * len(experiments))
-    alone = at_once == 1 and not resources.ray_address
-    share = (resources.workers or 1) if resources.ray_address else cores // at_once
-    each = replace(
-        resources, workers=share, ray_address=None, progress=resources.progress and alone
-    )
+    each = share_of(resources, seeds * len(experiments))
     trials = [
         _Trial(
             experiment.model_copy(update={"seed": seed}),
@@ -103,10 +97,16 @@ def train_and_judge(
             len(trials),
             out,
         )
-    with _progress_shown(trials, resources.progress and not alone):
-        env = experiments[0].env.id
+    folders = {trial.label: trial.folder for trial in trials}
+    with progress_shown(folders, resources.progress and not each.progress):
         outcomes = run_all(
-            _run_trial, trials, cores, resources.ray_address, env=env, cores=share, folder=out
+            _run_trial,
+            trials,
+            resources.workers or available_cores(),
+            resources.ray_address,
+            env=experiments[0].env.id,
+            cores=each.workers or 1,
+            folder=out,
         )
     results = []
     for position, experiment in enumerate(experiments):
@@ -187,35 +187,3 @@ def _runs_under(path: Path) -> list[RunFolder]:
             f"{path}: no run folder there or below; name the --out folder of train or verify"
         )
     return runs
-
-
-@contextmanager
-def _progress_shown(trials: Sequence[_Trial], visible: bool) -> Iterator[None]:
-    """Several processes cannot share one bar, so their logs are read now and then."""
-    done = threading.Event()
-
-    def watch() -> None:
-        pause = 5.0
-        print(f"training {len(trials)} runs", file=sys.stderr)
-        while not done.wait(pause):
-            pause = min(1.2 * pause, 300)
-            with suppress(InputError, OSError):
-                print(_progress_line(trials), file=sys.stderr)
-
-    if visible:
-        threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
-
-
-def _progress_line(trials: Sequence[_Trial]) -> str:
-    finished, running = 0, []
-    for trial in trials:
-        for row in trial.folder.metrics()[-1:]:
-            if trial.experiment.is_finished(row["steps"], row["iteration"]):
-                finished += 1
-            else:
-                running.append(f"{trial.label} at {row['steps']:,} steps")
-    return "; ".join([f"{finished} of {len(trials)} runs trained", *running])

@@ -82,6 +82,14 @@ def test_the_same_runs_give_the_same_page(page):
     assert page.with_name("again.html").read_bytes() == page.read_bytes()
 
 
+def test_settings_that_only_one_algorithm_has_are_no_difference(config, walk_config):
+    rlrepro.train(config, "all/scripted", progress=False)
+    rlrepro.train(walk_config, "all/walk", progress=False)
+    main.run(["report", "all"])
+    page = (config.parent / "report.html").read_text()
+    assert ["<th>algorithm<" in page, "<th>level<" in page] == [True, False]
+
+
 def test_bad_input(config, refusal):
     assert "no run folder" in refusal("report", "absent")
     assert ".html" in refusal("report", ".", "--out", "page.txt")

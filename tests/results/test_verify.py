@@ -84,6 +84,10 @@ def test_other_settings_never_resume_these_runs(config, verify):
     assert verify(config)[0] == 0
 
 
+def test_a_config_named_twice_is_trained_once(config, verify):
+    assert len(verify(config, config.name)[1]) == 1
+
+
 def test_run_folders_are_judged_together_and_a_copy_counts_once(config, verify, tmp_path):
     for seed in (5, 7):
         rlrepro.train(config, f"mine/{seed}", seed=seed, progress=False)

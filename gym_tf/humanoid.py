@@ -61,7 +61,7 @@ class Humanoid(MujocoEnv):
         )
         return self._observe()
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict]:
         before = self.behaviour()
         # The recorded scores charge for the clipped action, where Gymnasium charges for all of it.
         self.do_simulation(np.clip(action, -_ACTION_BOUND, _ACTION_BOUND), _PHYSICS_STEPS)

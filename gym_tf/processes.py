@@ -62,10 +62,6 @@ class Workers:
     def __len__(self) -> int:
         return len(self._workers)
 
-    @property
-    def pids(self) -> list[int]:
-        return [worker.process.pid for worker in self._workers]
-
     def submit(self, index: int, method: str, *arguments: Any) -> None:
         """Start a call. Take its `result` before giving that worker anything large."""
         self._send(index, pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL))
@@ -158,7 +154,7 @@ def serve(descriptor: int, lifeline: int) -> None:
     # Outside the terminal's foreground group, printing could otherwise stop this process.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     connection = Connection(descriptor)
-    held = None
+    held: Any = None
 
     def answer(message: bytes) -> Any:
         nonlocal held

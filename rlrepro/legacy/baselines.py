@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrepro.core.actions import bounds
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.core.blueprint import Blueprint, Normaliser
 from rlrepro.core.policy import Policy
@@ -141,7 +142,7 @@ def _scaling(images: Space) -> Normaliser | None:
     """CnnPolicy maps finite bounds onto 0..1."""
     if None in images.low + images.high:
         return None
-    low, high = (np.resize(np.float32(side), images.shape) for side in (images.low, images.high))
+    low, high = (side.reshape(images.shape) for side in bounds(images))
     return Normaliser(low, high - low, _NO_CLIP) if np.all(high > low) else None
 
 

@@ -56,11 +56,11 @@ def _settings(name: str, arguments: dict[str, Any]) -> ModelSettings:
             raise ValueError(f"it is over the limit of {MAX_LAYERS} layers")
         settings["hidden"] = arguments["hidden_dims"]
         settings["action_noise"] = arguments["ac_noise_std"]
-        settings["action_bins"] = action_bins(arguments["ac_bins"])
+        settings["action_bins"] = _action_bins(arguments["ac_bins"])
     return ModelSettings(**settings)
 
 
-def action_bins(text: str) -> int | tuple[float, ...]:
+def _action_bins(text: str) -> int | tuple[float, ...]:
     """Upstream's `ac_bins`: `continuous:`, `uniform:K` or `custom:c,...`."""
     mode, _, values = text.partition(":")
     if mode == "continuous":

@@ -146,7 +146,8 @@ class _Reader(pickle._Unpickler):
         content = self._bytes(data)
         if prod(shape) * dtype.itemsize != len(content):
             raise ValueError(f"an array claims the shape {shape} but holds {len(content)} bytes")
-        array.__setstate__((1, tuple(shape), dtype, bool(fortran), content))
+        state: Any = (1, tuple(shape), dtype, bool(fortran), content)
+        array.__setstate__(state)
         return array
 
     def _bytes(self, data: Any) -> bytes:

@@ -27,6 +27,13 @@ def check_fit(
     raise InputError(f"{source}: the policy has {wanted}, but {env.id} has {found}; {remedy}")
 
 
+def check_still_fits(blueprint: Blueprint, source: str) -> None:
+    """A user's own environment may have been edited since the policy was trained on it."""
+    spaces = blueprint.observation_space, blueprint.action_space
+    earlier = f"an earlier version of {blueprint.env.id}, so restore that or train again"
+    check_fit(*spaces, blueprint.env, source, earlier)
+
+
 def moved_to(blueprint: Blueprint, env_id: str, source: str) -> Blueprint:
     """The same network and preprocessing on another environment of the same shapes."""
     env = EnvConfig(id=registry.resolve(env_id), preprocessing=blueprint.env.preprocessing)

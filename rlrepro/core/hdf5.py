@@ -18,7 +18,8 @@ MAX_EXPANSION_BYTES = 256 * 2**20  # by which the arrays together may exceed the
 def open_checked(path: Path) -> Iterator[h5py.File]:
     """Opens for reading. Whatever h5py raises inside the block becomes one clear line."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Through a file object, which neither takes nor minds HDF5's own locks.
+        with path.open("rb") as raw, h5py.File(raw, "r") as file:
             _check_contents(file, path)
             yield file
     except InputError:
@@ -29,9 +30,10 @@ def open_checked(path: Path) -> Iterator[h5py.File]:
 
 
 def read_array(file: h5py.File, name: str) -> np.ndarray:
+    """Call inside `open_checked`, which names the file in any error."""
     dataset = file.get(name)
     if not isinstance(dataset, h5py.Dataset) or dataset.dtype.kind not in "biuf":
-        raise InputError(f"{file.filename}: '{name}' is missing or not numeric; use another copy")
+        raise ValueError(f"'{name}' is missing or not numeric")
     return np.asarray(dataset[()])
 
 

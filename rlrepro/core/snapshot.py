@@ -1,7 +1,10 @@
 """A policy as a tree of arrays and JSON values, and as a file."""
 
+from math import prod
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.blueprint import Blueprint, Normaliser
@@ -50,6 +53,41 @@ def save_policy(policy: Policy, path: Path) -> None:
 def read_policy(path: Path) -> Policy:
     tree = read_tree(path, "snapshot")
     try:
-        return policy_from_tree(tree)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+        policy = policy_from_tree(tree)
+        _check_parts_agree(policy)
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path}: it does not describe a policy; use another copy") from error
+    return policy
+
+
+def _check_parts_agree(policy: Policy) -> None:
+    """A true checksum does not show that rlrepro wrote the file. Allocates nothing on its word."""
+    blueprint, architecture = policy.blueprint, policy.blueprint.architecture
+    seen, action, head = blueprint.observation_space, blueprint.action_space, architecture.head
+    frames, normaliser = blueprint.stacked_frames, blueprint.normaliser
+    if type(frames) is not int or min((frames, *_sides(seen), *_sides(action))) < 1:
+        raise ValueError("a size is not a count")
+    shape = (frames, *_sides(seen)) if frames > 1 else _sides(seen)
+    each = {"bins": len(head.bins), "gaussian_softplus": 2}.get(head.kind, 1)
+    agreements = [
+        prod(shape) == prod(architecture.input_shape),
+        architecture.shapes()[-1] == (each * prod(_sides(action)),),
+        all(len(side) in (0, 1, prod(action.shape)) for side in (action.low, action.high)),
+        np.isfinite(policy.theta).all(),
+    ]
+    if normaliser:
+        parts = (normaliser.mean, normaliser.std)
+        agreements += [np.broadcast_shapes(part.shape, shape) == shape for part in parts]
+        agreements += [np.isfinite(parts).all(), (normaliser.std > 0).all()]
+        agreements.append(type(normaliser.clip) in (int, float) and normaliser.clip > 0)
+    if architecture.needs_reference_batch:
+        agreements.append(np.shape(blueprint.reference_batch)[1:] == seen.shape)  # type: ignore[arg-type]
+    if not all(agreements):
+        raise ValueError("its parts disagree")
+
+
+def _sides(space: Space) -> tuple[int, ...]:
+    """Of an observation once it is one-hot, or of an action's outputs."""
+    if space.kind == "box":
+        return space.shape
+    return (sum(space.choices) if min(space.choices) > 0 and not space.shape else 0,)

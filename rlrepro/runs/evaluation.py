@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rlrepro.core.fit import check_still_fits
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
@@ -44,10 +45,17 @@ def select(
     generation: int | None = None,
     offspring: int | None = None,
 ) -> Subject:
+    subject = _find(Path(path), env, model, generation, offspring)
+    check_still_fits(subject.policy.blueprint, os.fspath(path))
+    return subject
+
+
+def _find(
+    path: Path, env: str | None, model: str | None, generation: int | None, offspring: int | None
+) -> Subject:
     from rlrepro.legacy import vine
     from rlrepro.legacy.environments import require_environment
 
-    path = Path(path)
     if generation is None and offspring is not None:
         raise InputError(f"--offspring {offspring}: say which --generation it belongs to")
     if generation is None and vine.is_vine_folder(path):

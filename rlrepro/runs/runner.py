@@ -13,6 +13,7 @@ from typing import cast
 import numpy as np
 
 from rlrepro.core.algorithm import Algorithm, Context, HasPopulation, Start, WarmStart
+from rlrepro.core.fit import check_still_fits
 from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError, RunError
@@ -125,6 +126,8 @@ def resume_run(
         experiment = with_budget(before, steps, iterations)
         _check_platform(experiment, resources)
         origin = checkpoints.newest(folder) or _read_starts(experiment)
+        if isinstance(origin, Checkpoint) and origin.position.best:
+            check_still_fits(origin.position.best.blueprint, str(folder.path))
         if before.horizon and experiment.horizon != before.horizon:
             log.warning(
                 "any schedule over the whole run now ends at %s steps, not %s",

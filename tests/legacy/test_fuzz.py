@@ -14,7 +14,8 @@ from toys import cartpole_policy
 
 import rlrepro
 from rlrepro.core.blueprint import Normaliser
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.snapshot import policy_to_tree, save_policy
+from rlrepro.core.storage import write_tree
 from rlrepro.gym_tf.processes import Workers
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.legacy import h5_contents
@@ -199,5 +200,10 @@ def test_old_hdf5_snapshots(path):
 def test_our_own_snapshots(path):
     policy = cartpole_policy(normaliser=Normaliser(np.zeros(4), np.ones(4), 5.0))
     save_policy(policy, path)
-    content = path.read_bytes()
+    content, tree = path.read_bytes(), policy_to_tree(policy)
+
+    def with_a_true_checksum(rng):
+        write_tree(path, "snapshot", damaged_tree(tree, rng, [*PLAIN_ODDITIES, *ARRAYS[1:]]))
+
     fuzz(path, lambda rng: path.write_bytes(damaged_bytes(content, rng)))
+    assert fuzz(path, with_a_true_checksum)["loaded"]

@@ -3,12 +3,15 @@ import os
 import signal
 import time
 
+import h5py
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toys import RandomWalk
 
 import rlrepro
 from rlrepro.cli import main
+from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs import interrupts, runner
 from rlrepro.runs.clouds import read_cloud
 from rlrepro.runs.folder import RunFolder
@@ -104,6 +107,18 @@ def test_an_existing_run_or_folder_is_never_overwritten(walk_config, unbroken, r
     assert "rlrepro resume" in refusal("train", walk_config, "--out", unbroken.path)
     assert "not an empty folder" in refusal("train", walk_config, "--out", walk_config.parent)
     assert "not an empty folder" in refusal("train", walk_config, "--out", walk_config)
+
+
+def test_an_environment_that_changed_shape_is_refused(unbroken, refusal, monkeypatch):
+    acrobot = registry.describe(EnvConfig(id="Acrobot-v1"))
+    monkeypatch.setattr(registry, "describe", lambda env: acrobot)
+    for command in ("evaluate", "resume"):
+        assert "an earlier version of CartPole-v1" in refusal(command, unbroken.path)
+
+
+def test_a_snapshot_that_the_caller_has_open_is_read(unbroken):
+    with h5py.File(unbroken.best) as file:
+        assert (rlrepro.load_policy(unbroken.best).theta == file["arrays/theta"][()]).all()
 
 
 def test_two_writers_cannot_share_a_run(unbroken, refusal):

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import field_validator
 
 from rlrepro.core.algorithm import AlgorithmSettings, Context, Metrics, State
 from rlrepro.core.players.contract import Recording
@@ -27,6 +28,13 @@ class NoveltyESSettings(MirroredSettings):
 
 class NoveltyRewardESSettings(NoveltyESSettings):
     reward_weight: Fraction = 0.5  # w; novelty gets the rest
+
+    @field_validator("reward_weight")
+    @classmethod
+    def _leaves_room_for_novelty(cls, weight: float) -> float:
+        if weight == 1:
+            raise ValueError("this ignores novelty; lower it, or use the algorithm es")
+        return weight
 
 
 class AdaptiveNoveltyESSettings(NoveltyESSettings):

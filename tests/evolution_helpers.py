@@ -2,6 +2,7 @@
 
 import json
 from collections import deque
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -38,12 +39,18 @@ def outcomes(returns, lengths=1, signs=0.0, behaviours=0.0):
     ]
 
 
+def by_first_weight(job, weights):
+    """A rule for a `Script`, under which every candidate has a score and behaviour of its own."""
+    first = weights()[0]
+    return outcomes(first, behaviours=first)[0]
+
+
 class Script:
     """Answers each call of `evaluate` with the next of `replies`, or else job by job by `rule`."""
 
     def __init__(self):
         self.replies = deque()
-        self.rule = lambda job, theta: outcomes(0.0)[0]
+        self.rule = lambda job, weights: outcomes(0.0)[0]  # `weights()` decodes the job
         self.calls = []  # (jobs, broadcast)
 
     def jobs(self, call):
@@ -62,8 +69,8 @@ class ScriptedEvaluator(Evaluator):
             yield range(len(jobs)), script.replies.popleft()
             return
         for position, job in reversed(list(enumerate(jobs))):
-            theta = self.decoder.weights(job.candidate, broadcast.vector)
-            yield [position], [script.rule(job, theta)]
+            weights = partial(self.decoder.weights, job.candidate, broadcast.vector)
+            yield [position], [script.rule(job, weights)]
 
     def close(self):
         pass
@@ -90,6 +97,13 @@ class Slider(gymnasium.Env):
 
     def _observe(self):
         return np.array([self.position, self.steps_left], np.float32)
+
+
+class Rover(Slider):
+    """Paid for ending far from the start, on either side."""
+
+    def reward(self):
+        return abs(self.position) if self.steps_left == 0 else 0.0
 
 
 class PoisonedSlider(Slider):

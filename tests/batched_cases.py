@@ -7,6 +7,7 @@ import numpy as np
 from rlrepro.core.blueprint import Blueprint, Normaliser
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.runtime import tf
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.batched import BatchedEvaluator
 from rlrepro.neuroevolution.genome import Genome
@@ -68,9 +69,25 @@ def plain(task, jobs, broadcast):
         return evaluator.evaluate(jobs, broadcast)
 
 
-def batched(task, jobs, broadcast, slots=2, devices=(CPU,)):
-    with closing(BatchedEvaluator(task, devices, slots, cores=1)) as evaluator:
+def batched(task, jobs, broadcast, slots=2):
+    with closing(BatchedEvaluator(task, [CPU], slots, cores=1)) as evaluator:
         return evaluator.evaluate(jobs, broadcast)
+
+
+class TwoDevices:
+    """For a new process, where TensorFlow can still be told to treat its CPU as several devices."""
+
+    def __init__(self):
+        [cpu] = tf.config.list_physical_devices("CPU")
+        parts = [tf.config.LogicalDeviceConfiguration()] * 3
+        tf.config.set_logical_device_configuration(cpu, parts)
+
+    def play(self, task, jobs, broadcast):
+        """The outcomes, and for each group the devices on which its tensors have ended up."""
+        with closing(BatchedEvaluator(task, ["/CPU:1", "/CPU:2"], 2, cores=1)) as evaluator:
+            outcomes = evaluator.evaluate(jobs, broadcast)
+            kept = [tf.nest.flatten([g.bank.weights, g.world._stacks]) for g in evaluator.groups]
+        return outcomes, [{tensor.backing_device[-5:] for tensor in tensors} for tensors in kept]
 
 
 def assert_same(found, expected, tolerance=0):

@@ -11,7 +11,7 @@ import rlrepro
 from rlrepro.errors import RunError
 from rlrepro.files import cache_root, writable_cache
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.native import backend, build
+from rlrepro.gym_tf.native import backend, build, cuda
 from rlrepro.gym_tf.native.backend import Backend
 from rlrepro.gym_tf.runtime import tf
 from rlrepro.runs.manifest import cpu_name
@@ -118,6 +118,7 @@ def _check_devices(found: Diagnosis) -> None:
         for gpu in tf.config.list_physical_devices("GPU")
     ]
     found.devices = [f"cpu: {cpu_name()}, {os.cpu_count()} cores", *(f"gpu: {g}" for g in gpus)]
+    found.cuda_kernel = cuda.kernel_status()
     if not gpus and (shutil.which("nvidia-smi") or Path("/dev/nvidia0").exists()):
         found.notes.append(
             "there is an NVIDIA driver, but TensorFlow sees no GPU; "

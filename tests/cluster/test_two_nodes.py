@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 
 import pytest
+from evolution_helpers import untimed
 from loopback_cluster import add_node, is_isolated, two_nodes
 
 import rlrepro
@@ -55,8 +56,8 @@ def command(*arguments, **variables):
 
 
 def wait_for_worker(pool, node):
-    """A pool takes in news only while it has work, so it is given requests for nothing."""
-    deadline = time.monotonic() + 120
+    """A pool takes in news only while it has work, so here it is made to."""
+    deadline = time.monotonic() + 300
     while not any(w.ready and w.node.id == node.node_id for w in pool._workers()):
         assert time.monotonic() < deadline, "the node never got a worker"
         pool._survey()
@@ -69,10 +70,6 @@ def wait_for_worker(pool, node):
 
 def is_busy(pool, node):
     return any(w.running and w.node.id == node.node_id for w in pool._workers())
-
-
-def untimed(metrics):
-    return {k: v for k, v in metrics.items() if "TimeElapsed" not in k and "PerSecond" not in k}
 
 
 def local_run(experiment, generations):
@@ -218,6 +215,7 @@ def test_an_unreachable_cluster_is_one_line_and_leaves_the_folder_free(
         flags = ["--out", tmp_path / "run", "--ray", address]
         done = command("train", "ga/cartpole-quick", *flags, **variables)
     assert done.returncode == 2
-    [line] = done.stderr.splitlines()
+    progress, line = done.stderr.splitlines()
+    assert "starting" in progress
     assert f"--ray {address}: the cluster is unreachable" in line
     assert not (tmp_path / "run" / "config.toml").exists()

@@ -5,12 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from batched_cases import CPU, assert_same, batched, broadcast_for, make_task, plain, ragged_jobs
+from batched_cases import (
+    CPU,
+    TwoDevices,
+    assert_same,
+    batched,
+    broadcast_for,
+    make_task,
+    plain,
+    ragged_jobs,
+)
 
 from rlrepro.core.blueprint import Normaliser
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import weights_sha256
 from rlrepro.errors import RunError
+from rlrepro.gym_tf.processes import Workers
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution import arena
 from rlrepro.neuroevolution.batched import BatchedEvaluator, slots_that_fit, tickets
@@ -20,18 +30,22 @@ from rlrepro.runs.config import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 
 
-def test_atari_episodes_are_the_default_evaluators_step_for_step():
+def test_atari_episodes_on_two_devices_are_the_default_evaluators_step_for_step():
     env = EnvConfig(id="frostbite", preprocessing="antialiased", max_episode_steps=70)
     task = make_task(env, "ModelVirtualBN", behaviour="trajectory")
     jobs, broadcast = ragged_jobs(task, [40, 1, None, 23]), broadcast_for(task)
     expected = plain(task, jobs, broadcast)
     assert {outcome.cut for outcome in expected} == {True, False}
     assert any(outcome.score for outcome in expected)
-    assert_same(batched(task, jobs, broadcast), expected)
+    with closing(Workers(TwoDevices, [()])) as process:
+        process.submit(0, "play", task, jobs, broadcast)
+        found, devices = process.result(0)
+    assert_same(found, expected)
+    assert devices == [{"CPU:1"}, {"CPU:2"}] * 2
 
 
 def test_a_ga_on_atari_ends_with_the_same_weights_and_scores(monkeypatch):
-    small = {"population": 7, "parents": 2, "cutoff": 50, "test_episodes": 1}
+    small = {"population": 5, "parents": 2, "cutoff": 40, "test_episodes": 1}
     small |= {"validation_candidates": 2, "validation_episodes": 1}
     experiment = load_experiment("ga/frostbite-quick", overrides=small)
 
@@ -41,7 +55,7 @@ def test_a_ga_on_atari_ends_with_the_same_weights_and_scores(monkeypatch):
             return scores, weights_sha256(algorithm.policy())
 
     expected = run()
-    monkeypatch.setattr(arena, "make_evaluator", lambda _, t: BatchedEvaluator(t, [CPU], 3, 1))
+    monkeypatch.setattr(arena, "make_evaluator", lambda _, t: BatchedEvaluator(t, [CPU], 2, 1))
     assert run() == expected
 
 

@@ -211,7 +211,7 @@ class DDPG(OffPolicyAgent):
         if settings.policy_delay == 1:
             learner, ok = with_actor_step()
         else:
-            due = stepped.slots.updates % settings.policy_delay == 0
+            due = tf.equal(stepped.slots.updates % settings.policy_delay, 0)
             learner, ok = tf.cond(due, with_actor_step, without)
         return learner, tally(ok, loss, tf.reduce_mean(q), stepped.norm)
 

@@ -24,7 +24,7 @@ from rlrepro.agents.offpolicy import (
     OffPolicySettings,
     soft_update,
 )
-from rlrepro.agents.optimisers import Optimiser, Slots, gradient_of, tally
+from rlrepro.agents.optimisers import Optimiser, OptimiserKind, Slots, gradient_of, tally
 from rlrepro.agents.replay import Buffer, Transitions
 from rlrepro.agents.settings import Decay, Length, Positive, Rate, segment_steps
 from rlrepro.agents.task import image_scaling
@@ -48,7 +48,9 @@ class DQNSettings(OffPolicySettings):
     nminibatches: Count = 1  # optimiser steps on each batch, whose targets are computed once
     learning_starts: Whole = 1000
     learning_rate: Rate = 5e-4
-    epsilon: Positive = 1e-8  # Adam's
+    optimiser: OptimiserKind = "adam"
+    epsilon: Positive = 1e-8  # the optimiser's
+    alpha: Decay = 0.95  # RMSProp's
     # mse_all_actions regresses every output: the others on their values before the update.
     loss: Literal["huber", "mse", "mse_all_actions"] = "huber"
     target_network_update_freq: Count | None = 500  # steps; None is no target network
@@ -119,7 +121,9 @@ class DQN(OffPolicyAgent):
         (self._choices,) = self.task.info.action.choices
         self.acting = network(settings, self.task.input_shape, self._choices)
         self.replay = self.make_replay(np.int32(0), prioritised=settings.prioritized_replay)
-        self.optimiser = Optimiser("adam", settings.epsilon, settings.max_grad_norm)
+        self.optimiser = Optimiser(
+            settings.optimiser, settings.epsilon, settings.max_grad_norm, settings.alpha
+        )
         self._outputs = self.compiled(self.outputs)
         self._priority_of = self.compiled(self.priority_of)
 

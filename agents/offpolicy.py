@@ -188,7 +188,7 @@ class OffPolicyAgent(Agent):
             following, step = self.task.step(now, self.for_environment(action), draw[1])
             one = Transitions(now.inputs, action, step.reward, step.reached, step.terminal)
             priority = self.first_priority(learner, one)
-            buffer = self.replay.add(xp, before.buffer, one, now.books.length[0] == 0, priority)
+            buffer = self.replay.add(xp, before.buffer, one, now.books.length[0] < 1, priority)
             episodes = before.episodes + xp.cast(step.report.over[0], np.int64)
             return Experience(following, buffer, episodes, noise), step.report
 

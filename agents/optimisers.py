@@ -10,7 +10,8 @@ from rlrepro.gym_tf.runtime import tf
 
 # rmsprop is TF1's: ε inside the root, and a mean square that starts at 1.
 # rmsprop_outer_epsilon is Keras 2's: ε outside the root, and a mean square that starts at 0.
-OptimiserKind = Literal["adam", "rmsprop", "rmsprop_outer_epsilon"]
+# rmsprop_centred is TF1's too, and divides by the gradient's deviation. It has no momentum.
+OptimiserKind = Literal["adam", "rmsprop", "rmsprop_outer_epsilon", "rmsprop_centred"]
 
 _BETA1, _BETA2 = 0.9, 0.999
 _LARGEST_NORM = 1e18  # the square of a larger gradient might not fit in float32
@@ -38,8 +39,9 @@ class Optimiser:
     momentum: float = 0.0
 
     def initial(self, size: int) -> Slots:
-        velocity = np.zeros(size, np.float32) if self.kind == "adam" or self.momentum else None
-        return Slots(velocity, np.full(size, self.kind == "rmsprop", np.float32), np.array(0))
+        keeps_mean = self.kind in ("adam", "rmsprop_centred") or self.momentum
+        mean_square = np.full(size, self.kind in ("rmsprop", "rmsprop_centred"), np.float32)
+        return Slots(np.zeros(size, np.float32) if keeps_mean else None, mean_square, np.array(0))
 
     def apply(
         self, theta: Array, slots: Slots, loss: Array, gradient: Array, rate: Array
@@ -69,6 +71,11 @@ class Optimiser:
 
     def _rmsprop(self, slots: Slots, gradient: Array, rate: Array) -> tuple[Array, Slots]:
         mean_square = self.alpha * slots.mean_square + (1 - self.alpha) * gradient * gradient
+        if self.kind == "rmsprop_centred":
+            mean = self.alpha * slots.velocity + (1 - self.alpha) * gradient
+            variance = tf.maximum(mean_square - mean * mean, 0.0)
+            step = rate * gradient / tf.sqrt(variance + self.epsilon)
+            return step, Slots(mean, mean_square, slots.updates + 1)
         if self.kind == "rmsprop":
             step = rate * gradient / tf.sqrt(mean_square + self.epsilon)
         else:

@@ -6,7 +6,7 @@ import numpy as np
 import optree
 
 from rlrepro.agents import sum_tree
-from rlrepro.agents.arrays import Array, tree_map
+from rlrepro.agents.arrays import Array, Tree, tree_map
 from rlrepro.errors import InputError
 
 
@@ -24,7 +24,7 @@ class Buffer(NamedTuple):
     rows: Transitions
     oldest: Array  # the number of the first transition that is still held
     added: Array
-    priorities: Array = None  # a sum tree over the slots
+    priorities: Tree = None  # a sum tree over the slots
     frames: Array = None
     frames_added: Array = None
 

@@ -6,7 +6,7 @@ from agent_helpers import Recording, agent, assert_close, env_shaped
 from gymnasium import spaces
 
 from rlrepro.agents import ddpg, dqn, reinforce
-from rlrepro.agents.optimisers import gradient_of
+from rlrepro.agents.optimisers import Optimiser, gradient_of
 from rlrepro.agents.replay import Transitions
 from rlrepro.gym_tf.runtime import tf
 from rlrepro.runs.config import load_experiment
@@ -195,3 +195,14 @@ def test_reinforce_with_baseline_differs_from_yrlu_by_y7_alone(monkeypatch):
         check_reinforce(*recording)
     monkeypatch.setattr(reinforce, "advantages", lambda returns, values: returns - values)
     check_reinforce(*recording)
+
+
+def test_the_papers_optimiser_matches_tensorflow_1s_own_op():
+    gradients = np.random.default_rng(0).normal(0.5, 1, (30, 4)) * [1, 0.1, 1e-3, 1e-5]
+    optimiser = Optimiser("rmsprop_centred", epsilon=1e-5, alpha=0.95)
+    theta, slots, variable = np.zeros(4, "f4"), optimiser.initial(4), tf.Variable(tf.zeros(4))
+    theirs = tf.compat.v1.train.RMSPropOptimizer(0.01, 0.95, epsilon=1e-5, centered=True)
+    for gradient in tf.constant(gradients, tf.float32):
+        theta, slots, *_ = optimiser.apply(theta, slots, 0.0, gradient, 0.01)
+        theirs.apply_gradients([(gradient, variable)])
+    np.testing.assert_allclose(theta, variable, rtol=1e-4)

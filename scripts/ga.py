@@ -7,4 +7,4 @@ if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])  # also when run as a file
     from scripts.launch import train
 
-    sys.exit(train("ga", sys.argv[1:]))
+    sys.exit(train(None, sys.argv[1:]))  # the file says whether it is the GA or random search

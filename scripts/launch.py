@@ -7,11 +7,11 @@ from pathlib import Path
 from rlrepro.cli.main import BAD_INPUT, run
 
 
-def train(algo: str, arguments: list[str]) -> int:
+def train(algo: str | None, arguments: list[str]) -> int:
     """`arguments` are CONFIG and any options of `rlrepro train`, whose --out replaces ours."""
     config = arguments[0] if arguments else "none"
     out = f"runs/{Path(config).stem}-{datetime.now():%Y%m%d-%H%M%S}"
-    return run(["train", "--algo", algo, "--out", out, *arguments])
+    return run(["train", *(["--algo", algo] if algo else []), "--out", out, *arguments])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import shlex
 from base64 import b64encode
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rlrepro.results.projection import Reduction, project
 
 # A point takes 27 bytes of the page. t-SNE's limit is its time.
 MAX_POINTS = {"pca": 1_000_000, "tsne": 5_000}
+BACKDROP_POINTS = 25_000  # of earlier generations, so that the page need not decode them all
 COLOURS = 64
 
 
@@ -57,7 +59,10 @@ def _plots(history: History, reduction: Reduction) -> dict[str, Any]:
     walls = [np.reshape(maze["walls"], (-1, 2))] if maze else []
     extremes = [(g.number, g.summary[end]) for g in generations for end in ("worst", "best")]
     return {
-        "generations": list(map(_packed, generations, points)),
+        "generations": [
+            _packed(generation, own, max(BACKDROP_POINTS // len(generations), 1))
+            for generation, own in zip(generations, points, strict=True)
+        ],
         "axes": axes,
         "bounds": _bounds(np.concatenate(points + walls)),
         "maze": maze,
@@ -75,17 +80,19 @@ def _with_parent(generation: Generation) -> np.ndarray:
     return np.vstack([generation.behaviours, generation.parent_behaviour])
 
 
-def _packed(generation: Generation, points: np.ndarray) -> dict[str, Any]:
+def _packed(generation: Generation, points: np.ndarray, backdrop_points: int) -> dict[str, Any]:
     """Columns as bytes, which the page decodes when it first draws the generation."""
     shown = len(generation.fitness)
     measures = np.array([*points[:shown].T, generation.fitness], "<f4")
     counts = np.array([generation.offspring, generation.lengths], "<u4")
+    backdrop = points[shown - 1 :: -ceil(shown / backdrop_points)].astype("<f4")
     return generation.summary | {
         "number": generation.number,
         "count": generation.count,
         "shown": shown,
         "parent": points[shown].tolist() if len(points) > shown else None,
         "replayable": generation.replayable,
+        "backdrop": b64encode(backdrop.tobytes()).decode(),
         "packed": b64encode(measures.tobytes() + counts.tobytes()).decode(),
     }
 

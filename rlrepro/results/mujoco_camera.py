@@ -13,6 +13,7 @@ from rlrepro.errors import RunError
 PROBE_SECONDS = 60
 SHADOW_PIXELS = 1024
 FLOOR_GROWTH = 4
+LEAST_DISTANCE = 4.0  # metres: room for a jump
 
 # PyOpenGL fixes its platform on import, and a broken driver can abort the process. So each
 # candidate is tried in a process of its own.
@@ -53,6 +54,9 @@ class MujocoCamera:
         if self._renderer.viewer is None:
             self._env.render()  # makes the viewer
             self._aim(slice(3))
+            if self._walker is not None:
+                camera = self._renderer.viewer.cam
+                camera.distance = max(camera.distance, LEAST_DISTANCE)
         # Each environment has a context of its own, and another may have drawn since.
         self._renderer.viewer.make_context_current()
         self._aim(slice(2))  # following the height as well would shake the picture

@@ -31,17 +31,25 @@ class Plot {
   constructor(canvas, labels) {
     this.canvas = canvas;
     this.labels = labels;
-    this.pen = canvas.getContext("2d");
+    this.pen = canvas.getContext("2d", { willReadFrequently: true });
   }
 
   /** Follows the size on screen, and clears. */
   measure() {
     const { clientWidth: width, clientHeight: height } = this.canvas;
+    this.size = [width, height];
     this.canvas.width = Math.round(width * devicePixelRatio);
     this.canvas.height = Math.round(height * devicePixelRatio);
     this.pen.scale(devicePixelRatio, devicePixelRatio);
     [this.left, this.top] = [this.labels[1] ? 66 : 54, 6];
     [this.width, this.height] = [Math.max(width - this.left - 10, 1), Math.max(height - 44, 1)];
+  }
+
+  whenResized(draw) {
+    new ResizeObserver(() => {
+      const [width, height] = this.size;
+      if (width !== this.canvas.clientWidth || height !== this.canvas.clientHeight) draw();
+    }).observe(this.canvas);
   }
 
   x(value) {
@@ -106,11 +114,15 @@ class Plot {
     this.pen.globalAlpha = 1;
   }
 
-  dot(x, y, radius, colour) {
+  dot(x, y, radius) {
     this.pen.beginPath();
     this.pen.arc(this.x(x), this.y(y), radius, 0, 2 * Math.PI);
-    this.pen.fillStyle = colour;
     this.pen.fill();
+  }
+
+  /** A square on whole pixels, which is several times quicker to draw than a dot. */
+  speck(x, y, side) {
+    this.pen.fillRect(Math.round(this.x(x) - side / 2), Math.round(this.y(y) - side / 2), side, side);
   }
 
   /** A ring or a diamond, edged in black so that it shows on any colour. */

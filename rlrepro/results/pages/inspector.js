@@ -2,7 +2,6 @@ const element = (id) => document.getElementById(id);
 const run = JSON.parse(element("data").textContent);
 const generations = run.generations;
 
-const EARLIER_POINTS = 20000;
 const HOVER_PIXELS = 12;
 const LEADERS = 10;
 const PLAY_SECONDS = 12;
@@ -13,14 +12,19 @@ const curve = new Plot(element("curve"), ["generation", ""]);
 const state = { index: 0, selected: 0, hovered: null, view: null, drag: null, timer: null };
 const current = () => generations[state.index];
 
+function decoded(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let k = 0; k < text.length; k++) bytes[k] = text.charCodeAt(k);
+  return bytes.buffer;
+}
+
 /** A generation's columns, worst fitness first, decoded on first use. */
 function columns(generation) {
   if (!generation.columns) {
-    const text = atob(generation.packed);
-    const bytes = new Uint8Array(text.length);
-    for (let k = 0; k < text.length; k++) bytes[k] = text.charCodeAt(k);
+    const buffer = decoded(generation.packed);
     const { shown } = generation;
-    const column = (Type, position) => new Type(bytes.buffer, 4 * shown * position, shown);
+    const column = (Type, position) => new Type(buffer, 4 * shown * position, shown);
     generation.columns = {
       x: column(Float32Array, 0),
       y: column(Float32Array, 1),
@@ -60,14 +64,10 @@ function drawMaze({ walls, start, goal }) {
 }
 
 function drawEarlier() {
-  const earlier = generations.slice(0, state.index);
-  const stride = Math.ceil(earlier.reduce((sum, { shown }) => sum + shown, 0) / EARLIER_POINTS);
-  cloud.pen.fillStyle = "#8791a633";
-  for (const generation of earlier) {
-    const { x, y } = columns(generation);
-    for (let k = x.length - 1; k >= 0; k -= stride) {
-      cloud.pen.fillRect(cloud.x(x[k]) - 1.25, cloud.y(y[k]) - 1.25, 2.5, 2.5);
-    }
+  cloud.pen.fillStyle = "#8791a640";
+  for (const generation of generations.slice(0, state.index)) {
+    const xy = (generation.traces ??= new Float32Array(decoded(generation.backdrop)));
+    for (let k = 0; k < xy.length; k += 2) cloud.speck(xy[k], xy[k + 1], 2);
   }
 }
 
@@ -80,9 +80,14 @@ function drawCloud() {
   if (element("earlier").checked) drawEarlier();
   if (run.maze) drawMaze(run.maze);
   const { x, y, fitness } = columns(current());
-  const radius = Math.min(Math.max(60 / x.length ** 0.42, 1.6), 5);
+  const radius = Math.min(60 / x.length ** 0.42, 5);
   const range = colourRange();
-  for (let k = 0; k < x.length; k++) cloud.dot(x[k], y[k], radius, colourOf(fitness[k], range));
+  for (let k = 0, colour; k < x.length; k++) {
+    const next = colourOf(fitness[k], range);
+    if (next !== colour) cloud.pen.fillStyle = colour = next;
+    if (radius < 2) cloud.speck(x[k], y[k], 3);
+    else cloud.dot(x[k], y[k], radius);
+  }
   if (current().parent) cloud.marker(...current().parent, 8, "#fff", "diamond");
   cloudPicture = cloud.pen.getImageData(0, 0, cloud.canvas.width || 1, cloud.canvas.height || 1);
   element("reset-view").disabled = !state.view;
@@ -110,7 +115,8 @@ function drawCurve() {
   for (const [points, name] of lines) {
     const colour = cssColour(name);
     curve.line(points, colour, 1.8);
-    if (points.length <= 30) for (const point of points) curve.dot(...point, 2.5, colour);
+    curve.pen.fillStyle = colour;
+    if (points.length <= 30) for (const point of points) curve.dot(...point, 2.5);
   }
   curve.marker(number, fitness[state.selected], 5, cssColour("--accent"));
   if (state.hovered !== null) curve.marker(number, fitness[state.hovered], 5, "#fff");
@@ -132,8 +138,9 @@ function select(row) {
   state.selected = row;
   element("selected").textContent = `Offspring ${offspring} of generation ${generation}`;
   element("details").textContent = describe(row).join(" · ");
-  element("command").textContent =
-    `${run.command} --generation ${generation} --offspring ${offspring} --out offspring.mp4`;
+  const flags = [`--generation ${generation}`, `--offspring ${offspring}`, "--out offspring.mp4"];
+  const unbroken = (textContent) => Object.assign(document.createElement("span"), { textContent });
+  element("command").replaceChildren(run.command, ...flags.flatMap((flag) => [" ", unbroken(flag)]));
   element("copy").textContent = "Copy";
   element("replay").hidden = !replayable;
   element("replay-note").textContent = replayable ? run.replayNote : run.noReplayNote;
@@ -318,5 +325,5 @@ document.onkeydown = (event) => {
 };
 
 showGeneration(generations.length - 1);
-new ResizeObserver(drawCloud).observe(cloud.canvas);
-new ResizeObserver(drawCurve).observe(curve.canvas);
+cloud.whenResized(drawCloud);
+curve.whenResized(drawCurve);

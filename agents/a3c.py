@@ -167,7 +167,10 @@ class A3C(AdvantageAgent):
             return Worker(local, actor)
 
         with ThreadPoolExecutor(count) as threads:
-            after = list(threads.map(run, range(count)))
+            try:
+                after = list(threads.map(run, range(count)))
+            finally:
+                stop.set()  # after an interrupt
         return Knowledge(shared, _stacked(after)), clock, outputs
 
     def _acting(self, shared: Model, local: Model) -> Array:

@@ -24,6 +24,7 @@ from rlrepro.core.blueprint import Blueprint, Normaliser
 from rlrepro.core.forward import Network
 from rlrepro.core.seeds import generator
 from rlrepro.errors import RunError
+from rlrepro.gym_tf.hosted import own_errors
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.runtime import tf
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
@@ -117,7 +118,8 @@ class Agent(ABC):
         draws = self.draw(generator(self.context.seed, "draws", block), self.cycles_per_iteration)
         budget = self.context.schedule_steps or 0
         limit = budget if self.steps < budget else _NO_LIMIT
-        with one_blas_thread():
+        self.task.pulse.begin((self.cycles_per_iteration - first) * self.length * self.task.size)
+        with one_blas_thread(), own_errors():
             knowledge, clock, outputs = self.iterate(draws, first, limit)
         metrics = self._episode_metrics(outputs) | self._update_metrics(outputs)
         self._knowledge, self.clock = knowledge, clock

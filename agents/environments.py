@@ -6,6 +6,8 @@ of the resets that a step may need.
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from threading import Lock
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,26 @@ class Feedback(NamedTuple):
     reached: Array  # the observation that the action led to
     observation: Array  # the one to act on next, which differs after a reset
     life_lost: Array = None
+
+
+class Pulse:
+    """Shows the user the steps of an iteration as they are played, however slowly (Y0)."""
+
+    seconds = 0.25
+
+    def __init__(self, context: Context) -> None:
+        self._progress, self._lock = context.progress, Lock()
+        self.begin(0)
+
+    def begin(self, planned: int) -> None:
+        self._planned, self._played, self._due = planned, 0, monotonic() + self.seconds
+
+    def add(self, steps: int) -> None:
+        self._played += steps
+        if monotonic() >= self._due:
+            with self._lock:  # A3C's threads share it
+                self._due = monotonic() + self.seconds
+                self._progress("step", self._played, self._planned, self._played)
 
 
 class InGraph:
@@ -69,8 +91,8 @@ class OnHost:
 
     xp = HOST
 
-    def __init__(self, make_pool: Callable[[], Any], size: int, groups: int) -> None:
-        self.size = size
+    def __init__(self, make_pool: Callable[[], Any], size: int, groups: int, pulse: Pulse) -> None:
+        self.size, self._pulse = size, pulse
         self._slots = np.arange(size, dtype=np.int32)
         with ExitStack() as stack:
             self._pools = []
@@ -89,6 +111,7 @@ class OnHost:
     def step(self, group: Tree, action: Array, draw: Array) -> tuple[Tree, Feedback]:
         pool = self._pools[group]
         reward, terminated, truncated, reached, life_lost = self._play(pool, action)
+        self._pulse.add(self.size)
         observation, over = reached, terminated | truncated
         if over.any():
             slots, observation = self._slots[over], reached.copy()
@@ -141,11 +164,13 @@ class _AtariPool:
         return self._env.observation(tf.constant(slots)).numpy()
 
 
-def make_environments(context: Context, kind: str, size: int, groups: int) -> InGraph | OnHost:
+def make_environments(
+    context: Context, kind: str, size: int, groups: int, pulse: Pulse
+) -> InGraph | OnHost:
     from rlrepro.gym_tf.pool import GymnasiumPool
 
     if kind == "in_graph":
         return InGraph(context, size)
     if kind == "atari":
-        return OnAtari(lambda: _AtariPool(context, size), size, groups)
-    return OnHost(lambda: GymnasiumPool(context.env, size, context.workers), size, groups)
+        return OnAtari(lambda: _AtariPool(context, size), size, groups, pulse)
+    return OnHost(lambda: GymnasiumPool(context.env, size, context.workers), size, groups, pulse)

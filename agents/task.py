@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrepro.agents.arrays import GRAPH, HOST, Array, Tree, rows
-from rlrepro.agents.environments import make_environments
+from rlrepro.agents.environments import Pulse, make_environments
 from rlrepro.agents.normalisation import Moments, NormalisationSettings, RewardScale
 from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.actions import bounds
@@ -85,7 +85,8 @@ class Task:
             settings if isinstance(settings, NormalisationSettings) else NormalisationSettings()
         )
         self._fixed = fixed
-        self.envs = make_environments(context, info.kind, size, groups)
+        self.pulse = Pulse(context)
+        self.envs = make_environments(context, info.kind, size, groups, self.pulse)
         self.xp = self.envs.xp
         self._bounds = bounds(info.action) if info.action.kind == "box" else None
 

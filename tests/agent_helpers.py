@@ -125,3 +125,25 @@ class Cue(gymnasium.Env):
 
 def cue(*arguments, **options):
     return EnvConfig(id=named(lambda: Cue(*arguments, **options)), max_episode_steps=7)
+
+
+class Counter(gymnasium.Env):
+    """Shows the steps taken and pays the whole number 1 for each. `mishap(total)` may replace a
+    step's result, where `total` counts across episodes."""
+
+    def __init__(self, ends_at=None, mishap=lambda total: None):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (1,))
+        self.action_space = spaces.Discrete(2)
+        self.ends_at, self.mishap, self.total = ends_at, mishap, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps, self.total = self.steps + 1, self.total + 1
+        observation, reward = self.mishap(self.total) or ([self.steps], 1)
+        return observation, reward, self.steps == self.ends_at, False, {}
+
+    def render(self):
+        raise AssertionError("nothing may render unless asked (Y0)")

@@ -11,23 +11,25 @@ from rlrepro.gym_tf.native.ops import indexed_matmul
 from rlrepro.gym_tf.runtime import Tensor, tf
 
 POLICIES = 48
-# Rows, inputs, units, and the ratio to aim for. A convolution has a row for each patch.
-LAYERS = {
-    "dense": (1, 7744, 512, 8),
-    "conv1": (441, 256, 32, 1),
-    "conv2": (121, 512, 64, 1),
-    "conv3": (121, 576, 64, 1),
-}
+# Rows, inputs and units. A convolution has a row for each patch.
+DENSE = 1, 7744, 512
+CONVOLUTIONS = {"conv1": (441, 256, 32), "conv2": (121, 512, 64), "conv3": (121, 576, 64)}
 
 
 def measure() -> list[Comparison]:
     with cores(1):
-        return [_layer(name, *facts) for name, facts in LAYERS.items()]
+        return [
+            # The layer follows a ReLU.
+            _layer("dense, half of its inputs zero", *DENSE, target=8, least_input=-1),
+            _layer("dense, no input zero", *DENSE, target=8),
+            *(_layer(name, *shape, target=1) for name, shape in CONVOLUTIONS.items()),
+        ]
 
 
-def _layer(name: str, rows: int, inputs: int, units: int, target: float) -> Comparison:
-    # No input is zero, so the op skips nothing.
-    x = tf.random.stateless_uniform([POLICIES, rows, inputs], [0, 0], 0.5, 1)
+def _layer(
+    name: str, rows: int, inputs: int, units: int, target: float, least_input: float = 0.5
+) -> Comparison:
+    x = tf.nn.relu(tf.random.stateless_uniform([POLICIES, rows, inputs], [0, 0], least_input, 1))
     w = tf.random.stateless_uniform([POLICIES, inputs, units], [0, 1], -1, 1)
     index = tf.constant(np.random.default_rng(0).permutation(POLICIES), tf.int32)
     ours = tf.function(lambda x, w, index: indexed_matmul(x, w, index, threads=1), autograph=False)
@@ -41,5 +43,5 @@ def _layer(name: str, rows: int, inputs: int, units: int, target: float) -> Comp
 
     turns = [(seconds(ours), seconds(theirs)) for _ in range(7 if rows == 1 else 50)]
     our_rate, their_rate = (POLICIES / median(times) for times in zip(*turns, strict=True))
-    work = f"Indexed matmul, {name}: {POLICIES} of {rows} × {inputs} × {units}"
+    work = f"Indexed matmul, {POLICIES} of {rows} × {inputs} × {units} ({name})"
     return Comparison(work, our_rate, "gather, matmul", their_rate, target, "products/s")

@@ -83,8 +83,7 @@ class Convolution final : public Stage {
     }
     const Runs runs{layer_.size, layer_.size * window_.channels, window_.RowStride()};
     float* values = values_.data();
-    kernels_.chains(patches_.data(), patches_.size(), runs, layer_.weights, layer_.units, false,
-                    values);
+    kernels_.chains(patches_.data(), patches_.size(), runs, layer_.weights, layer_.units, values);
     kernels_.finish(values, patches_.size(), layer_.units, layer_.finish, values);
     for (const Span& span : spans_) {
       next.Offer(span.y, span.x, span.count, values);

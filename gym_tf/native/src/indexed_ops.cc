@@ -17,11 +17,16 @@ void IndexedMatmul(const Call& call) {
   const Kernels& kernels = HostKernels();
   const int64_t inputs = shape.inputs, units = shape.units;
   const int64_t tasks_per_entry = (shape.rows + kRowsPerTask - 1) / kRowsPerTask;
-  ForEach(shape.entries * tasks_per_entry, call.Attribute<int>("threads"), [&](int64_t task) {
+  const int64_t tasks = shape.entries * tasks_per_entry;
+  const auto weights_of = [&](int64_t task) {
+    return call.Values<float>(1) + call.Values<int32_t>(2)[task / tasks_per_entry] * inputs * units;
+  };
+  ForEach(tasks, call.Attribute<int>("threads"), [&](int64_t task) {
     const int64_t entry = task / tasks_per_entry, row = task % tasks_per_entry * kRowsPerTask;
     const int rows = std::min<int64_t>(kRowsPerTask, shape.rows - row);
     const float* x = call.Values<float>(0) + (entry * shape.rows + row) * inputs;
-    const float* w = call.Values<float>(1) + call.Values<int32_t>(2)[entry] * inputs * units;
+    const float *w = weights_of(task), *next_w = weights_of(std::min(task + 1, tasks - 1));
+    const float* next_x = x + rows * inputs;  // a prefetch past the end does no harm
     float* out = y + (entry * shape.rows + row) * units;
     std::fill_n(out, rows * units, 0.0f);
     for (int64_t k = 0; k < inputs; k += kBlock) {
@@ -32,7 +37,11 @@ void IndexedMatmul(const Call& call) {
       }
       const float* starts[kRowsPerTask];
       for (int r = 0; r < rows; ++r) starts[r] = x + r * inputs + k;
-      kernels.chains(starts, rows, {1, length, 0}, w + k * units, units, true, out);
+      // Each block fetches its share of the next task's inputs, and the next block's weights.
+      const float* next_weights = k + length < inputs ? w + (k + length) * units : next_w;
+      kernels.add_chains(starts, rows, length, w + k * units, units, out,
+                         {next_x + kRowsPerTask * k, kRowsPerTask * length},
+                         {next_weights, kBlock * units});
     }
   });
 }
@@ -90,7 +99,7 @@ void IndexedConv(const Call& call) {
     }
     const int64_t bank_offset = call.Values<int32_t>(2)[entry] * units * runs.count * runs.length;
     kernels.chains(patches.data(), patches.size(), runs, call.Values<float>(1) + bank_offset, units,
-                   false, y + entry * height * width * units);
+                   y + entry * height * width * units);
   });
 }
 

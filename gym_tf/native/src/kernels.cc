@@ -44,16 +44,34 @@ inline void ForEachStrip(int units, Work work, int first = 0) {
   }
 }
 
+// Walks over an Upcoming in `turns` equal steps.
+class Prefetcher {
+ public:
+  Prefetcher(Upcoming upcoming, ptrdiff_t turns)
+      : at_(reinterpret_cast<const char*>(upcoming.first)),
+        step_(upcoming.count * sizeof(float) / turns) {}
+
+  void operator()() {
+    __builtin_prefetch(at_, 0, 2);
+    at_ += step_;
+  }
+
+ private:
+  const char* at_;
+  const ptrdiff_t step_;
+};
+
 // Up to kRows chains at once, so that each weight is loaded once for all of them.
-template <int kRows, typename S>
-void Tile(S strip, const float* const* inputs, int rows, Runs runs, const float* weights,
-          int units, bool add, float* out) {
+template <int kRows, typename S, typename Turn>
+inline void Tile(S strip, const float* const* inputs, int rows, Runs runs, const float* weights,
+                 int units, bool add, float* out, Turn each_turn) {
   const float* x[kRows];
   for (int r = 0; r < kRows; ++r) x[r] = inputs[r < rows ? r : 0];
   Vector sums[kRows][S::kVectors] = {};
   for (int run = 0; run < runs.count; ++run) {
     const ptrdiff_t begin = run * runs.stride;
     for (ptrdiff_t k = begin; k < begin + runs.length; ++k, weights += units) {
+      each_turn();
       Vector w[S::kVectors];
 #pragma GCC unroll 16
       for (int v = 0; v < S::kVectors; ++v) w[v] = strip.Read(weights, v);
@@ -71,62 +89,76 @@ void Tile(S strip, const float* const* inputs, int rows, Runs runs, const float*
   }
 }
 
+constexpr int kWidestTile = kRegisters / 8;
+template <typename S>
+constexpr int kTileRows = S::kVectors == kWidestTile ? 6 : 8;
+
+__attribute__((flatten))
 void Chains(const float* const* inputs, int rows, Runs runs, const float* weights, int units,
-            bool add, float* out) {
-  constexpr int kWidest = kRegisters / 8;
-  ForEachStrip<kWidest>(units, [&](auto strip) {
-    constexpr int kRows = strip.kVectors == kWidest ? 6 : 8;
+            float* out) {
+  ForEachStrip<kWidestTile>(units, [&](auto strip) {
+    constexpr int kRows = kTileRows<decltype(strip)>;
     for (int r = 0; r < rows; r += kRows) {
-      Tile<kRows>(strip, inputs + r, rows - r, runs, weights, units, add,
-                  out + ptrdiff_t{r} * units);
+      Tile<kRows>(strip, inputs + r, rows - r, runs, weights, units, false,
+                  out + ptrdiff_t{r} * units, [] {});
     }
   });
 }
 
-// Takes the chains of `width` units through the inputs that live[0] to live[kRows - 1] name,
-// and prefetches the weights of the next kRows.
+__attribute__((flatten))
+void AddChains(const float* const* inputs, int rows, int length, const float* weights, int units,
+               float* out, Upcoming next_inputs, Upcoming next_weights) {
+  ptrdiff_t turns = 0;
+  ForEachStrip<kWidestTile>(units, [&](auto strip) {
+    turns += ptrdiff_t{length} * (1 + (rows - 1) / kTileRows<decltype(strip)>);
+  });
+  if (turns == 0) return;
+  Prefetcher fetch_inputs(next_inputs, turns), fetch_weights(next_weights, turns);
+  ForEachStrip<kWidestTile>(units, [&](auto strip) {
+    constexpr int kRows = kTileRows<decltype(strip)>;
+    for (int r = 0; r < rows; r += kRows) {
+      Tile<kRows>(strip, inputs + r, rows - r, {1, length, 0}, weights, units, true,
+                  out + ptrdiff_t{r} * units, [&] { fetch_inputs(), fetch_weights(); });
+    }
+  });
+}
+
+// Takes the chains of `width` units through the `count` inputs that `live` names. Memory is the
+// limit here, and it streams best when several rows of weights are read from end to end.
 template <int kRows>
-void Extend(const float* input, const int* live, const float* weights, int units, int width,
-            float* chains) {
-  Vector x[kRows];
-  const float* rows[kRows];
-  const float* next[kRows];
-  for (int r = 0; r < kRows; ++r) {
-    x[r] = Splat(input[live[r]]);
-    rows[r] = weights + ptrdiff_t{live[r]} * units;
-    next[r] = weights + ptrdiff_t{live[r + kRows]} * units;
-  }
-  ForEachStrip<1>(width, [&](auto strip) {
-    Vector sum[1] = {strip.Read(chains, 0)};
-#pragma GCC unroll 16
+void Extend(const float* input, const int* live, int count, const float* weights, int units,
+            int width, float* chains) {
+  for (; count >= kRows; count -= kRows, live += kRows) {
+    Vector x[kRows];
+    const float* rows[kRows];
     for (int r = 0; r < kRows; ++r) {
-      __builtin_prefetch(next[r] + strip.first);
-      sum[0] = MultiplyAdd(x[r], strip.Read(rows[r], 0), sum[0]);
+      x[r] = Splat(input[live[r]]);
+      rows[r] = weights + ptrdiff_t{live[r]} * units;
     }
-    strip.Write(sum, false, chains);
-  });
+    ForEachStrip<1>(width, [&](auto strip) {
+      Vector sum[1] = {strip.Read(chains, 0)};
+#pragma GCC unroll 16
+      for (int r = 0; r < kRows; ++r) sum[0] = MultiplyAdd(x[r], strip.Read(rows[r], 0), sum[0]);
+      strip.Write(sum, false, chains);
+    });
+  }
+  if constexpr (kRows > 1) Extend<kRows / 2>(input, live, count, weights, units, width, chains);
 }
 
-// Memory is the limit here. It streams best when a few rows of weights are read from end to end.
 void SparseChain(const float* input, int length, const float* weights, int units, bool add,
                  float* out) {
-  constexpr int kRows = 4, kPanel = 1024;
-  int live[kBlock + kRows];
+  int live[kBlock];
   int count = 0;
   for (int k = 0; k < length; ++k) {
     live[count] = k;
     count += input[k] != 0;
   }
-  for (int r = 0; r < kRows; ++r) live[count + r] = count ? live[count - 1] : 0;
+  constexpr int kPanel = 1024;
   for (int first = 0; first < units; first += kPanel) {
     const int width = units - first < kPanel ? units - first : kPanel;
     alignas(64) float chains[kPanel];
     for (int u = 0; u < width; ++u) chains[u] = 0;
-    int i = 0;
-    for (; i + kRows <= count; i += kRows) {
-      Extend<kRows>(input, live + i, weights + first, units, width, chains);
-    }
-    for (; i < count; ++i) Extend<1>(input, live + i, weights + first, units, width, chains);
+    Extend<8>(input, live, count, weights + first, units, width, chains);
     for (int u = 0; u < width; ++u) out[first + u] = add ? out[first + u] + chains[u] : chains[u];
   }
 }
@@ -180,7 +212,7 @@ void Moments(const float* values, ptrdiff_t rows, int units, double* __restrict 
 }  // namespace
 
 #define DEFINE_KERNELS_NAMED(name) \
-  const Kernels name##_kernels = {#name, Chains, SparseChain, SumRows, FinishRows, Moments}
+  const Kernels name##_kernels{#name, Chains, AddChains, SparseChain, SumRows, FinishRows, Moments}
 #define DEFINE_KERNELS(name) DEFINE_KERNELS_NAMED(name)
 DEFINE_KERNELS(INSTRUCTIONS);
 

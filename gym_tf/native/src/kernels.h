@@ -22,6 +22,12 @@ struct Runs {
   std::ptrdiff_t stride;
 };
 
+// Floats that the caller will soon need, to be prefetched a little at a time amid the arithmetic.
+struct Upcoming {
+  const float* first;
+  std::ptrdiff_t count;
+};
+
 // activation((x - centre) * scale + shift), with one entry of each array for each unit.
 struct Finish {
   const float* centre;
@@ -34,7 +40,10 @@ struct Finish {
 struct Kernels {
   const char* name;
   void (*chains)(const float* const* inputs, int rows, Runs runs, const float* weights, int units,
-                 bool add, float* out);
+                 float* out);
+  // Rows of at most kBlock inputs, whose chains are added to `out`.
+  void (*add_chains)(const float* const* inputs, int rows, int length, const float* weights,
+                     int units, float* out, Upcoming next_inputs, Upcoming next_weights);
   // One row of at most kBlock inputs. The weights of zero inputs are never read.
   void (*sparse_chain)(const float* input, int length, const float* weights, int units, bool add,
                        float* out);

@@ -55,7 +55,8 @@ def frostbite(out: Path, workers: list[str]) -> dict[str, Any]:
         rlrepro("resume", out, *workers)
     steps = folder.experiment().steps
     command = f"rlrepro train ga/frostbite --steps {steps} --out RUN && rlrepro verify RUN"
-    return _trained(command, rlrepro("verify", out), out)
+    # Its `score` is the validation mean that chose the elite, and so is a little lucky.
+    return _trained(command, rlrepro("verify", out), out, "TruncatedPopulationEliteTestRewMean")
 
 
 def peer(name: str, seeds: int, results: Path) -> None:
@@ -74,12 +75,17 @@ def peer(name: str, seeds: int, results: Path) -> None:
         _save(results, board.peer_name(name), _record(command, runs=runs))
 
 
-def _trained(command: str, output: dict[str, Any], out: Path) -> dict[str, Any]:
+def _trained(
+    command: str, output: dict[str, Any], out: Path, column: str = "score"
+) -> dict[str, Any]:
     (result,) = output["results"]
     (group,) = find_groups([out])
     # The runs may be older than this checkout.
     commits = sorted({str(run["platform"]["commit"]) for run in result["runs"]})
-    curves = [learning_curve(folder.metrics(), CURVE_POINTS) for folder in group.folders]
+    curves = [
+        learning_curve([row | {"score": row[column]} for row in folder.metrics()], CURVE_POINTS)
+        for folder in group.folders
+    ]
     return _record(command, commit=", ".join(commits), results=[result], curves=curves)
 
 

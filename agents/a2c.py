@@ -10,12 +10,12 @@ from pydantic import model_validator
 
 from rlrepro.agents.actor_critic import ActorCriticSettings
 from rlrepro.agents.agent import Clock, Output
-from rlrepro.agents.arrays import Array, Tree
-from rlrepro.agents.layers import merge_time
+from rlrepro.agents.arrays import GRAPH, Array, Tree, tree_map
+from rlrepro.agents.layers import Memory, merge_time
 from rlrepro.agents.normalisation import NormalisationSettings
 from rlrepro.agents.optimisers import Optimiser, OptimiserKind, Slots, gradient_of, tally
 from rlrepro.agents.returns import discounted_returns
-from rlrepro.agents.rollout import Actor, OnPolicyAgent, Segment
+from rlrepro.agents.rollout import Actor, OnPolicyAgent, Segment, Steps
 from rlrepro.agents.settings import Decay, Length, NonNegative, Positive, Rate, Schedule
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
@@ -24,6 +24,8 @@ from rlrepro.schema import Count
 
 Reduction = Literal["mean", "sum"]  # over the steps of a segment
 Part = Literal["actor", "critic", "both"]
+
+PIECE_STEPS = 2048
 
 
 class AdvantageSettings(ActorCriticSettings):
@@ -110,20 +112,36 @@ class AdvantageAgent(OnPolicyAgent):
         return self.settings.learning_rate * self.remaining(last_step)
 
     def gradient(self, theta: Array, segment: Segment, returns: Array, part: Part) -> Gradient:
-        theta = tf.identity(theta)  # or the gradient would run on into the rollout
-        settings, steps, weights = self.settings, segment.steps, self.network.weights(theta)
-        outputs, values, _ = self.network.predict(
-            weights, steps.inputs, steps.first, segment.memory
-        )
+        count = tf.reduce_sum(tf.cast(segment.steps.played, tf.int32))
+
+        def share(steps: Steps, returns: Array) -> Gradient:
+            own = tf.identity(theta)  # or the gradient would run on into the rollout
+            loss, statistics = self.loss(own, steps, segment.memory, returns, count, part)
+            return Gradient(loss, gradient_of(loss, own), statistics)
+
+        if self.settings.recurrent or returns.shape[0] <= PIECE_STEPS:
+            return share(segment.steps, returns)
+        # A long episode goes a piece at a time, so that few activations are held at once (K1).
+        return GRAPH.scan(
+            lambda total, piece: (tree_map(tf.add, total, share(*piece)), None),
+            Gradient(0.0, tf.zeros_like(theta), (0.0, 0.0, 0.0)),
+            tree_map(_in_pieces, (segment.steps, returns)),
+            count=(count // returns.shape[1] + PIECE_STEPS - 1) // PIECE_STEPS,
+        )[0]
+
+    def loss(
+        self, theta: Array, steps: Steps, memory: Memory, returns: Array, count: Array, part: Part
+    ) -> tuple[Array, tuple[Array, ...]]:
+        """The share of these steps in the loss of a segment of `count`."""
+        settings, weights = self.settings, self.network.weights(theta)
+        outputs, values, _ = self.network.predict(weights, steps.inputs, steps.first, memory)
         neglogp, entropy = self.network.neglogp_and_entropy(weights, outputs, steps.actions)
         errors = merge_time(returns) - values  # both are [T * B] (K1)
         advantages = errors if steps.values is None else merge_time(returns - steps.values)
-        played = merge_time(steps.played)
 
         def reduced(terms: Array, reduction: Reduction) -> Array:
-            total = tf.reduce_sum(tf.where(played, terms, 0.0))
-            count = tf.reduce_sum(tf.cast(played, tf.float32))
-            return total / count if reduction == "mean" else total
+            total = tf.reduce_sum(tf.where(merge_time(steps.played), terms, 0.0))
+            return total / tf.cast(count, tf.float32) if reduction == "mean" else total
 
         policy_loss = reduced(tf.stop_gradient(advantages) * neglogp, settings.policy_reduction)
         value_loss = reduced(errors * errors, settings.value_reduction)
@@ -131,14 +149,20 @@ class AdvantageAgent(OnPolicyAgent):
         if settings.ent_coef:
             actor -= settings.ent_coef * reduced(entropy, settings.policy_reduction)
         loss = {"actor": actor, "critic": critic, "both": actor + critic}[part]
-        statistics = policy_loss, value_loss, reduced(entropy, "mean")
-        return Gradient(loss, gradient_of(loss, theta), statistics)
+        return loss, (policy_loss, value_loss, reduced(entropy, "mean"))
 
     def apply(
         self, theta: Array, slots: Slots, gradient: Gradient, rate: Array
     ) -> tuple[Array, Slots, Array]:
-        applied = self.optimiser.apply(theta, slots, gradient.loss, gradient.vector, rate)
+        apply = self.compiler.fused(self.optimiser.apply)
+        applied = apply(theta, slots, gradient.loss, gradient.vector, rate)
         return applied.theta, applied.slots, tally(applied.ok, *gradient.statistics, applied.norm)
+
+
+def _in_pieces(rows: Array) -> Array:
+    """[T, ...] as [pieces, PIECE_STEPS, ...], padded with zeros."""
+    padding = tf.zeros((-rows.shape[0] % PIECE_STEPS, *rows.shape[1:]), rows.dtype)
+    return tf.reshape(tf.concat([rows, padding], 0), (-1, PIECE_STEPS, *rows.shape[1:]))
 
 
 class Knowledge(NamedTuple):

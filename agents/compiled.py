@@ -2,6 +2,7 @@
 
 A `tf.function` would be plainer, but TensorFlow never frees what it compiled for one, so a search
 over settings would grow with every trial (R1). A session also costs far less for each call.
+Within one, `==` on tensors compares their identity: say `tf.equal`.
 """
 
 from collections.abc import Callable
@@ -38,6 +39,10 @@ class Compiler:
 
         return call
 
+    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Elementwise code within a program, as one XLA kernel even where the rest is not XLA's."""
+        return function if self.xla else tf.function(function, jit_compile=True, autograph=False)
+
     def close(self) -> None:
         while self._sessions:
             self._sessions.pop().close()
@@ -45,9 +50,10 @@ class Compiler:
     def _build(
         self, function: Callable[..., Any], structure: Any, examples: list[np.ndarray]
     ) -> Callable[..., Any]:
+        graph = tf.Graph()
+        # Only now, once `tf` has loaded TensorFlow in its own way.
         from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
-        graph = tf.Graph()
         with graph.as_default(), tf.device(f"/{self.device}:0"):
             feeds = [tf.compat.v1.placeholder(array.dtype, array.shape) for array in examples]
             traced = tf.function(function, jit_compile=self.xla, autograph=False)

@@ -84,6 +84,7 @@ class PPO(OnPolicyAgent):
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         super().__init__(settings, context, size=settings.n_envs, length=settings.n_steps)
         self.optimiser = Optimiser("adam", settings.epsilon, settings.max_grad_norm)
+        self._apply = self.compiler.fused(self.optimiser.apply)
         self._learn = self.compiled(self.learn)
 
     def initial_knowledge(self) -> Knowledge:
@@ -162,7 +163,7 @@ class PPO(OnPolicyAgent):
     ) -> tuple[Learner, Array]:
         loss, statistics = self.loss(learner.theta, batch, memory, clip, value_clip)
         gradient = gradient_of(loss, learner.theta)
-        theta, slots, ok, norm = self.optimiser.apply(*learner, loss, gradient, rate)
+        theta, slots, ok, norm = self._apply(*learner, loss, gradient, rate)
         return Learner(theta, slots), tally(ok, *statistics, norm)
 
     def loss(

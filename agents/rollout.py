@@ -1,13 +1,14 @@
 """Playing a stochastic policy for a segment of steps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rlrepro.agents.actor_critic import ActorCritic, Prediction
 from rlrepro.agents.agent import Agent
-from rlrepro.agents.arrays import GRAPH, Array, Tree, tree_map
+from rlrepro.agents.arrays import HOST, Array, Tree, tree_map
 from rlrepro.agents.layers import Memory, Weights, dense_pass, merge_time
 from rlrepro.agents.task import Report, Situation, image_scaling
 from rlrepro.core.algorithm import Context
@@ -66,9 +67,8 @@ class OnPolicyAgent(Agent):
         self._stops = stops_at_episode_end or length == "episode"
         self._plain = not (settings.recurrent or images)
         self._settle = self.compiled(self.task.settle)
-        self._predict_one = self.compiled(
-            lambda theta, *seen: self._predict_step(self.network.weights(theta), *seen)
-        )
+        self._split = self.compiled(self.network.weights)
+        self._predict_one = self.compiled(self._predict_step)
 
     def initial_theta(self) -> np.ndarray:
         return self.network.initial_theta(generator(self.context.seed, "weights"))
@@ -146,12 +146,10 @@ class OnPolicyAgent(Agent):
 
     def _bind(self, theta: Array) -> tuple[Callable[..., Prediction], Array]:
         """The quickest pass for one step with these weights, and their log deviation."""
-        if self.task.xp is GRAPH:
-            weights = self.network.weights(theta)
-            return lambda *seen: self._predict_step(weights, *seen), weights.get("head/logstd")
-        actor = self.network.actor
-        logstd = actor.unflatten(theta[: actor.num_params]).get("head/logstd")
-        if self._plain:
-            outputs = dense_pass(actor, theta[: actor.num_params])
+        if self._plain and self.task.xp is HOST:
+            actor = self.network.actor
+            own = theta[: actor.num_params]
+            outputs, logstd = dense_pass(actor, own), actor.unflatten(own).get("head/logstd")
             return lambda x, _, memory: Prediction(outputs(x), None, memory), logstd
-        return lambda *seen: self._predict_one(theta, *seen), logstd
+        weights = self._split(theta)  # once, since it copies every weight
+        return partial(self._predict_one, weights), weights.get("head/logstd")

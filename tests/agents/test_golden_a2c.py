@@ -67,8 +67,10 @@ def test_three_updates_match_stable_baselines(name, actions):
                 golden.check_gradient("grad1", gradient.vector, *layout)
 
 
-def test_three_updates_match_what_deep_rl_keras_meant():
-    """Not what it did: K1 and K2. The first step counts as t = 1 and sees no new weights (K9)."""
+@pytest.mark.parametrize("piece_steps", [16, 5], ids=["at-once", "in-pieces"])
+def test_three_updates_match_what_deep_rl_keras_meant(piece_steps, monkeypatch):
+    """Not what it did: K1 and K2."""
+    monkeypatch.setattr("rlrepro.agents.a2c.PIECE_STEPS", piece_steps)
     golden = Recording("drk_a2c")
     layers = "shared_fc0", "shared_fc1", "pi_fc0", "pi", "vf_fc0", "vf"
     inputs, actions, rewards = (golden[f"batch/{key}"] for key in ("obs", "actions", "rewards"))

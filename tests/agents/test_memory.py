@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import weakref
+from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -37,9 +39,13 @@ def test_r1_a_normalised_lstms_graph_is_the_same_size_at_any_n_steps():
                 (ppo.knowledge, ppo.clock), draws, np.array(0, np.int32), np.array(10**6)
             )
         graph = iteration.graph.as_graph_def()
-        return len(graph.node) + sum(len(function.node_def) for function in graph.library.function)
+        nodes = chain(graph.node, *(function.node_def for function in graph.library.function))
+        # TensorFlow writes a small array of zeros as one constant, and a large one as a Fill.
+        return Counter(node.op for node in nodes if node.op not in ("Const", "Fill"))
 
-    assert operations(16) == operations(2048) > 1000
+    short = operations(16)
+    assert short == operations(2048)
+    assert short["Sigmoid"]
 
 
 def test_r1_closing_frees_what_was_compiled():
@@ -82,8 +88,7 @@ with agent("a2c", named(Counter), limit=200_000, **settings) as a2c:
 print([metrics["episode_lengths"], metrics["updates"], megabytes("VmHWM")])
 """)
     assert (lengths, updates) == ([200_000], 2)
-    assert peak < 1500, peak
-    print(peak)
+    assert peak < 1500
 
 
 def test_y0_a_cpu_session_is_given_no_gpu_and_a_gpu_session_grows_on_demand():

@@ -12,7 +12,7 @@ from pydantic import model_validator
 from rlrepro.agents.agent import Agent, Clock, Output, numpy_network
 from rlrepro.agents.arrays import GRAPH, Array, Tree
 from rlrepro.agents.initialisers import Init
-from rlrepro.agents.layers import forward, split_weights
+from rlrepro.agents.layers import dense_pass, forward, split_weights
 from rlrepro.agents.replay import Buffer, FrameReplay, Replay, Transitions
 from rlrepro.agents.settings import AgentSettings, Positive
 from rlrepro.agents.task import Situation
@@ -84,7 +84,7 @@ def soft_update(target: Array, online: Array, tau: float) -> Array:
 class OffPolicyAgent(Agent):
     """One environment. A subclass sets `acting` and `replay`, and says how to explore and learn."""
 
-    iteration_steps: ClassVar = {"in_graph": 1000, "gymnasium": 1000, "atari": 1000}
+    iteration_steps: ClassVar = {"in_graph": 1000, "gymnasium": 1000, "atari": 256}
     acting: Architecture
     replay: Replay
 
@@ -174,10 +174,12 @@ class OffPolicyAgent(Agent):
 
     def bind(self, theta: Array) -> Callable[[Array], Array]:
         """The quickest pass for one step with these weights."""
-        if self.task.xp is not GRAPH:
-            return numpy_network(self.acting, theta).outputs
-        weights = split_weights(theta, self.acting)
-        return lambda inputs: forward(self.acting.layers, weights, inputs)
+        layers = self.acting.layers
+        if self.task.xp is GRAPH:
+            return partial(forward, layers, split_weights(theta, self.acting))
+        if all(layer.kind == "dense" and not layer.per_frame for layer in layers):
+            return dense_pass(self.acting, theta)
+        return numpy_network(self.acting, theta).outputs
 
     def _play(self, learner: Tree, experience: Experience, draws: Tree) -> tuple[Experience, Any]:
         xp, outputs = self.task.xp, self.bind(self.acting_theta(learner))

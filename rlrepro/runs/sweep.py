@@ -98,6 +98,10 @@ class _Search:
     def _record(self) -> Path:
         return self.folder.path / "sweep.json"
 
+    @property
+    def _cores(self) -> int:
+        return self.resources.workers or available_cores()
+
     def require_own_folder(self) -> None:
         if not self._record.is_file() and not self.folder.is_unused():
             raise InputError(
@@ -113,8 +117,11 @@ class _Search:
             if len(trials) < end:
                 trials += self._propose(trials[:first], end - first)[len(trials) - first :]
                 self._save(trials)
-            if waiting := [trial for trial in trials[first:end] if trial.state == "waiting"]:
-                for trial in self._play(waiting):
+            waiting = [trial for trial in trials[first:end] if trial.state == "waiting"]
+            # On one core, each result is shown and saved as it comes.
+            size = self.batch if self.resources.ray_address or self._cores > 1 else 1
+            for start in range(0, len(waiting), size):
+                for trial in self._play(waiting[start : start + size]):
                     trials[trial.number] = trial
                     if self.resources.progress:
                         print(trial.describe(), file=sys.stderr)
@@ -158,7 +165,7 @@ class _Search:
             return run_all(
                 _finished,
                 jobs,
-                resources.workers or available_cores(),
+                self._cores,
                 resources.ray_address,
                 env=self.base.env.id,
                 cores=each.workers or 1,

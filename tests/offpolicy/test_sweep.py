@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from toys import RandomWalk
@@ -26,14 +27,17 @@ STRIDES = {"stride": "0.01..10:log", "offspring": "2..9"}
 def scored_by_stride(monkeypatch):
     """Trains as usual, but the score peaks at a stride of 1, and no episode is played."""
 
-    def score(experiment, job):
-        if job.folder.exists():
-            sweeping.resume_run(job.folder)
-        else:
-            sweeping.start_run(experiment, job.folder.path)
-        return -abs(experiment.settings.stride - 1)
+    def score(policy, episodes):
+        return SimpleNamespace(mean=-abs(strides[-1] - 1))
 
-    monkeypatch.setattr(sweeping, "_trained_score", score)
+    strides, usual = [], RandomWalk.policy
+
+    def policy(walk):
+        strides.append(walk.settings.stride)
+        return usual(walk)
+
+    monkeypatch.setattr(RandomWalk, "policy", policy)
+    monkeypatch.setattr(sweeping.evaluation, "score", score)
 
 
 def before_each_step(monkeypatch, function):

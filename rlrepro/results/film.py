@@ -10,6 +10,7 @@ from rlrepro.results.drawing import ACCENT, BACKGROUND, FAINT, MARGIN, TEXT, fon
 from rlrepro.results.scenes import Scene
 
 HOLD_SECONDS = 1.0  # on the last frame, so that the final score can be read
+GUTTER = 28  # between columns, so that neighbouring captions read apart
 LEAST_WIDTH = 320
 LINE_HEIGHT = 28
 WIDESCREEN = 16 / 9
@@ -31,7 +32,7 @@ class Film:
         self._height = self._picture_height + 2 * LINE_HEIGHT
 
         self._columns = _columns(len(scenes), self._width / self._height)
-        width = self._columns * (self._width + MARGIN) + MARGIN
+        width = self._columns * (self._width + GUTTER) - GUTTER + 2 * MARGIN
         height = ceil(len(scenes) / self._columns) * (self._height + MARGIN) - MARGIN
         # H.264 needs even sides.
         self._frame = Image.new("RGB", (width + width % 2, height + height % 2), BACKGROUND)
@@ -49,7 +50,7 @@ class Film:
 
     def _draw(self, position: int) -> None:
         row, column = divmod(position, self._columns)
-        corner = (MARGIN + column * (self._width + MARGIN), row * (self._height + MARGIN))
+        corner = (MARGIN + column * (self._width + GUTTER), row * (self._height + MARGIN))
         self._frame.paste(self._panel(self._scenes[position]), corner)
 
     def _panel(self, scene: Scene) -> Image.Image:

@@ -51,21 +51,24 @@ class MujocoCamera:
             model.mat_texrepeat[materials[materials >= 0]] *= FLOOR_GROWTH
 
     def render(self) -> np.ndarray:
-        if self._renderer.viewer is None:
+        is_first = self._renderer.viewer is None
+        if is_first:
             self._env.render()  # makes the viewer
-            self._aim(slice(3))
-            if self._walker is not None:
-                camera = self._renderer.viewer.cam
-                camera.distance = max(camera.distance, LEAST_DISTANCE)
         # Each environment has a context of its own, and another may have drawn since.
         self._renderer.viewer.make_context_current()
-        self._aim(slice(2))  # following the height as well would shake the picture
+        if self._walker is not None:
+            self._follow(is_first)
         return self._env.render()
 
-    def _aim(self, axes: slice) -> None:
-        if self._walker is not None:
-            centre = self._renderer.data.subtree_com[self._walker]
-            self._renderer.viewer.cam.lookat[axes] = centre[axes]
+    def _follow(self, is_first: bool) -> None:
+        model, data, camera = self._renderer.model, self._renderer.data, self._renderer.viewer.cam
+        centre = data.subtree_com[self._walker]
+        camera.lookat[:2] = centre[:2]
+        if is_first:  # following the height as well would shake the picture
+            camera.lookat[2], camera.distance = centre[2], max(camera.distance, LEAST_DISTANCE)
+        # Shadows fall only near a light.
+        fixed = model.light_bodyid == 0
+        data.light_xpos[fixed, :2] = model.light_pos[fixed, :2] + centre[:2]
 
 
 def _choose_platform() -> None:

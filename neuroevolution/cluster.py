@@ -115,7 +115,7 @@ class Players:
             self._idle.put(worker)
 
     def _fetch(self, shared: Any) -> tuple[Broadcast, list[Genome]]:
-        """A part that is unchanged stays the same object, which spares the players a reload."""
+        """A part that is unchanged stays the same object, whose tensors the players keep."""
         import ray
 
         with self._lock:

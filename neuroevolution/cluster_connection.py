@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 import threading
 from collections.abc import Iterator
@@ -13,9 +14,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.runtime import _stderr_muted
 
 _KNOCK_SECONDS = 5
-_JOIN_SECONDS = 15  # Ray by itself would go on trying for minutes
+_JOIN_SECONDS = 18  # Ray by itself would go on trying for minutes
 _REMEDY = (
     "check the address, that this machine is one of the cluster's nodes, and that RAY_AUTH_MODE "
     "and the token are the cluster's"
@@ -42,8 +44,8 @@ def connection(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def first_line(error: BaseException) -> str:
-    return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(". ")
+def first_sentence(error: BaseException) -> str:
+    return re.split(r"\.\s|\.$|\n", str(error).strip())[0] or type(error).__name__
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
@@ -80,11 +82,12 @@ def _join(ray: Any, address: str) -> None:
             joined.set_exception(error)
 
     # Off the main thread Ray can be given up on, and it leaves our signal handlers alone.
-    threading.Thread(target=join, name="ray.init", daemon=True).start()
     try:
-        joined.result(_JOIN_SECONDS)
+        with _stderr_muted():  # its C++ side logs every attempt, whatever the level
+            threading.Thread(target=join, name="ray.init", daemon=True).start()
+            joined.result(_JOIN_SECONDS)
     except Exception as error:
-        cause = first_line(error) if joined.done() else f"no answer in {_JOIN_SECONDS} s"
+        cause = first_sentence(error) if joined.done() else f"no answer in {_JOIN_SECONDS} s"
         raise InputError(
             f"--ray {address}: the cluster is unreachable ({cause}); {_REMEDY}"
         ) from error

@@ -14,7 +14,7 @@ from typing import Any
 
 from rlrepro.errors import RunError
 from rlrepro.neuroevolution import cluster_node
-from rlrepro.neuroevolution.cluster_connection import connection, first_line
+from rlrepro.neuroevolution.cluster_connection import connection, first_sentence
 
 ATTEMPTS = 4  # at a request whose worker keeps dying, and at starting a node's worker
 _SURVEY_SECONDS = 1.0
@@ -257,4 +257,4 @@ def even_shares(total: int, most: int) -> list[int]:
 def _cause(error: BaseException) -> str:
     """Ray ends its message with the traceback of an actor that could not be made."""
     text = str(error).strip()
-    return text.splitlines()[-1] if "Traceback" in text else first_line(error)
+    return text.splitlines()[-1] if "Traceback" in text else first_sentence(error)

@@ -14,6 +14,7 @@ from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.native import backend, build, cuda
 from rlrepro.gym_tf.native.backend import Backend
 from rlrepro.gym_tf.runtime import tf
+from rlrepro.runs import pins
 from rlrepro.runs.manifest import cpu_name
 
 _REQUIRED = ("tensorflow", "tf-keras", "numpy", "gymnasium", "ale-py", "h5py")
@@ -60,6 +61,11 @@ def diagnose() -> Diagnosis:
                 cause = str(error).strip().partition("\n")[0]
                 found.problems.append(f"a package does not load ({cause}); install it again")
                 break
+    pinned = {name: version for name, version in pins.shipped().items() if versions.get(name)}
+    if differences := pins.differences(pinned):
+        found.notes.append(
+            f"not as pinned: {'; '.join(differences)}; to repeat our results, install those pinned"
+        )
     found.notes += [
         f"{name} is not installed; for {use}, run `pip install 'rlrepro[{extra}]'`"
         for name, (extra, use) in _OPTIONAL.items()

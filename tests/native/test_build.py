@@ -152,13 +152,14 @@ def test_doctor_on_a_sound_installation(native, capsys):
     assert f"native, {found['instructions']}" in capsys.readouterr().out
 
 
-def test_doctor_gives_the_remedy_for_a_missing_compiler_roms_and_extra(
+def test_doctor_gives_the_remedy_for_a_missing_compiler_rom_extra_or_pin(
     no_compiler, monkeypatch, tmp_path, capsys
 ):
     monkeypatch.setenv("ALE_ROMS_DIR", str(tmp_path))
     monkeypatch.setattr(games, "rom_path", games.rom_path.__wrapped__)
     monkeypatch.setitem(diagnosis._OPTIONAL, "absent-package", ("extra", "a use"))
+    monkeypatch.setattr(diagnosis.pins, "shipped", lambda: {"numpy": "0.1"})
     code, found = doctor(capsys)
     assert (code, found["backend"], found["roms"]) == (0, "portable", 0)
-    for remedy in "apt install g++", "unset ALE_ROMS_DIR", "rlrepro[extra]":
+    for remedy in "apt install g++", "unset ALE_ROMS_DIR", "rlrepro[extra]", "not 0.1":
         assert sum(remedy in note for note in found["notes"]) == 1

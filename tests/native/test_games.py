@@ -18,3 +18,15 @@ def test_every_game_loads_and_outlasts_its_longest_start(native, game):
 def test_a_misspelt_game_gets_the_nearest():
     with pytest.raises(InputError, match="did you mean 'frostbite'"):
         games.rom_path("frostbyte")
+
+
+@pytest.mark.parametrize(
+    ("game", "preprocessing", "frames"),
+    [
+        ("frostbite", "antialiased", 400_000),
+        ("space_invaders", "bilinear", 400_000),
+        ("space_invaders", "antialiased", 300_000),
+    ],
+)
+def test_the_step_limit_is_upstreams(game, preprocessing, frames):
+    assert 4 * games.step_limit(EnvConfig(id=game, preprocessing=preprocessing)) == frames

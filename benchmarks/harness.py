@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,8 @@ def cores(count: int) -> Iterator[None]:
 
     def confine(allowed: set[int]) -> None:
         for thread in os.listdir("/proc/self/task"):
-            os.sched_setaffinity(int(thread), allowed)
+            with suppress(ProcessLookupError):  # it has just ended
+                os.sched_setaffinity(int(thread), allowed)
 
     before = os.sched_getaffinity(0)
     confine(set(sorted(before)[-count:]))

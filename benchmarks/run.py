@@ -12,7 +12,7 @@ import click
 
 from benchmarks.harness import ROOT, Comparison, table
 
-TOPICS = ("op", "frostbite", "es", "agents", "ddpg", "startup")
+TOPICS = ("op", "frostbite", "generation", "games", "es", "agents", "ddpg", "startup", "cluster")
 
 
 @click.command()

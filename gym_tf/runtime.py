@@ -30,7 +30,7 @@ def select_device(device: Device) -> None:
 
 
 @contextmanager
-def _stderr_muted() -> Iterator[None]:
+def stderr_muted() -> Iterator[None]:
     """TensorFlow's libraries log as they load, before they read the level that was asked for."""
     sys.stderr.flush()
     saved = os.dup(2)
@@ -47,7 +47,7 @@ def _stderr_muted() -> Iterator[None]:
 def _load() -> Any:
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     imported_by_the_caller = "tensorflow" in sys.modules
-    with _stderr_muted() if quiet else nullcontext():
+    with stderr_muted() if quiet else nullcontext():
         import tensorflow
 
     # Settings are fixed once TensorFlow has run an op, which a caller's own code may have done.

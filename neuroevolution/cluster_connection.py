@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rlrepro.errors import InputError
-from rlrepro.gym_tf.runtime import _stderr_muted
+from rlrepro.gym_tf.runtime import stderr_muted
 
 _KNOCK_SECONDS = 5
 _JOIN_SECONDS = 18  # Ray by itself would go on trying for minutes
@@ -83,7 +83,7 @@ def _join(ray: Any, address: str) -> None:
 
     # Off the main thread Ray can be given up on, and it leaves our signal handlers alone.
     try:
-        with _stderr_muted():  # its C++ side logs every attempt, whatever the level
+        with stderr_muted():  # its C++ side logs every attempt, whatever the level
             threading.Thread(target=join, name="ray.init", daemon=True).start()
             joined.result(_JOIN_SECONDS)
     except Exception as error:

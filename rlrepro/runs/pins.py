@@ -23,14 +23,14 @@ def relevant(pins: Mapping[str, str], env: EnvConfig) -> dict[str, str]:
 
 
 def installed(env: EnvConfig) -> dict[str, str | None]:
-    return {name: _installed(name) for name in _needed_by(env)}
+    return {name: installed_version(name) for name in _needed_by(env)}
 
 
 def differences(pins: Mapping[str, str | None]) -> list[str]:
     return [
         f"{name} is {found or 'not installed'}, not {pinned}"
         for name, pinned in pins.items()
-        if (found := _installed(name)) != pinned
+        if (found := installed_version(name)) != pinned
     ]
 
 
@@ -45,7 +45,7 @@ def _needed_by(env: EnvConfig) -> list[str]:
     return [*names, "mujoco"] if uses_mujoco else names
 
 
-def _installed(name: str) -> str | None:
+def installed_version(name: str) -> str | None:
     if name.removeprefix(_ROM) in GAMES:
         return rom_checksum(name.removeprefix(_ROM))
     for distribution in (name, f"{name}-cpu"):

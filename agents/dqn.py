@@ -120,7 +120,9 @@ class DQN(OffPolicyAgent):
         super().__init__(settings, context, settings.train_freq, scaling)
         (self._choices,) = self.task.info.action.choices
         self.acting = network(settings, self.task.input_shape, self._choices)
-        self.replay = self.make_replay(np.int32(0), prioritised=settings.prioritized_replay)
+        self.replay = self.make_replay(
+            np.zeros((), np.int32), prioritised=settings.prioritized_replay
+        )
         self.optimiser = Optimiser(
             settings.optimiser, settings.epsilon, settings.max_grad_norm, settings.alpha
         )
@@ -219,7 +221,7 @@ class DQN(OffPolicyAgent):
             return None
         if self.settings.first_priority == "largest":
             return learner.largest_priority[None]
-        priority = self._priority_of(learner._replace(slots=None), one)
+        priority = self._priority_of(learner, one)
         return self.task.xp.where(priority > 0, priority, learner.largest_priority)
 
     def update(self, learner: Learner, batch: Batch) -> tuple[Learner, tuple[Array, Array]]:

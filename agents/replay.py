@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import optree
 
 from rlrepro.agents import sum_tree
 from rlrepro.agents.arrays import Array, Tree, tree_map
@@ -91,9 +90,10 @@ class Replay:
 
     def padded(self, trimmed: Buffer) -> Buffer:
         empty = self.empty()
-        whole, part = ((buffer.rows, buffer.frames) for buffer in (empty, trimmed))
-        for column, written in zip(*map(optree.tree_leaves, (whole, part)), strict=True):
-            column[: len(written)] = written
+        pairs = zip((*empty.rows, empty.frames), (*trimmed.rows, trimmed.frames), strict=True)
+        for column, written in pairs:
+            if column is not None:
+                column[: len(written)] = written
         return trimmed._replace(rows=empty.rows, frames=empty.frames)
 
     def _empty_observations(self) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import pytest
 from agent_helpers import agent, assert_close, env_shaped, named
 from gymnasium import spaces
 
-from rlrepro.agents import sum_tree
+from rlrepro.agents import dqn, sum_tree
 from rlrepro.agents.arrays import HOST
 from rlrepro.agents.optimisers import gradient_of
 from rlrepro.agents.replay import Transitions
@@ -151,6 +151,21 @@ def test_k5_priorities_use_the_action_taken_honour_the_end_and_weigh_the_loss():
 
         _, shares = ours.draw(np.random.default_rng(0), 50)
         assert (np.sort(shares * 2).astype(int) == [0, 1]).all()
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [("mse_all_actions", [2**2 / 2, (0.5**2 + 2**2) / 2]), ("huber", [1.5, 1.5])],
+)
+def test_a_second_minibatch_learns_from_the_first_ones_targets(loss, expected):
+    settings = {"layers": [], "batch_size": 2, "nminibatches": 2, "learning_rate": 0.5}
+    state = np.zeros((2, 1), "f4")
+    batch = Transitions(state, np.int32([0, 1]), np.float32([3, 2]), state, np.ones(2, bool))
+    with agent("dqn", counting(TWO), steps=1000, loss=loss, **settings) as ours:
+        # Q is [1, 4], and Adam's first step moves it to [1.5, 4].
+        learner = ours.initial_learner()._replace(theta=np.float32([0, 0, 1, 4]))
+        _, (tallies, _) = ours.compiler(ours.update)(learner, dqn.Batch(batch))
+    assert_close(tallies[:, 2], expected)
 
 
 def test_k8_a_dqn_snapshot_acts_greedily():

@@ -63,7 +63,7 @@ class Unrepeatable(Dot):
         return super().step(action)
 
 
-def write_snapshot(path, env="Dot", outputs=(0, 1)):
+def write_snapshot(path, env="Dot", outputs=(0, 1), weights=(0, 0)):
     """The arguments that play it."""
     config = EnvConfig(id=f"moving_dot:{env}")
     info = registry.describe(config)
@@ -71,5 +71,5 @@ def write_snapshot(path, env="Dot", outputs=(0, 1)):
     architecture = Architecture(input_shape=(1,), layers=layers, head=Head(kind="categorical"))
     spaces = {"observation_space": info.observation, "action_space": info.action}
     path.parent.mkdir(parents=True, exist_ok=True)
-    save_policy(Policy(Blueprint(architecture, **spaces, env=config), [0, 0, *outputs]), path)
+    save_policy(Policy(Blueprint(architecture, **spaces, env=config), [*weights, *outputs]), path)
     return [str(path), "--env", config.id]

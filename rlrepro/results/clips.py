@@ -38,10 +38,11 @@ def gather_clips(
     """Each plays the first episode that `evaluate` would play with the same arguments."""
     if history and (generations or offspring is not None):
         raise InputError("--history picks its own generations; drop --generation and --offspring")
+    chosen: Sequence[int | None] = generations
     wanted = [
         (path, generation)
         for path in snapshots
-        for generation in (_spread(Path(path), history) if history else generations or [None])
+        for generation in (_spread(Path(path), history) if history else chosen or [None])
     ]
     if len(wanted) > MAX_CLIPS:
         raise InputError(f"{len(wanted)} policies do not fit side by side; at most {MAX_CLIPS} do")

@@ -30,7 +30,8 @@ def maze_picture(maze: Maze, path: list[np.ndarray], side: int) -> Image.Image:
 
     for name, (x, y), colour in (("start", START, FAINT), ("goal", GOAL, GOAL_COLOUR)):
         disc((x, y), 2.5, colour)
-        pen.text(tuple(pixels((x + 5, y))), name, colour, font(round(6 * scale)), "lm")
+        left, middle = pixels((x + 5, y))
+        pen.text((left, middle), name, colour, font(round(6 * scale)), "lm")
     for wall in WALLS:
         line(wall, TEXT, 1.2)
         disc(wall[:2], 0.6, TEXT)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 Reduction = Literal["pca", "tsne"]
 
@@ -69,6 +70,8 @@ def _tsne(groups: list[np.ndarray]) -> list[np.ndarray]:
     points = distinct[:, :2]
     if len(distinct) > 3:
         perplexity = min(TSNE_PERPLEXITY, (len(distinct) - 1) / 3)
-        points = TSNE(perplexity=perplexity, random_state=0).fit_transform(distinct)
+        # Beside a training run, its threads would wait for each other for minutes.
+        with threadpool_limits(1):
+            points = TSNE(perplexity=perplexity, random_state=0).fit_transform(distinct)
     ends = np.cumsum([len(group) for group in groups])
     return np.split(points[position].astype(np.float32), ends[:-1])

@@ -106,7 +106,7 @@ class Scene:
             return
         self.env.reset(seed=self.episode.seed)
         try:
-            shape = np.shape(self._render())
+            shape = np.asarray(self._render()).shape
         except NotImplementedError:
             shape = ()
         if len(shape) != 3:

@@ -177,7 +177,7 @@ def test_upstreams_humanoid_sample(opened):
 @pytest.mark.parametrize("config", ["ga-ns/maze", "es/maze"])
 def test_a_points_command_replays_that_offspring(opened, tmp_path, monkeypatch, answer, config):
     run = tmp_path / "run"
-    rlrepro.train(config, run, iterations=3, overrides={"population": 32}, workers=1)
+    rlrepro.train(config, run, iterations=3, overrides={"population": 128}, workers=1)
     monkeypatch.chdir(tmp_path)
     with opened(run) as page:
         assert page.evaluate(PIXEL, [56, 100]) == [196, 203, 217, 255]  # a wall of the maze

@@ -36,7 +36,7 @@ def small_pictures(monkeypatch):
 @pytest.fixture(scope="module")
 def maze_run(tmp_path_factory):
     run = tmp_path_factory.mktemp("maze") / "run"
-    overrides = {"population": 32, "snapshot_every": 1}
+    overrides = {"population": 128, "snapshot_every": 1}
     rlrepro.train("ga-ns/maze", run, iterations=5, overrides=overrides, workers=1)
     return run
 

@@ -110,8 +110,9 @@ def test_the_network_view_marks_the_action_taken(tmp_path, answer, outputs, chos
     assert (chosen > others) == chosen_is_lower
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_diverged_network_is_still_drawn(tmp_path, answer):
-    snapshot = write_snapshot(tmp_path / "a.h5", outputs=(np.nan, np.inf))
+    snapshot = write_snapshot(tmp_path / "a.h5", outputs=(0, 3e38), weights=(0, 3e38))
     answer("viz", *snapshot, "--network", "--max-steps", 1, "--out", tmp_path / "a.mp4")
     assert step_shown(read_mp4(tmp_path / "a.mp4")[0][1]) == 1
 

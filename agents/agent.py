@@ -130,7 +130,7 @@ class Agent(ABC):
         carry = self.knowledge, self.clock
         if self.task.xp is GRAPH:
             carry, output = self._iterate_in_graph(carry, draws, np.int32(first), limit)
-            return *carry, [output]
+            return carry[0], carry[1], [output]
         outputs = []
         leaves, structure = optree.tree_flatten(draws)
         for row in range(first, self.cycles_per_iteration):
@@ -138,7 +138,7 @@ class Agent(ABC):
             outputs.append(output)
             if carry[1].steps >= limit:
                 break
-        return *carry, outputs
+        return carry[0], carry[1], outputs
 
     def state(self) -> State:
         return {

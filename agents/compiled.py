@@ -28,6 +28,7 @@ class Compiler:
         programs: dict[Any, Callable[..., Any]] = {}
 
         def call(*arguments: Any) -> Any:
+            leaves: list[Any]
             leaves, structure = optree.tree_flatten(arguments)  # type: ignore[arg-type]
             arrays = [np.asarray(leaf) for leaf in leaves]
             key = (structure, *[array.shape for array in arrays])

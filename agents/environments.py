@@ -151,11 +151,13 @@ class _AtariPool:
             # Some games show no lives for a few frames before they end.
             return *transition, env.observation(slots), (lives < before) & (lives > 0)
 
-        self._play = tf.function(play, autograph=False)
+        each = tf.TensorSpec([size], tf.int32)
+        self._play = tf.function(play, autograph=False).get_concrete_function(each, each)
         self._env = env
 
     def play(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple(np.asarray(result) for result in self._play(slots, actions))
+        results = self._play(tf.constant(slots), tf.constant(actions, tf.int32))
+        return tuple(np.asarray(result) for result in results)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> None:
         self._env.reset(tf.constant(slots), tf.constant(seeds))

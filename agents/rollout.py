@@ -110,7 +110,9 @@ class OnPolicyAgent(Agent):
         books, rewards, report = self._settle(after.books, outcomes, count if self._stops else None)
         truncated = outcomes.ended & ~outcomes.terminal if bootstraps else None
         played = report.length > 0
-        steps = Steps(*chosen, rewards, outcomes.ended, played, *predicted, truncated, *left)
+        steps = Steps._make(
+            (*chosen, rewards, outcomes.ended, played, *predicted, truncated, *left)
+        )
         segment = Segment(steps, actor.memory, after.inputs, memory)
         return Actor(after._replace(books=books), memory), segment, report
 

@@ -128,7 +128,7 @@ class Task:
 
         stacks = settings.frame_stack > 1
         seen = self._encode(xp, feedback.observation)
-        reached = self._encode(xp, feedback.reached) if with_reached or stacks else None
+        reached: Array = self._encode(xp, feedback.reached) if with_reached or stacks else None
         frames = None
         if stacks:
             reached = xp.concatenate([now.frames[:, 1:], reached[:, None]], 1)

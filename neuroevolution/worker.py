@@ -11,7 +11,7 @@ from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.players.atari import AtariPlayer
 from rlrepro.core.players.compiled import CompiledPlayer
 from rlrepro.core.players.compiled_loop import block_width
-from rlrepro.core.players.contract import Outcome, Player
+from rlrepro.core.players.contract import Outcome
 from rlrepro.core.players.select import make_player
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.gym_tf.spec import noop_count
@@ -26,14 +26,15 @@ class Worker:
     """Decodes and plays chunks of jobs on one core: in a thread, a process or a cluster."""
 
     def __init__(self, task: Task, decoder: Decoder | None = None) -> None:
-        self._recording = task.recording
         self._decoder = decoder or Decoder(task)
-        self._blueprint = task.blueprint
-        self._player: Player = make_player(task.blueprint, task.recording)
+        player = make_player(task.blueprint, task.recording)
+        assert isinstance(player, AtariPlayer | CompiledPlayer | StepwisePlayer)
+        self._player = player
         self._theta = np.empty(self._decoder.num_params, np.float32)
 
     def play(self, jobs: Sequence[Job], broadcast: Broadcast) -> list[Outcome]:
-        player = self._player_for(broadcast.blueprint)
+        player = self._player
+        player.blueprint = broadcast.blueprint
         if isinstance(player, CompiledPlayer):
             thetas = np.empty((len(jobs), len(self._theta)), np.float32)
             for job, row in zip(jobs, thetas, strict=True):
@@ -52,16 +53,6 @@ class Worker:
 
     def close(self) -> None:
         self._player.close()
-
-    def _player_for(self, blueprint: Blueprint) -> Player:
-        if blueprint is not self._blueprint:
-            self._blueprint = blueprint
-            if isinstance(self._player, StepwisePlayer | CompiledPlayer):
-                self._player.blueprint = blueprint
-            else:
-                self._player.close()
-                self._player = make_player(blueprint, self._recording)
-        return self._player
 
 
 def plan_chunks(jobs: Sequence[Job], blueprint: Blueprint, cores: int) -> list[list[int]]:

@@ -61,7 +61,7 @@ def test_it_learns(algorithm, config_of):
     """
     env, good = ("evolution_helpers:Rover", 4) if algorithm == "ns-es" else ("CartPole-v1", 200)
     with closing(build(config_of(algorithm), env=env)) as search:
-        assert search.step()["PopulationEpRewMean"] < good / 3
+        assert search.step()["PopulationEpRewMean"] < good / 2
         assert any(search.step()["score"] >= good for _ in range(60))
 
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from evolution_helpers import build, by_first_weight
@@ -82,3 +84,21 @@ def test_decoding_costs_the_same_for_each_offspring_however_long_the_genomes(
         assert sum(added) <= population + 5 + metrics["TruncatedPopulationEliteTestEpCount"] + 1
     assert len(metrics["TruncatedPopulationEliteSeeds"]) > 20
     assert len(ga._arena.evaluator.decoder._parents) <= 10
+
+
+def test_memory_grows_with_neither_population_nor_generations(script):
+    """With `Model`, at 4 MB a network."""
+
+    def peak(population, generations):
+        tracemalloc.start()
+        try:
+            ga = build("ga/frostbite-quick", population=population, parents=2)
+            for _ in range(generations):
+                ga.step()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    script.rule = by_first_weight
+    assert peak(100, 4) < 9 * 4e6  # two generations of parents, and a few at work
+    assert peak(10, 20) < 9 * 4e6

@@ -3,6 +3,8 @@
 import os
 import threading
 from functools import cache
+from importlib import import_module
+from inspect import getfile
 from logging import getLogger
 from typing import Any, Literal
 
@@ -19,7 +21,7 @@ _first_use = threading.RLock()
 
 
 def backend() -> Backend:
-    """Builds the ops on first use. RLREPRO_BACKEND forces a backend, and then nothing falls back."""
+    """Builds the ops on first use. RLREPRO_BACKEND forces a backend, and nothing falls back."""
     forced = forced_backend()
     if forced == "portable":
         return "portable"
@@ -80,7 +82,7 @@ def _load() -> tuple[Any, str | None]:
 
 
 def _bind_emulator(library: Any) -> None:
-    from ale_py import ALEInterface, LoggerMode, __version__, _ale_py
+    from ale_py import ALEInterface, LoggerMode, __version__
 
     if __version__.partition("+")[0] != ALE_VERSION:
         raise RunError(f"ale-py is {__version__}; run `pip install ale-py=={ALE_VERSION}`")
@@ -89,4 +91,4 @@ def _bind_emulator(library: Any) -> None:
 
     # The first use may come while a graph is being built.
     with context.eager_mode():
-        library.rlrepro_atari_bind(os.fsencode(_ale_py.__file__))
+        library.rlrepro_atari_bind(os.fsencode(getfile(import_module("ale_py._ale_py"))))

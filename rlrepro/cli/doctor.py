@@ -23,7 +23,7 @@ def command(as_json: bool) -> int:
 
 
 def _rows(found: Diagnosis) -> list[tuple[str, str]]:
-    backend = found.backend or "none"
+    backend: str = found.backend or "none"
     if found.backend == "native":
         backend += f", {found.instructions}, built by {found.compiler}"
     return [

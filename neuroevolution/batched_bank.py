@@ -61,7 +61,7 @@ class Bank:
             tf.TensorSpec(self._noise.shape),
             tf.TensorSpec([None], tf.int64),
             tf.TensorSpec([None, self._width]),
-            tf.TensorSpec(np.shape(task.blueprint.reference_batch)),
+            tf.TensorSpec(getattr(task.blueprint.reference_batch, "shape", ())),
         )
         self._broadcast: Broadcast | None = None
         self._base: tuple[Candidate | None, Tensor] | None = None

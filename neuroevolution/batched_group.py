@@ -44,7 +44,7 @@ class Group:
                 played = self.world.advance(turn, broadcast.blueprint)
                 over = board.add(turn, played)
                 slots, cuts = turn.slots[over], (~played.ended[over]).tolist()
-                behaviours = self.world.behaviours(slots) if len(slots) else []
+                behaviours = list(self.world.behaviours(slots)) if len(slots) else []
             yield list(map(board.release, slots.tolist(), behaviours, cuts))
 
 

@@ -36,6 +36,8 @@ class InlineEvaluator(Evaluator):
 class ThreadEvaluator(Evaluator):
     """For players that release the GIL. The threads share one cache of decoded parents."""
 
+    _workers: list[Worker]
+
     def __init__(self, task: Task, cores: int) -> None:
         super().__init__(task)
         self._cores = cores
@@ -71,7 +73,7 @@ class ThreadEvaluator(Evaluator):
 
     def _start(self) -> None:
         self._threads = ThreadPoolExecutor(self._cores, thread_name_prefix="evaluator")
-        self._workers: list[Worker] = [Worker(self.task, self.decoder) for _ in range(self._cores)]
+        self._workers = [Worker(self.task, self.decoder) for _ in range(self._cores)]
         self._idle: SimpleQueue[Worker] = SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)

@@ -31,7 +31,7 @@ def mean_behaviour(behaviours: Sequence[np.ndarray]) -> np.ndarray:
     if behaviours[0].ndim == 2:
         steps = max(map(len, behaviours))
         behaviours = [_lengthened(behaviour, steps) for behaviour in behaviours]
-    return np.mean(behaviours, axis=0, dtype=np.float64).astype(np.float32)
+    return np.asarray(np.mean(behaviours, axis=0, dtype=np.float64), np.float32)
 
 
 def population_novelty(
@@ -131,7 +131,7 @@ def _lengthened(trajectory: np.ndarray, steps: int) -> np.ndarray:
 def _squared_by_step(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     short, long = (first, second) if len(first) <= len(second) else (second, first)
     are_bytes = first.dtype == second.dtype == np.uint8 and first.shape[1] <= _EXACT_WIDTH
-    difference = long.astype(np.float32 if are_bytes else np.float64)
+    difference: np.ndarray = long.astype(np.float32 if are_bytes else np.float64)
     difference[: len(short)] -= short
     difference[len(short) :] -= short[-1]
     return np.einsum("ij,ij->i", difference, difference).astype(np.float64)

@@ -21,7 +21,7 @@ def make_cloud(
     numbers = {genome: number for number, genome in enumerate(mutated)}
     # Where a row has no parent genome, `index` perturbs the vector or else is a whole genome.
     terms = [mutation or (parent.base if parent else _NONE, 0.0) for parent, mutation in candidates]
-    rows = {
+    rows: dict[str, np.ndarray] = {
         "parent": np.array([numbers[p] if p and m else _NONE for p, m in candidates], np.int32),
         "index": np.array([index for index, _ in terms], np.int64),
         "scale": np.array([scale for _, scale in terms], np.float64),

@@ -1,5 +1,7 @@
 """`rlrepro list`."""
 
+from typing import Any
+
 import click
 
 from rlrepro.cli import options
@@ -10,7 +12,7 @@ from rlrepro.runs.config import shipped_documents
 @options.as_json
 def command(as_json: bool) -> None:
     """List the shipped configs, with their sources and budgets."""
-    configs = [
+    configs: list[dict[str, Any]] = [
         {"name": name, "env": document["env"]["id"]}
         | {key: document.get(key) for key in ("steps", "iterations", "source", "description")}
         for name, document in shipped_documents().items()

@@ -289,8 +289,8 @@ def _policy_arguments(source: _Source) -> None:
     key = "policy.args.ac_bins"
     kind, _, places = str(source.values.get(key, "continuous:")).partition(":")
     try:
-        read = {"continuous": lambda _: [], "uniform": int, "custom": _numbers}[kind]
-        source.put(key, read(places))
+        readers: dict[str, Any] = {"continuous": lambda _: [], "uniform": int, "custom": _numbers}
+        source.put(key, readers[kind](places))
     except (KeyError, ValueError):
         raise source.refusal(key, "give 'continuous:', 'uniform:K' or 'custom:-1,…,1'") from None
 
@@ -308,7 +308,7 @@ def _cutoff(source: _Source, key: str, inclusive: bool) -> None:
         return
     try:
         start, share, ratio, *limit = _numbers(mode.removeprefix("adaptive:"))
-        [largest] = limit or [None]
+        (largest,) = limit or (None,)
     except ValueError:
         raise source.refusal(key, "give 'adaptive:start,fraction,ratio,max'") from None
     growth = {"share": share, "ratio": ratio, "limit": largest, "inclusive": inclusive}

@@ -31,7 +31,8 @@ class Position:
 
     @classmethod
     def from_tree(cls, tree: State) -> Self:
-        return cls(**tree | {"best": policy_from_tree(tree["best"]) if tree["best"] else None})
+        best = tree.pop("best")
+        return cls(**tree, best=policy_from_tree(best) if best else None)
 
 
 @dataclass(frozen=True)

@@ -32,4 +32,4 @@ def write_cloud(cloud: Cloud, path: Path) -> None:
 def read_cloud(path: Path) -> Cloud:
     """`rows["offspring"]` holds each row's number in its generation of `shared["count"]`."""
     tree = read_tree(path, "cloud")
-    return Cloud(**tree | {"blueprint": blueprint_from_tree(tree["blueprint"])})
+    return Cloud(blueprint_from_tree(tree.pop("blueprint")), **tree)

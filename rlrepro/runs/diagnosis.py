@@ -4,7 +4,6 @@ import os
 import platform
 import shutil
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
 
 import rlrepro
@@ -43,7 +42,7 @@ class Diagnosis:
 
 def diagnose() -> Diagnosis:
     """Builds the native ops, if that has not been done."""
-    versions = {name: _version(name) for name in (*_REQUIRED, *_OPTIONAL)}
+    versions = {name: pins.installed_version(name) for name in (*_REQUIRED, *_OPTIONAL)}
     ours = {"rlrepro": rlrepro.__version__, "python": platform.python_version()}
     found = Diagnosis({**ours, **versions}, str(cache_root()))
     found.problems = [
@@ -72,15 +71,6 @@ def diagnose() -> Diagnosis:
         if not versions[name]
     ]
     return found
-
-
-def _version(name: str) -> str | None:
-    for distribution in (name, f"{name}-cpu"):
-        try:
-            return metadata.version(distribution)
-        except metadata.PackageNotFoundError:
-            continue
-    return None
 
 
 def _check_cache(found: Diagnosis) -> None:

@@ -38,7 +38,8 @@ def play_episode(network: Network, env: Any, episode: Episode, recording: Record
     network.reset()
     observation, _ = env.reset(seed=episode.seed)
     sums = np.zeros((2, *np.shape(observation))) if episode.observe else None
-    actions, rewards, path = [], [], []
+    rewards: list[float] = []
+    actions, path = [], []
     ended = False
     while not ended and len(rewards) != episode.cutoff:
         if sums is not None:

@@ -74,7 +74,7 @@ def compare(
     protocol = protocol_for(row)
     scores = [run.score for run in runs if run.score is not None]
     result = _measured(experiment, row, protocol, runs, scores)
-    baseline = row and baseline_for(experiment, row)
+    baseline = baseline_for(experiment, row) if row else None
     if row:
         result = beside(result, row)
     if baseline:

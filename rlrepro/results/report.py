@@ -75,7 +75,7 @@ def _labels(groups: Sequence[Group]) -> list[str]:
 
 
 def _section(env: str, number: int, pairs: Sequence[tuple[Group, Result]]) -> dict[str, Any]:
-    entries = []
+    entries: list[_Entry] = []
     for (group, result), colour in zip(pairs, cycle(curves.COLOURS)):
         seeds = [curves.learning_curve(folder.metrics()) for folder in group.folders]
         line = curves.Line(seeds, colour, f"curve-{number}-{len(entries)}")

@@ -159,7 +159,7 @@ def _warn_if_not_comparable(experiment: Experiment) -> None:
     if experiment.steps is None and experiment.iterations is None:
         raise InputError(f"{experiment.name} has no budget; give --steps or --iterations")
     row = row_for(experiment)
-    objection = objection_to_plan(experiment, row and baseline_for(experiment, row))
+    objection = objection_to_plan(experiment, baseline_for(experiment, row) if row else None)
     if row and not objection:
         planned = row.spent(experiment.steps or 0, experiment.iterations or 0)
         objection = objection_to_budget(row, planned, planned) if planned else None

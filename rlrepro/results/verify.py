@@ -92,8 +92,9 @@ def _sorted_by_kind(
     listed = [targets] if isinstance(targets, str | os.PathLike) else targets
     if not listed:
         raise InputError("nothing to verify; name a config, a run folder, or `replay`")
-    agents, files, folders, configs = [], [], [], []
-    for name in dict.fromkeys(map(os.fspath, listed)):
+    agents: list[replay.Agent] = []
+    files, folders, configs = [], [], []
+    for name in dict.fromkeys(str(os.fspath(target)) for target in listed):
         if os.path.isdir(name):
             folders.append(Path(name))
         elif name == "replay":

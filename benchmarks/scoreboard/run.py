@@ -119,8 +119,9 @@ def main(
 ) -> None:
     results.mkdir(parents=True, exist_ok=True)
     cores = ["--workers", workers] if workers else []
-    if peer_seeds and not (names and set(names) <= set(board.TRAININGS)):
-        raise click.UsageError(f"--peer needs some of these rows: {', '.join(board.TRAININGS)}")
+    with_a_peer = [name for name in board.TRAININGS if name.startswith(("ppo", "a2c"))]
+    if peer_seeds and not (names and set(names) <= set(with_a_peer)):
+        raise click.UsageError(f"--peer needs some of these rows: {', '.join(with_a_peer)}")
     for name in names or NAMES:
         if peer_seeds:
             peer(name, peer_seeds, results)

@@ -51,7 +51,7 @@ def judge(
     score = centre(scores, statistic)
     reach = _half_width(scores, published_count, gain, statistic)
     pass_mark = published - MARGIN * gain
-    reached = f"{(score - random_play) / gain:.0%} of the published gain over random play"
+    reached = f"{(score - random_play) / gain:z.0%} of the published gain over random play"
     verdict: Verdict
     if score >= pass_mark:
         verdict, reason = "pass", reached

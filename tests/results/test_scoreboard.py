@@ -1,0 +1,93 @@
+"""The published results agree with their files, and `make regression` earns them again."""
+
+import re
+
+import pytest
+
+import rlrepro
+from benchmarks.scoreboard import board, page
+from rlrepro.results import replay
+from rlrepro.results.protocols import protocol_for
+from rlrepro.results.published import row_for
+from rlrepro.results.verdict import centre, judge
+from rlrepro.runs.config import load_experiment
+from support import shared_file
+
+
+@pytest.mark.parametrize("path", page.PAGES, ids=lambda path: path.name)
+def test_the_pages_hold_what_the_result_files_say(path):
+    assert page.regenerated(path) == path.read_text(), "run python -m benchmarks.scoreboard.page"
+
+
+def test_the_results_page_leaves_no_table_out():
+    found = re.findall(r"<!-- scoreboard: (\w+) -->", page.PAGES[0].read_text())
+    assert set(found) == set(page.BLOCKS) - {"headline"}
+
+
+@pytest.mark.parametrize("path", sorted(board.RESULTS.iterdir()), ids=lambda path: path.stem)
+def test_a_result_file_names_a_clean_commit_and_no_path(path):
+    record = board.read(path.stem)
+    assert re.fullmatch("[0-9a-f]{40}", record["commit"])
+    assert all(record[key] for key in ("command", "hardware"))
+    assert not re.search(r'["\s]/\w', path.read_text())
+
+
+@pytest.mark.parametrize("name", board.TRAININGS)
+def test_a_row_has_every_seed_at_full_budget_and_the_rules_verdict(name):
+    training, (result,) = board.TRAININGS[name], page.results_of(name)
+    row = row_for(load_experiment(training.config, env=training.env))
+    assert [run.seed for run in result.runs] == list(range(training.seeds))
+    assert (result.published_score, result.changes) == (row.score, [])
+    assert result.budget >= row.budget
+    scores = [run.score for run in result.runs]
+    judgement = judge(
+        scores,
+        published=row.score,
+        published_count=protocol_for(row).runs,
+        random_play=result.random_play,
+    )
+    assert (judgement.verdict, centre(scores, "mean")) == (result.verdict, result.score)
+
+
+def test_the_ga_ran_at_full_population_for_twenty_million_frames():
+    assert board.read(board.FROSTBITE), "run python -m benchmarks.scoreboard.run ga-frostbite"
+    (result,) = page.results_of(board.FROSTBITE)
+    assert (result.verdict, result.changes, result.budget_unit) == ("not-comparable", [], "frames")
+    assert result.budget >= 20_000_000
+
+
+def test_each_row_that_does_not_pass_was_run_beside_the_peer():
+    short = {name for name in board.TRAININGS if page.results_of(name)[0].verdict != "pass"}
+    assert all(board.read(board.peer_name(name)) for name in short)
+
+
+@pytest.mark.regression
+@pytest.mark.parametrize("name", board.TRAININGS)
+def test_training_agrees_with_the_published_score(name, tmp_path):
+    training = board.TRAININGS[name]
+    (result,) = rlrepro.verify(
+        training.config, env=training.env, seeds=training.seeds, out=tmp_path, progress=False
+    ).results
+    (recorded,) = page.results_of(name)
+    if result.verdict != "pass" and recorded.verdict != "pass":
+        # Short of the published score as docs/results.md says, but no shorter than it was.
+        assert result.interval, result.reason
+        assert result.score >= recorded.interval[0]
+        pytest.xfail(result.reason)
+    assert result.verdict == "pass", result.reason
+
+
+@pytest.mark.regression
+@pytest.mark.parametrize("name", replay.AGENTS)
+def test_a_replay_agrees_with_the_published_score(name):
+    shared_file("golden/agents/trained")
+    assert rlrepro.verify(name, weights=shared_file("golden")).verdict == "pass"
+
+
+@pytest.mark.regression
+@pytest.mark.parametrize(
+    ("flags", "verdict"),
+    [({"overrides": {"learning_rate": 0}}, "fail"), ({"steps": 10_000}, "not-comparable")],
+)
+def test_a_spoilt_cartpole_does_not_pass(flags, verdict, tmp_path):
+    assert rlrepro.verify("ppo/cartpole", out=tmp_path, progress=False, **flags).verdict == verdict

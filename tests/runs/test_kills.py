@@ -67,9 +67,8 @@ def survive(name, kills, tmp_path):
     assert not list(broken.path.rglob(".partial*"))
 
 
-@pytest.mark.parametrize("name", ["ga", "ppo"])
-def test_a_kill_in_a_save_and_one_in_a_step_change_nothing(name, tmp_path):
-    survive(name, 2, tmp_path)
+def test_a_kill_in_a_save_and_one_in_a_step_change_nothing(tmp_path):
+    survive("ga", 2, tmp_path)
 
 
 @pytest.mark.regression

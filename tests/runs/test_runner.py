@@ -83,6 +83,15 @@ def test_with_every_checkpoint_damaged_nothing_is_touched(unbroken, refusal):
     assert len(unbroken.metrics()) == 6
 
 
+@pytest.fixture
+def as_in_a_terminal():
+    """A shell's background jobs inherit an ignored SIGINT."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("as_in_a_terminal")
 @pytest.mark.parametrize("stuck", [False, True])
 def test_ctrl_c_prints_the_command_that_resumes(
     walk_config, unbroken, tmp_path, monkeypatch, capsys, stuck

@@ -15,6 +15,7 @@ from rlrepro.runs.validation import full_key, validate
 
 SHIPPED = Path(configs.__file__).parent
 CONFIG_VERSION = 1
+_UPSTREAMS_KEYS = {"env_id", "game", "config", "timesteps"}
 
 
 def shipped_names() -> list[str]:
@@ -41,7 +42,7 @@ def load_experiment(
     path = _find(source, Path())
     original = _read_with_parents(path)
     pending = dict(overrides or {})
-    is_upstream = "algorithm" not in original and bool({"env_id", "game", "config"} & set(original))
+    is_upstream = "algorithm" not in original and not _UPSTREAMS_KEYS.isdisjoint(original)
     if is_upstream:
         document = _translate(original, algo, pending, source)
     elif algo and algo.lower() != str(original.setdefault("algorithm", algo)).lower():

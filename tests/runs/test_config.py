@@ -97,6 +97,7 @@ def test_set_takes_bare_and_dotted_keys(refusal):
 def test_upstreams_file_is_set_and_refused_in_its_own_keys(write, refusal):
     assert load_experiment(write(UPSTREAM), overrides={"timesteps": 77}).steps == 77
     assert "timesteps" in refusal("show", write(UPSTREAM.replace("1e6", "-3")))
+    assert "game" in refusal("show", write(UPSTREAM.replace('"game": "frostbite",', "")))
 
 
 def test_a_shorter_budget_leaves_the_schedules_alone():

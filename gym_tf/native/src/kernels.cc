@@ -158,7 +158,7 @@ void SparseChain(const float* input, int length, const float* weights, int units
     const int width = units - first < kPanel ? units - first : kPanel;
     alignas(64) float chains[kPanel];
     for (int u = 0; u < width; ++u) chains[u] = 0;
-    Extend<8>(input, live, count, weights + first, units, width, chains);
+    Extend<kRegisters / 2>(input, live, count, weights + first, units, width, chains);
     for (int u = 0; u < width; ++u) out[first + u] = add ? out[first + u] + chains[u] : chains[u];
   }
 }

@@ -221,15 +221,19 @@ class Pool:
 
     def _bear_with_no_worker(self, seconds: float, noticed: bool) -> bool:
         """Whether the user has been told by now."""
-        lack = f"no node has had {self._cores} free CPU{'s' * (self._cores > 1)} for a worker"
+        # Ray's workers run at a low priority, so a node that is busy starves them.
+        need = (
+            f"each needs {self._cores} free CPU{'s' * (self._cores > 1)}, "
+            "on a node that other programs do not keep busy"
+        )
         if seconds > _PATIENCE_SECONDS:
             raise RunError(
-                f"--ray {self._address}: {lack} in {_PATIENCE_SECONDS // 60} minutes; "
-                "see `ray status`, add a node, and go on with `rlrepro resume`"
+                f"--ray {self._address}: no worker started in {_PATIENCE_SECONDS // 60} minutes "
+                f"({need}); see `ray status`, add a node, and go on with `rlrepro resume`"
             )
         overdue = seconds > _NOTICE_SECONDS or not self._usable_nodes()
         if overdue and not noticed:
-            _log.warning("--ray %s: %s; waiting for one", self._address, lack)
+            _log.warning("--ray %s: still waiting for a worker; %s", self._address, need)
         return noticed or overdue
 
     def _dismiss(self, worker: _Worker) -> None:

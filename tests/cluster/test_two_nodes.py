@@ -131,6 +131,18 @@ def test_verify_spreads_its_runs_and_gets_the_local_weights(cluster, tmp_path):
     assert spread == weights("near", workers=1)
 
 
+def test_a_sweep_spreads_its_trials_and_gets_the_local_scores(cluster, tmp_path):
+    def trials(name, *where):
+        flags = ["--over", "mutation_power=0.001..0.1:log", "--trials", 2, "--iterations", 1]
+        done = command("sweep", "ga/cartpole-quick", "--out", tmp_path / name, *flags, *where)
+        assert done.returncode == 0, done.stderr
+        return json.loads((tmp_path / name / "sweep.json").read_text())["trials"]
+
+    spread = trials("far", "--ray", cluster.address)
+    assert [trial["state"] for trial in spread] == ["complete"] * 2
+    assert spread == trials("near", "--workers", 1)
+
+
 @pytest.fixture
 def errands():
     class Errands:
@@ -192,6 +204,16 @@ def test_a_dead_worker_is_replaced_until_its_work_has_killed_too_many(
             list(pool.results([(lambda: os._exit(1),)]))
         with pytest.raises(RunError, match=r"a worker on .* raised ZeroDivisionError"):
             list(pool.results([(lambda: 1 / 0,)]))
+
+
+def test_waiting_for_a_worker_is_announced_once_and_ends(cluster, errands, monkeypatch, caplog):
+    monkeypatch.setattr(cluster_pool, "_PATIENCE_SECONDS", 2)
+    with (
+        closing(Pool(cluster.address, errands, env=None, cores=2)) as pool,
+        pytest.raises(RunError, match=r"no worker started .*each needs 2 free CPUs"),
+    ):
+        list(pool.results([(os.getpid,)]))
+    assert caplog.text.count("still waiting for a worker") == 1
 
 
 def test_a_cluster_of_unfit_nodes_is_an_error(running_cluster, errands, monkeypatch):

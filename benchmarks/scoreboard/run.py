@@ -90,9 +90,18 @@ def _trained(
 
 
 def _record(command: str, **content: Any) -> dict[str, Any]:
-    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    commit = subprocess.check_output(describe, cwd=harness.ROOT, text=True).strip()
-    return {"command": command, "commit": commit, "hardware": cpu_name(), **content}
+    return {"command": command, "commit": _commit(), "hardware": cpu_name(), **content}
+
+
+def _commit() -> str:
+    """Marked dirty by any change but to the result files, which earlier rows have just written."""
+
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", *arguments], cwd=harness.ROOT, text=True).strip()
+
+    results = board.RESULTS.relative_to(harness.ROOT)
+    changed = git("diff", "--name-only", "HEAD", "--", ".", f":(exclude){results}")
+    return git("rev-parse", "HEAD") + ("-dirty" if changed else "")
 
 
 def _save(results: Path, name: str, record: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ from rlrepro.results.published import row_for
 from rlrepro.results.trials import find_groups, is_finished
 from rlrepro.runs.config import load_experiment
 from rlrepro.runs.folder import RunFolder
-from rlrepro.runs.manifest import cpu_name
+from rlrepro.runs.manifest import commit, cpu_name
 
 FROSTBITE_STEPS = 5_000_000
 CURVE_POINTS = 50
@@ -90,18 +90,7 @@ def _trained(
 
 
 def _record(command: str, **content: Any) -> dict[str, Any]:
-    return {"command": command, "commit": _commit(), "hardware": cpu_name(), **content}
-
-
-def _commit() -> str:
-    """Marked dirty by any change but to the result files, which earlier rows have just written."""
-
-    def git(*arguments: str) -> str:
-        return subprocess.check_output(["git", *arguments], cwd=harness.ROOT, text=True).strip()
-
-    results = board.RESULTS.relative_to(harness.ROOT)
-    changed = git("diff", "--name-only", "HEAD", "--", ".", f":(exclude){results}")
-    return git("rev-parse", "HEAD") + ("-dirty" if changed else "")
+    return {"command": command, "commit": commit(), "hardware": cpu_name(), **content}
 
 
 def _save(results: Path, name: str, record: dict[str, Any]) -> None:

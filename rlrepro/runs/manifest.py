@@ -14,6 +14,9 @@ import rlrepro
 from rlrepro.runs import pins
 from rlrepro.runs.experiment import Experiment
 
+# The scoreboard saves each row here, which must not mark the runs of the next row as dirty.
+_RESULT_FILES = "benchmarks/scoreboard/results"
+
 log = logging.getLogger(__name__)
 
 
@@ -27,7 +30,7 @@ def describe(experiment: Experiment, backend: str, device: str) -> dict[str, Any
         "cpu": cpu_name(),
         "python": platform.python_version(),
         "rlrepro": rlrepro.__version__,
-        "commit": _commit(),
+        "commit": commit(),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
@@ -51,14 +54,20 @@ def cpu_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def _commit() -> str | None:
+def commit() -> str | None:
     """Of the checkout that we run from, or the one that pip installed from."""
     checkout = Path(rlrepro.__file__).resolve().parents[1]
+
+    def git(*arguments: str) -> str:
+        found = subprocess.check_output(
+            ["git", *arguments], cwd=checkout, stderr=subprocess.DEVNULL
+        )
+        return found.decode().strip()
+
     with suppress(OSError, subprocess.CalledProcessError):
         if (checkout / ".git").exists():
-            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-            found = subprocess.check_output(command, cwd=checkout, stderr=subprocess.DEVNULL)
-            return found.decode().strip()
+            changed = git("diff", "--name-only", "HEAD", "--", ".", f":(exclude){_RESULT_FILES}")
+            return git("rev-parse", "HEAD") + ("-dirty" if changed else "")
     with suppress(metadata.PackageNotFoundError):
         origin = metadata.distribution("rlrepro").read_text("direct_url.json") or "{}"
         return json.loads(origin).get("vcs_info", {}).get("commit_id")

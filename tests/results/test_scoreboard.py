@@ -1,6 +1,7 @@
 """The published results agree with their files, and `make regression` earns them again."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -10,8 +11,9 @@ from rlrepro.results import replay
 from rlrepro.results.protocols import protocol_for
 from rlrepro.results.published import row_for
 from rlrepro.results.verdict import centre, judge
+from rlrepro.runs import manifest
 from rlrepro.runs.config import load_experiment
-from support import shared_file
+from support import ROOT, shared_file
 
 
 @pytest.mark.parametrize("path", page.PAGES, ids=lambda path: path.name)
@@ -30,6 +32,24 @@ def test_a_result_file_names_a_clean_commit_and_no_path(path):
     assert re.fullmatch("[0-9a-f]{40}", record["commit"])
     assert all(record[key] for key in ("command", "hardware"))
     assert not re.search(r'["\s]/\w', path.read_text())
+
+
+def test_a_changed_source_file_marks_a_run_dirty_and_a_saved_row_does_not(tmp_path, monkeypatch):
+    source = tmp_path / "rlrepro" / "__init__.py"
+    row = tmp_path / board.RESULTS.relative_to(ROOT) / "row.json"
+    for path in (source, row):
+        path.parent.mkdir(parents=True)
+        path.write_text("before")
+    git = ["git", "-C", tmp_path, "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Start"]):
+        subprocess.run([*git, *arguments], check=True, capture_output=True)
+    head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    monkeypatch.setattr(rlrepro, "__file__", str(source))
+
+    row.write_text("after")
+    assert manifest.commit() == head
+    source.write_text("after")
+    assert manifest.commit() == f"{head}-dirty"
 
 
 @pytest.mark.parametrize("name", board.TRAININGS)

@@ -8,19 +8,19 @@ from typing import ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.actor_critic import ActorCriticSettings
-from rlrepro.agents.agent import Clock, Output
-from rlrepro.agents.arrays import GRAPH, Array, Tree, tree_map
-from rlrepro.agents.layers import Memory, merge_time
-from rlrepro.agents.normalisation import NormalisationSettings
-from rlrepro.agents.optimisers import Optimiser, OptimiserKind, Slots, gradient_of, tally
-from rlrepro.agents.returns import discounted_returns
-from rlrepro.agents.rollout import Actor, OnPolicyAgent, Segment, Steps
-from rlrepro.agents.settings import Decay, Length, NonNegative, Positive, Rate, Schedule
+from rlrepro.agents.loop.agent import Clock, Output
+from rlrepro.agents.loop.on_policy import Actor, OnPolicyAgent, Segment, Steps
+from rlrepro.agents.loop.settings import Decay, Length, NonNegative, Positive, Rate, Schedule
+from rlrepro.agents.networks.actor_critic import ActorCriticSettings
+from rlrepro.agents.networks.layers import Memory, merge_time
+from rlrepro.agents.parts.normalisation import NormalisationSettings
+from rlrepro.agents.parts.optimisers import Optimiser, OptimiserKind, Slots, gradient_of, tally
+from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
-from rlrepro.gym_tf.runtime import tf
 from rlrepro.schema import Count
+from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
+from rlrepro.system.runtime import tf
 
 Reduction = Literal["mean", "sum"]  # over the steps of a segment
 Part = Literal["actor", "critic", "both"]

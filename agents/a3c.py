@@ -13,15 +13,15 @@ import numpy as np
 from pydantic import model_validator
 
 from rlrepro.agents.a2c import AdvantageAgent, AdvantageSettings, Gradient, Reduction
-from rlrepro.agents.agent import Clock, Output
-from rlrepro.agents.arrays import GRAPH, HOST, Array, Tree, tree_map
-from rlrepro.agents.optimisers import Slots
-from rlrepro.agents.rollout import Actor, Segment
-from rlrepro.agents.settings import NonNegative, Positive
-from rlrepro.agents.task import Report
+from rlrepro.agents.loop.agent import Clock, Output
+from rlrepro.agents.loop.on_policy import Actor, Segment
+from rlrepro.agents.loop.settings import NonNegative, Positive
+from rlrepro.agents.loop.training_env import Report
+from rlrepro.agents.parts.optimisers import Slots
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.schema import Count
+from rlrepro.system.arrays import GRAPH, HOST, Array, Tree, tree_map
 
 
 class A3CSettings(AdvantageSettings):

@@ -10,28 +10,28 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.arrays import Array, Tree
-from rlrepro.agents.initialisers import initial_theta
-from rlrepro.agents.layers import flat, forward, split_weights
-from rlrepro.agents.offpolicy import (
+from rlrepro.agents.loop.off_policy import (
     Experience,
     Knowledge,
     OffPolicyAgent,
     OffPolicySettings,
     soft_update,
 )
-from rlrepro.agents.optimisers import Applied, Optimiser, Slots, gradient_of, tally
-from rlrepro.agents.replay import Buffer, Transitions
-from rlrepro.agents.settings import NonNegative, Positive, Rate
+from rlrepro.agents.loop.settings import NonNegative, Positive, Rate
+from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.agents.networks.layers import flat, forward, split_weights
+from rlrepro.agents.parts.optimisers import Applied, Optimiser, Slots, gradient_of, tally
+from rlrepro.agents.parts.replay_buffer import Buffer, Transitions
 from rlrepro.core.actions import bounds
 from rlrepro.core.algorithm import Context
 from rlrepro.core.architecture import Architecture, Head, Layer
-from rlrepro.core.blueprint import Normaliser
+from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
-from rlrepro.gym_tf.runtime import tf
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Count, Fraction
+from rlrepro.system.arrays import Array, Tree
+from rlrepro.system.runtime import tf
 
 
 class DDPGSettings(OffPolicySettings):

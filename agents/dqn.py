@@ -12,29 +12,29 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from rlrepro.agents import sum_tree
-from rlrepro.agents.agent import Clock, Output
-from rlrepro.agents.arrays import GRAPH, HOST, Array, Tree, tree_map
-from rlrepro.agents.extractors import Extractor, check_images, extractor_layers
-from rlrepro.agents.initialisers import initial_theta
-from rlrepro.agents.offpolicy import (
+from rlrepro.agents.loop.agent import Clock, Output
+from rlrepro.agents.loop.off_policy import (
     Experience,
     Knowledge,
     OffPolicyAgent,
     OffPolicySettings,
     soft_update,
 )
-from rlrepro.agents.optimisers import Optimiser, OptimiserKind, Slots, gradient_of, tally
-from rlrepro.agents.replay import Buffer, Transitions
-from rlrepro.agents.settings import Decay, Length, Positive, Rate, segment_steps
-from rlrepro.agents.task import image_scaling
+from rlrepro.agents.loop.settings import Decay, Length, Positive, Rate, segment_steps
+from rlrepro.agents.loop.training_env import image_scaling
+from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
+from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.agents.parts import sum_tree
+from rlrepro.agents.parts.optimisers import Optimiser, OptimiserKind, Slots, gradient_of, tally
+from rlrepro.agents.parts.replay_buffer import Buffer, Transitions
 from rlrepro.core.algorithm import Context, Metrics
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
-from rlrepro.gym_tf.runtime import tf
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Count, Fraction, Whole
+from rlrepro.system.arrays import GRAPH, HOST, Array, Tree, tree_map
+from rlrepro.system.runtime import tf
 
 
 class DQNSettings(OffPolicySettings):

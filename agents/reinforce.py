@@ -5,18 +5,18 @@ from typing import ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.actor_critic import ActorCriticSettings
-from rlrepro.agents.agent import Clock, Output
-from rlrepro.agents.arrays import GRAPH, Array, Tree, tree_map
-from rlrepro.agents.layers import Memory, merge_time
-from rlrepro.agents.optimisers import Optimiser, Slots, gradient_of, tally
-from rlrepro.agents.returns import discounted_returns
-from rlrepro.agents.rollout import Actor, OnPolicyAgent, Segment
-from rlrepro.agents.settings import NonNegative, Positive, Rate, segment_steps
+from rlrepro.agents.loop.agent import Clock, Output
+from rlrepro.agents.loop.on_policy import Actor, OnPolicyAgent, Segment
+from rlrepro.agents.loop.settings import NonNegative, Positive, Rate, segment_steps
+from rlrepro.agents.networks.actor_critic import ActorCriticSettings
+from rlrepro.agents.networks.layers import Memory, merge_time
+from rlrepro.agents.parts.optimisers import Optimiser, Slots, gradient_of, tally
+from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
-from rlrepro.gym_tf.runtime import tf
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
+from rlrepro.system.runtime import tf
 
 
 class ReinforceSettings(ActorCriticSettings):

@@ -9,10 +9,10 @@ from time import perf_counter
 from typing import NamedTuple
 
 from benchmarks.harness import Comparison, cores, run_peer, table
-from rlrepro.gym_tf.runtime import tf
-from rlrepro.runs.config import load_experiment
-from rlrepro.runs.experiment import Experiment
+from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
+from rlrepro.system.runtime import tf
 
 SECONDS = 2.5  # of our own training in each case
 

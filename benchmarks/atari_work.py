@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import ROOT, cores, run_peer
-from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.players.contract import Episode, Outcome, Recording
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.spec import FRAMES_PER_STEP, EnvConfig
-from rlrepro.neuroevolution.genome import Genome
-from rlrepro.neuroevolution.jobs import Broadcast, Candidate, Job, Task
-from rlrepro.neuroevolution.local import ThreadEvaluator
-from rlrepro.neuroevolution.models import build_model, decode
-from rlrepro.neuroevolution.noise import fresh_indices, noise_table
-from rlrepro.neuroevolution.reference import reference_batch
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.local import ThreadEvaluator
+from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.models import build_model, decode
+from rlrepro.neuroevolution.genomes.noise import fresh_indices, noise_table
+from rlrepro.neuroevolution.search.reference import reference_batch
 
 TORCH_LOOP = "PyTorch loop"
 BARE_EMULATOR = "bare emulator"
@@ -51,10 +51,10 @@ class Family:
         built = build_model(model, info.observation, info.action)
         self._architecture = built.architecture
         reference = reference_batch(env) if built.architecture.needs_reference_batch else None
-        self._blueprint = Blueprint(
+        self._spec = PolicySpec(
             built.architecture, env, info.observation, info.action, reference_batch=reference
         )
-        self.task = Task(built, self._blueprint, Recording(trace=True), parents=1)
+        self.task = EvaluatorSpec(built, self._spec, Recording(trace=True), parents=1)
         self._rng = np.random.default_rng(0)
         if (game, model) == ("frostbite", "LargeModel") and PUBLISHED_GENOME.exists():
             self.parent = Genome.from_seeds(json.loads(PUBLISHED_GENOME.read_text())["seeds"])
@@ -83,7 +83,7 @@ class Family:
     def play(self, jobs: Sequence[Job]) -> tuple[Work, list[Outcome]]:
         """Each offspring's decoding and reset are timed with its steps."""
         started = perf_counter()
-        outcomes = self._evaluator.evaluate(jobs, Broadcast(self._blueprint))
+        outcomes = self._evaluator.evaluate(jobs, Broadcast(self._spec))
         return Work(sum(outcome.length for outcome in outcomes), perf_counter() - started), outcomes
 
     def rate(self, jobs: Sequence[Job], workers: int = 1) -> float:
@@ -93,8 +93,8 @@ class Family:
     def torch_loop(self, jobs: Sequence[Job]) -> float:
         """The same parent, with mutations of the same size from the same table."""
         arrays = self._architecture.unflatten(decode(self.task.model, self.parent))
-        if self._blueprint.reference_batch is not None:
-            arrays["reference_batch"] = self._blueprint.reference_batch
+        if self._spec.reference_batch is not None:
+            arrays["reference_batch"] = self._spec.reference_batch
         with tempfile.TemporaryDirectory() as folder, cores(1):
             np.savez(path := Path(folder, "parent.npz"), **arrays)
             result = run_peer(

@@ -18,18 +18,18 @@ from time import perf_counter, process_time
 from unittest import mock
 
 import numpy as np
+from tests.loopback_cluster import is_isolated, two_nodes
 
 from benchmarks.atari_work import Family
 from benchmarks.harness import ROOT, Comparison, cores
 from rlrepro.core.players.contract import Episode, Outcome, Recording
 from rlrepro.gym_tf.spec import ATARI_STARTS
-from rlrepro.neuroevolution.cluster import ROW, ClusterEvaluator
-from rlrepro.neuroevolution.evaluator import Arrivals, Evaluator
-from rlrepro.neuroevolution.jobs import Broadcast, Job
-from rlrepro.neuroevolution.local import ThreadEvaluator
-from rlrepro.runs.config import load_experiment
+from rlrepro.neuroevolution.evaluators.cluster import ROW, ClusterEvaluator
+from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Job
+from rlrepro.neuroevolution.evaluators.local import ThreadEvaluator
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
-from tests.loopback_cluster import is_isolated, two_nodes
 
 ROUNDS, OFFSPRING, SHORT_JOBS = 3, 14, 200
 CORES = (64, 720)
@@ -114,7 +114,7 @@ def _warm_up(evaluator: ClusterEvaluator, family: Family) -> None:
 
 
 def _play(evaluator: Evaluator, jobs: Sequence[Job]) -> list[Outcome]:
-    return evaluator.evaluate(jobs, Broadcast(evaluator.task.blueprint))
+    return evaluator.evaluate(jobs, Broadcast(evaluator.task.spec))
 
 
 def _timed(evaluator: Evaluator, jobs: Sequence[Job]) -> Sample:
@@ -156,7 +156,7 @@ class _Instant(Evaluator):
 
 
 def _serial_seconds(config: str) -> float:
-    placement = "rlrepro.neuroevolution.arena.make_evaluator"
+    placement = "rlrepro.neuroevolution.search.episodes.make_evaluator"
     with mock.patch(placement, lambda context, task: _Instant(task)):
         algorithm = make_algorithm(load_experiment(config), Resources(workers=1))
     times = []

@@ -5,8 +5,8 @@ Rates cover playing and learning. The first iteration, which compiles, is timed 
 
 from benchmarks.agents import our_rate
 from benchmarks.harness import Comparison, cores, run_peer
-from rlrepro.gym_tf.runtime import tf
-from rlrepro.runs.config import load_experiment
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.system.runtime import tf
 
 TARGET = 2.5
 # By config: the work, and the peer's steps.

@@ -12,7 +12,7 @@ from benchmarks.harness import Comparison, cores, run_peer
 from rlrepro.core.algorithm import Start
 from rlrepro.core.policy import Policy
 from rlrepro.neuroevolution.es import EvolutionStrategy
-from rlrepro.runs.config import load_experiment
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 
 SECONDS = 2.0  # for each of us, after a first generation that compiles
@@ -47,7 +47,7 @@ def our_rate(policy: Policy, population: int) -> float:
 
 
 def compare(policy: Policy, population: int) -> list[Comparison]:
-    arrays = policy.blueprint.architecture.unflatten(policy.theta)
+    arrays = policy.spec.architecture.unflatten(policy.theta)
     task = {
         "arrays": [array.tolist() for array in arrays.values()],
         "population": population,

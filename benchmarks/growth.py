@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import cores
-from rlrepro.results.presentation import markdown_table
-from rlrepro.runs.folder import RunFolder
+from rlrepro.results.verify.presentation import markdown_table
+from rlrepro.runs.folder.layout import RunFolder
 
 GA = "ga/cartpole-quick", "--env", "Pendulum-v1"
 

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-
 from tests.browser import chromium
 
 GENERATIONS, OFFSPRING = 100, 10_000

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from benchmarks.harness import ROOT
-from rlrepro.gym_tf.maze import GOAL, RADIUS, START, WALLS
+from rlrepro.gym_tf.envs.maze import GOAL, RADIUS, START, WALLS
 from rlrepro.neuroevolution.ga import GeneticAlgorithm
-from rlrepro.runs.config import load_experiment
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 
 CONFIGS = {"GA": "ga/maze", "GA-NS": "ga-ns/maze"}

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import Comparison, cores
 from rlrepro.gym_tf.native.ops import indexed_matmul
-from rlrepro.gym_tf.runtime import Tensor, tf
+from rlrepro.system.runtime import Tensor, tf
 
 POLICIES = 48
 # Rows, inputs and units. A convolution has a row for each patch.

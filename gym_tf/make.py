@@ -5,12 +5,12 @@ import numpy as np
 
 from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.batched import BatchedEnv, Dynamics
-from rlrepro.gym_tf.failures import describe_exception
-from rlrepro.gym_tf.guard import Guarded
+from rlrepro.gym_tf.contract import BatchedEnv, Dynamics
+from rlrepro.gym_tf.host.guard import Guarded
+from rlrepro.gym_tf.host.single import make_guarded
 from rlrepro.gym_tf.registry import IN_GRAPH, canonical, describe
-from rlrepro.gym_tf.single import make_guarded
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.system.failures import describe_exception
 
 
 def make_gymnasium(config: EnvConfig, render_mode: str | None = None) -> gymnasium.Env:
@@ -57,10 +57,10 @@ def make_batched(config: EnvConfig, size: int, workers: int = 1) -> BatchedEnv:
 
         return make_atari(config, size, workers)
     if config.id in IN_GRAPH:
-        from rlrepro.gym_tf.in_graph import InGraphEnv
+        from rlrepro.gym_tf.envs.in_graph import InGraphEnv
 
         return InGraphEnv(config.id, make_dynamics(config), size)
-    from rlrepro.gym_tf.hosted import HostedEnv
-    from rlrepro.gym_tf.pool import GymnasiumPool
+    from rlrepro.gym_tf.host.hosted import HostedEnv
+    from rlrepro.gym_tf.host.pool import GymnasiumPool
 
     return HostedEnv(GymnasiumPool(config, size, workers))

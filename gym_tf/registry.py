@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import classic, ids
+from rlrepro.gym_tf import ids
 from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.envs import classic
+from rlrepro.gym_tf.envs.maze_dynamics import MazeDynamics
+from rlrepro.gym_tf.host.single import make_guarded
 from rlrepro.gym_tf.ids import departures, find, resolve
-from rlrepro.gym_tf.maze_dynamics import MazeDynamics
-from rlrepro.gym_tf.single import make_guarded
 from rlrepro.gym_tf.spaces import from_gymnasium
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 

@@ -3,21 +3,18 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rlrepro.gym_tf.atari.settings import AtariSettings
 from rlrepro.schema import Count, Settings
 
 ATARI_STARTS = 30
 FRAMES_PER_STEP = 4
 
-AtariPreprocessing = Literal["bilinear", "antialiased", "area"]
 
-
-class EnvConfig(Settings):
+class EnvConfig(AtariSettings):
     """`registry.resolve` turns whatever the user typed as `id` into its one spelling."""
 
     id: str
     max_episode_steps: Count | None = None  # replaces the environment's own limit
-    # bilinear: Uber's GPU program. antialiased: its CPU program. area: the DQN wrappers.
-    preprocessing: AtariPreprocessing = "bilinear"
 
 
 class Space(Settings):

@@ -15,21 +15,21 @@ from rlrepro.core.players.contract import Outcome, Recording
 from rlrepro.core.policy import Policy
 from rlrepro.core.seeds import generator
 from rlrepro.errors import RunError
-from rlrepro.neuroevolution.arena import Arena, Brood, Scores
-from rlrepro.neuroevolution.gradient import centered_ranks, mirrored_gradient
-from rlrepro.neuroevolution.jobs import Broadcast, Candidate
-from rlrepro.neuroevolution.ledger import Ledger, squared_length, summary
-from rlrepro.neuroevolution.models import initial_weights
-from rlrepro.neuroevolution.noise import fresh_indices
-from rlrepro.neuroevolution.observations import (
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate
+from rlrepro.neuroevolution.genomes.models import initial_weights
+from rlrepro.neuroevolution.genomes.noise import fresh_indices
+from rlrepro.neuroevolution.search.clouds import make_cloud
+from rlrepro.neuroevolution.search.columns import Ledger, squared_length, summary
+from rlrepro.neuroevolution.search.episodes import Arena, Brood, Scores
+from rlrepro.neuroevolution.search.gradient import centered_ranks, mirrored_gradient
+from rlrepro.neuroevolution.search.observations import (
     ObservationStatistics,
     restored_statistics,
     statistics_state,
 )
-from rlrepro.neuroevolution.optimizers import OptimizerSettings
-from rlrepro.neuroevolution.replay import make_cloud
-from rlrepro.neuroevolution.settings import PopulationSettings
-from rlrepro.neuroevolution.warm_start import loaded_statistics, loaded_weights
+from rlrepro.neuroevolution.search.optimisers import OptimizerSettings
+from rlrepro.neuroevolution.search.settings import PopulationSettings
+from rlrepro.neuroevolution.search.warm_start import loaded_statistics, loaded_weights
 
 CENTRE = Candidate(None)  # θ itself
 _MUJOCO_OUTPUT_SCALE = 0.01
@@ -206,11 +206,11 @@ class EvolutionStrategy:
         return agent.tested(self._arena.play_test(work, self._broadcast(agent), CENTRE))
 
     def _broadcast(self, agent: Agent) -> Broadcast:
-        return Broadcast(self._arena.blueprint(agent.statistics), agent.theta)
+        return Broadcast(self._arena.spec(agent.statistics), agent.theta)
 
     def policy(self) -> Policy:
         agent = self._agents[self._current]
-        return Policy(self._arena.blueprint(agent.statistics), agent.theta)
+        return Policy(self._arena.spec(agent.statistics), agent.theta)
 
     def cloud(self) -> Cloud:
         assert self._last, "a cloud exists only after a step"

@@ -13,17 +13,17 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.neuroevolution.arena import Arena, Brood, Scores
-from rlrepro.neuroevolution.genome import Genome, pack, unpack
-from rlrepro.neuroevolution.jobs import Broadcast, Candidate
-from rlrepro.neuroevolution.ledger import Ledger, squared_length, summary
-from rlrepro.neuroevolution.models import PRESETS
-from rlrepro.neuroevolution.noise import fresh_indices
-from rlrepro.neuroevolution.novelty import Distance, mean_behaviour, population_novelty
-from rlrepro.neuroevolution.observations import restored_statistics, statistics_state
-from rlrepro.neuroevolution.replay import make_cloud
-from rlrepro.neuroevolution.settings import PopulationSettings, Positive
-from rlrepro.neuroevolution.warm_start import loaded_statistics
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate
+from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
+from rlrepro.neuroevolution.genomes.models import PRESETS
+from rlrepro.neuroevolution.genomes.noise import fresh_indices
+from rlrepro.neuroevolution.search.clouds import make_cloud
+from rlrepro.neuroevolution.search.columns import Ledger, squared_length, summary
+from rlrepro.neuroevolution.search.episodes import Arena, Brood, Scores
+from rlrepro.neuroevolution.search.novelty import Distance, mean_behaviour, population_novelty
+from rlrepro.neuroevolution.search.observations import restored_statistics, statistics_state
+from rlrepro.neuroevolution.search.settings import PopulationSettings, Positive
+from rlrepro.neuroevolution.search.warm_start import loaded_statistics
 from rlrepro.schema import Count, Fraction, Whole
 
 _log = logging.getLogger(__name__)
@@ -240,7 +240,7 @@ class GeneticAlgorithm:
         }
 
     def _broadcast(self) -> Broadcast:
-        return Broadcast(self._arena.blueprint(self._statistics))
+        return Broadcast(self._arena.spec(self._statistics))
 
     def policy(self) -> Policy:
         """The elite; before the first generation, the first parent or a random genome."""
@@ -249,7 +249,7 @@ class GeneticAlgorithm:
         else:
             candidate = self._breed(generator(self._seed, "offspring", 0), 1, 0.0)[0]
         theta = self._arena.evaluator.decoder.weights(candidate)
-        return Policy(self._arena.blueprint(self._statistics), theta)
+        return Policy(self._arena.spec(self._statistics), theta)
 
     def cloud(self) -> Cloud:
         assert self._brood, "a cloud exists only after a step"
@@ -264,7 +264,7 @@ class GeneticAlgorithm:
                 f"{key}: {start.path} holds no genomes; name a GA's run folder, its snapshot.pkl "
                 "or a genome file"
             )
-        if start.policy and start.policy.blueprint.architecture != self._arena.model.architecture:
+        if start.policy and start.policy.spec.architecture != self._arena.model.architecture:
             raise InputError(f"{key}: {start.path} evolved another network; give the same model")
         self._statistics = loaded_statistics(key, start, self._statistics)
         self._survivors = [

@@ -8,11 +8,11 @@ from pydantic import field_validator
 from rlrepro.core.algorithm import AlgorithmSettings, Context, Metrics, State
 from rlrepro.core.players.contract import Recording
 from rlrepro.core.seeds import generator
-from rlrepro.neuroevolution.arena import Brood
 from rlrepro.neuroevolution.es import CENTRE, EvolutionStrategy, MirroredSettings
-from rlrepro.neuroevolution.gradient import centered_ranks
-from rlrepro.neuroevolution.ledger import summary
-from rlrepro.neuroevolution.novelty import Archive, Distance, mean_behaviour
+from rlrepro.neuroevolution.search.columns import summary
+from rlrepro.neuroevolution.search.episodes import Brood
+from rlrepro.neuroevolution.search.gradient import centered_ranks
+from rlrepro.neuroevolution.search.novelty import Archive, Distance, mean_behaviour
 from rlrepro.schema import Count, Fraction
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlrepro.api import evaluate, resume, train
     from rlrepro.errors import InputError, RunError
-    from rlrepro.results.verify import verify
+    from rlrepro.results.verify.verification import verify
     from rlrepro.runs.loading import load_policy
 
 __version__ = "0.1.0"

@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from rlrepro.gym_tf.runtime import Device
 from rlrepro.runs import evaluation
-from rlrepro.runs.config import load_experiment
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.evaluation import Evaluation
 from rlrepro.runs.runner import Resources, RunSummary, resume_run, start_run
+from rlrepro.system.runtime import Device
 
 
 def train(

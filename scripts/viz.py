@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from rlrepro.cli.main import run
-from rlrepro.results.screens import has_display
+from rlrepro.results.video.screens import has_display
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from rlrepro.cli import main
+from rlrepro.gym_tf.native import build
 from rlrepro.runs.algorithms import ALGORITHMS
 
 
@@ -25,3 +28,40 @@ def refusal(capsys):
         return error
 
     return run
+
+
+@pytest.fixture
+def answer(capsys):
+    """Runs a command line that must succeed without a notice, and returns its JSON."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main.run([*map(str, arguments), "--json"])
+        output, error = capsys.readouterr()
+        assert code == 0, error
+        assert "does not repeat" not in error
+        return json.loads(output)
+
+    return run
+
+
+@pytest.fixture
+def compiler():
+    try:
+        return build.find_compiler()
+    except build.BuildError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def native(compiler, monkeypatch):
+    """Where a compiler exists, a build that breaks fails the test: nothing falls back."""
+    monkeypatch.setenv("RLREPRO_BACKEND", "native")
+
+
+@pytest.fixture(params=["native", "portable"])
+def either_backend(request, monkeypatch):
+    if request.param == "native":
+        request.getfixturevalue("compiler")
+    monkeypatch.setenv("RLREPRO_BACKEND", request.param)
+    return request.param

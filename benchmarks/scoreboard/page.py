@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import ROOT
 from benchmarks.scoreboard import board
-from rlrepro.results import curves
-from rlrepro.results.comparison import Result
-from rlrepro.results.measure import Measurement
-from rlrepro.results.presentation import markdown_table, verdict_text
-from rlrepro.results.published import Row, budget_text, row_for, score_text
-from rlrepro.results.report import published_beside
-from rlrepro.runs.config import load_experiment
+from rlrepro.results.report import curves
+from rlrepro.results.report.page import published_beside
+from rlrepro.results.verify.comparison import Result
+from rlrepro.results.verify.measure import Measurement
+from rlrepro.results.verify.presentation import markdown_table, verdict_text
+from rlrepro.results.verify.published import Row, budget_text, row_for, score_text
+from rlrepro.runs.config.resolve import load_experiment
 
 PAGES = (ROOT / "docs" / "results.md", ROOT / "README.md")
 IMAGES = ROOT / "docs" / "images"

@@ -16,13 +16,13 @@ import click
 from benchmarks import harness
 from benchmarks.scoreboard import board
 from rlrepro.files import write_atomically
-from rlrepro.results.curves import learning_curve
-from rlrepro.results.protocols import protocol_for
-from rlrepro.results.published import row_for
-from rlrepro.results.trials import find_groups, is_finished
-from rlrepro.runs.config import load_experiment
-from rlrepro.runs.folder import RunFolder
-from rlrepro.runs.manifest import commit, cpu_name
+from rlrepro.results.report.curves import learning_curve
+from rlrepro.results.verify.protocols import protocol_for
+from rlrepro.results.verify.published import row_for
+from rlrepro.results.verify.trials import find_groups, is_finished
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.runs.folder.manifest import commit, cpu_name
 
 FROSTBITE_STEPS = 5_000_000
 CURVE_POINTS = 50

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from rlrepro.results.verdict import centre, judge
+from rlrepro.results.verify.verdict import centre, judge
 
 TRIALS = 2000
 WORSE = 0.7

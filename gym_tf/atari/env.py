@@ -10,10 +10,10 @@ import numpy as np
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.plain import PlainAtari
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, grey_table, taps
-from rlrepro.gym_tf.batched import Transition
+from rlrepro.gym_tf.contract import Transition
 from rlrepro.gym_tf.native.backend import backend, compiled_ops
-from rlrepro.gym_tf.runtime import Tensor, tf
 from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
+from rlrepro.system.runtime import Tensor, tf
 
 SCREEN_WIDTH = 160
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.native import build
-from rlrepro.gym_tf.runtime import tf
+from rlrepro.system.runtime import tf
 
 Backend = Literal["native", "portable"]
 

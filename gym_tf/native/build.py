@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from rlrepro.errors import RunError
 from rlrepro.files import cache_root, writable_cache, write_atomically
-from rlrepro.gym_tf.runtime import tf
+from rlrepro.system.runtime import tf
 
 SOURCES = Path(__file__).parent / "src"
 

@@ -20,8 +20,8 @@ from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.native.backend import backend, compiled_ops
 from rlrepro.gym_tf.native.build import BuildError, Unit, build_library, tensorflow_unit
 from rlrepro.gym_tf.native.cuda_check import check_kernels
-from rlrepro.gym_tf.processes import Workers
-from rlrepro.gym_tf.runtime import select_device, tf
+from rlrepro.system.processes import Workers
+from rlrepro.system.runtime import select_device, tf
 
 KernelStatus = Literal["absent", "compiled", "checked"]
 

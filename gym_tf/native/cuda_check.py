@@ -7,7 +7,7 @@ import numpy as np
 
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.native import ops, portable
-from rlrepro.gym_tf.runtime import tf
+from rlrepro.system.runtime import tf
 
 _INDEX = np.array([2, 0, 2], np.int32)
 

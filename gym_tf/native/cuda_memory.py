@@ -5,7 +5,7 @@ from ctypes import byref
 from typing import Any
 
 from rlrepro.errors import RunError
-from rlrepro.gym_tf.runtime import tf
+from rlrepro.system.runtime import tf
 
 _DRIVER = "libcuda.so.1"
 

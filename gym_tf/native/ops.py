@@ -12,7 +12,7 @@ from typing import Any
 
 from rlrepro.gym_tf.native import portable
 from rlrepro.gym_tf.native.backend import backend, compiled_ops
-from rlrepro.gym_tf.runtime import Tensor, tf
+from rlrepro.system.runtime import Tensor, tf
 
 _registering = threading.Lock()
 

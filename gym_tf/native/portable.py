@@ -1,6 +1,6 @@
 """The ops of `ops.py` in plain TensorFlow: the fallback, and the twin that tests compare with."""
 
-from rlrepro.gym_tf.runtime import Tensor, tf
+from rlrepro.system.runtime import Tensor, tf
 
 
 def indexed_matmul(x: Tensor, w: Tensor, index: Tensor) -> Tensor:

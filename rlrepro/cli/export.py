@@ -18,7 +18,7 @@ def command(snapshot: str, out: str, env: str | None, model: str | None, as_json
 
     SNAPSHOT is a run folder, one of our snapshots, or a file of the original programs.
     """
-    from rlrepro.results.export import check_destination, export_policy
+    from rlrepro.results.export.formats import check_destination, export_policy
     from rlrepro.runs.loading import load_policy
 
     check_destination(Path(out))

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from rlrepro.cli import options
-from rlrepro.results.inspector import write_inspector
-from rlrepro.results.projection import Reduction
+from rlrepro.results.inspector.page import write_inspector
+from rlrepro.results.inspector.projection import Reduction
 
 
 @click.command()

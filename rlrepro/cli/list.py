@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from rlrepro.cli import options
-from rlrepro.runs.config import shipped_documents
+from rlrepro.runs.config.resolve import shipped_documents
 
 
 @click.command()

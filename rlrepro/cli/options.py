@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from rlrepro.runs.documents import parse_value
+from rlrepro.runs.config.documents import parse_value
 
 
 class WholeNumber(click.ParamType):

@@ -7,8 +7,8 @@ import click
 
 from rlrepro.cli import options
 from rlrepro.results.destination import prepare_destination
-from rlrepro.results.presentation import COLUMNS, cells, markdown_table
-from rlrepro.results.report import write_report
+from rlrepro.results.report.page import write_report
+from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
 
 
 @click.command()

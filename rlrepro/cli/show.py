@@ -7,9 +7,9 @@ import click
 import tomli_w
 
 from rlrepro.cli import options
-from rlrepro.results.published import row_for
-from rlrepro.runs import pins
-from rlrepro.runs.config import load_experiment
+from rlrepro.results.verify.published import row_for
+from rlrepro.runs.config import pins
+from rlrepro.runs.config.resolve import load_experiment
 
 
 @click.command()
@@ -27,7 +27,7 @@ def command(
         experiment = load_experiment(config, **flags)
         timing = None
         if estimate:
-            from rlrepro.results.estimate import estimate as time_a_sample
+            from rlrepro.results.verify.estimate import estimate as time_a_sample
             from rlrepro.runs.runner import Resources
 
             timing = time_a_sample(experiment, Resources(workers, device, progress=True))

@@ -8,10 +8,10 @@ import click
 
 from rlrepro.cli import options
 from rlrepro.errors import RunError
-from rlrepro.gym_tf.runtime import Device
 from rlrepro.runs.evaluation import DEFAULT_EPISODES
 from rlrepro.runs.runner import Resources
-from rlrepro.runs.sweep import DEFAULT_BATCH, DEFAULT_TRIALS, Study, sweep
+from rlrepro.runs.sweep.search import DEFAULT_BATCH, DEFAULT_TRIALS, Study, sweep
+from rlrepro.system.runtime import Device
 
 
 def _ranges(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

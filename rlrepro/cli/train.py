@@ -8,7 +8,7 @@ import click
 
 from rlrepro import api
 from rlrepro.cli import options
-from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.runner import RunSummary
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from rlrepro.cli import options
-from rlrepro.results.presentation import as_text, verdict_text
-from rlrepro.results.verify import DEFAULT_OUT, DEFAULT_SEEDS, verify
+from rlrepro.results.verify.presentation import as_text, verdict_text
+from rlrepro.results.verify.verification import DEFAULT_OUT, DEFAULT_SEEDS, verify
 
 EXIT_CODES = {"pass": 0, "fail": 1, "not-comparable": 3}
 COLOURS = {"pass": "green", "fail": "red", "not-comparable": "yellow"}

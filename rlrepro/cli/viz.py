@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from rlrepro.cli import options
-from rlrepro.results import video
-from rlrepro.results.clips import gather_clips
-from rlrepro.results.film import format_score
+from rlrepro.results.video import recording
+from rlrepro.results.video.clips import gather_clips
+from rlrepro.results.video.film import format_score
 
 
 @click.command()
@@ -39,8 +39,8 @@ def command(out: Path | None, window: bool, network: bool, as_json: bool, **choi
     if window == (out is not None):
         raise click.UsageError("Give either --out FILE or --window.")
     with options.stdout_kept_clean():
-        video.check_destination(out)
-        episodes = video.show(gather_clips(**choice), out, network)
+        recording.check_destination(out)
+        episodes = recording.show(gather_clips(**choice), out, network)
     if as_json:
         options.print_json({"out": out and str(out), "episodes": episodes})
         return

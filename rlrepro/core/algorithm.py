@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from rlrepro.core.cloud import Cloud
 from rlrepro.core.policy import Policy
-from rlrepro.gym_tf.runtime import Device
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Settings
+from rlrepro.system.runtime import Device
 
 # JSON values by column name. `score` is the point on the learning curve, by which `best.h5` is
 # chosen; it is None while no episode has ended. Agents add `episode_returns` and

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.blueprint import Blueprint
+from rlrepro.core.policy_spec import PolicySpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +15,7 @@ class Cloud:
     `neuroevolution.replay.offspring(cloud, row)` gives back that row's policy and episode.
     """
 
-    blueprint: Blueprint  # as the offspring played it
+    spec: PolicySpec  # as the offspring played it
     fitness: np.ndarray
     behaviours: np.ndarray  # [n, width], the final one; uint8 for RAM
     lengths: np.ndarray

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rlrepro.core.blueprint import Blueprint
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.ids import UNNAMED
@@ -27,20 +27,20 @@ def check_fit(
     raise InputError(f"{source}: the policy has {wanted}, but {env.id} has {found}; {remedy}")
 
 
-def check_still_fits(blueprint: Blueprint, source: str) -> None:
+def check_still_fits(spec: PolicySpec, source: str) -> None:
     """A user's own environment may have been edited since the policy was trained on it."""
-    spaces = blueprint.observation_space, blueprint.action_space
-    earlier = f"an earlier version of {blueprint.env.id}, so restore that or train again"
-    check_fit(*spaces, blueprint.env, source, earlier)
+    spaces = spec.observation_space, spec.action_space
+    earlier = f"an earlier version of {spec.env.id}, so restore that or train again"
+    check_fit(*spaces, spec.env, source, earlier)
 
 
-def moved_to(blueprint: Blueprint, env_id: str, source: str) -> Blueprint:
+def moved_to(spec: PolicySpec, env_id: str, source: str) -> PolicySpec:
     """The same network and preprocessing on another environment of the same shapes."""
-    env = EnvConfig(id=registry.resolve(env_id), preprocessing=blueprint.env.preprocessing)
-    if env.id == blueprint.env.id:
-        return blueprint
-    check_fit(blueprint.observation_space, blueprint.action_space, env, source, blueprint.env.id)
-    return replace(blueprint, env=env)
+    env = EnvConfig(id=registry.resolve(env_id), preprocessing=spec.env.preprocessing)
+    if env.id == spec.env.id:
+        return spec
+    check_fit(spec.observation_space, spec.action_space, env, source, spec.env.id)
+    return replace(spec, env=env)
 
 
 def _summary(observation: Space, action: Space) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rlrepro.core.architecture import BATCH_NORM_EPSILON, LAYER_NORM_EPSILON, LEAKY_SLOPE, Layer
-from rlrepro.core.blueprint import Blueprint
+from rlrepro.core.policy_spec import PolicySpec
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda x: x,
@@ -20,18 +20,16 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 class Network:
     """One set of weights, with what a batch of episodes remembers: LSTM state and past frames."""
 
-    def __init__(self, blueprint: Blueprint, theta: np.ndarray) -> None:
-        self.blueprint = blueprint
-        arrays = blueprint.architecture.unflatten(theta)
-        self._layers = [
-            (layer, _variables_of(layer, arrays)) for layer in blueprint.architecture.layers
-        ]
+    def __init__(self, spec: PolicySpec, theta: np.ndarray) -> None:
+        self.spec = spec
+        arrays = spec.architecture.unflatten(theta)
+        self._layers = [(layer, _variables_of(layer, arrays)) for layer in spec.architecture.layers]
         self.logstd = arrays.get("head/logstd")
         self.statistics: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # mean, 1 / deviation
-        if blueprint.architecture.needs_reference_batch:
-            if blueprint.reference_batch is None:
+        if spec.architecture.needs_reference_batch:
+            if spec.reference_batch is None:
                 raise ValueError("virtual batch norm needs a reference batch")
-            self._run(self._normalise(blueprint.reference_batch))
+            self._run(self._normalise(spec.reference_batch))
         self.reset()
 
     def reset(self) -> None:
@@ -49,22 +47,22 @@ class Network:
         if len(observations) != self._batch_size:
             self.reset()
             self._batch_size = len(observations)
-        space = self.blueprint.observation_space
+        space = self.spec.observation_space
         x = observations if space.kind == "box" else _one_hot(observations, space.choices)
         if starts is not None:
             for state in self.states.values():
                 state[starts] = 0
-        if self.blueprint.stacked_frames > 1:
+        if self.spec.stacked_frames > 1:
             x = self._stack(x, starts)
-        return self._normalise(x).reshape(len(x), *self.blueprint.architecture.input_shape)
+        return self._normalise(x).reshape(len(x), *self.spec.architecture.input_shape)
 
     def _normalise(self, x: np.ndarray) -> np.ndarray:
-        normaliser = self.blueprint.normaliser
+        normaliser = self.spec.normaliser
         return normaliser(x) if normaliser else np.asarray(x, np.float32)
 
     def _stack(self, x: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
         if self._frames is None:
-            self._frames = np.repeat(x[:, None], self.blueprint.stacked_frames, axis=1)
+            self._frames = np.repeat(x[:, None], self.spec.stacked_frames, axis=1)
         self._frames = np.concatenate([self._frames[:, 1:], x[:, None]], axis=1)
         if starts is not None:
             self._frames[starts] = x[starts, None]

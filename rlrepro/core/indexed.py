@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rlrepro.core.architecture import BATCH_NORM_EPSILON, Architecture, Layer
-from rlrepro.core.blueprint import Blueprint
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.native import ops
-from rlrepro.gym_tf.runtime import Tensor, tf
+from rlrepro.system.runtime import Tensor, tf
 
 CPU = "/CPU:0"
 
@@ -30,12 +30,12 @@ def supports(architecture: Architecture) -> bool:
     )
 
 
-def indexed_outputs(blueprint: Blueprint, theta: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+def indexed_outputs(spec: PolicySpec, theta: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """The last layer's values for a batch of what the first layer sees."""
     with tf.device(CPU):
-        weights = WeightLoader(blueprint.architecture).load(theta, blueprint.reference_batch)
+        weights = WeightLoader(spec.architecture).load(theta, spec.reference_batch)
         x = tf.convert_to_tensor(inputs, tf.float32)
-        return np.asarray(forward(blueprint.architecture.layers, weights, x))
+        return np.asarray(forward(spec.architecture.layers, weights, x))
 
 
 def forward(layers: Sequence[Layer], weights: Sequence[LayerWeights], x: Tensor) -> Tensor:

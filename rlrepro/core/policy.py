@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlrepro.core.actions import choose
-from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.forward import Network
 from rlrepro.core.players.contract import Episode, Outcome, Recording
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 
 
@@ -21,8 +21,8 @@ class Policy:
     `outputs` to the next. Mark first observations with `episode_starts`, or call `reset`.
     """
 
-    def __init__(self, blueprint: Blueprint, theta: np.ndarray) -> None:
-        self.blueprint = blueprint
+    def __init__(self, spec: PolicySpec, theta: np.ndarray) -> None:
+        self.spec = spec
         self.set_trainable_flat(theta)
 
     def get_trainable_flat(self) -> np.ndarray:
@@ -30,7 +30,7 @@ class Policy:
 
     def set_trainable_flat(self, theta: ArrayLike) -> None:
         theta = np.array(theta, np.float32)
-        if theta.shape != (expected := self.blueprint.architecture.num_params,):
+        if theta.shape != (expected := self.spec.architecture.num_params,):
             raise InputError(f"theta has shape {theta.shape}; give a vector of {expected} weights")
         self.theta = theta
         self._network: Network | None = None
@@ -48,8 +48,8 @@ class Policy:
         if self._uses_indexed_ops():
             from rlrepro.core.indexed import indexed_outputs
 
-            return indexed_outputs(self.blueprint, self.theta, batch.astype(np.float32))
-        self._network = self._network or Network(self.blueprint, self.theta)
+            return indexed_outputs(self.spec, self.theta, batch.astype(np.float32))
+        self._network = self._network or Network(self.spec, self.theta)
         starts = None if episode_starts is None else np.asarray(episode_starts, bool)
         return self._network.outputs(batch, starts)
 
@@ -62,10 +62,10 @@ class Policy:
         episode_starts: ArrayLike | None = None,
     ) -> np.ndarray:
         """An action for each observation: deterministic, or with `sample` drawn from `rng`."""
-        architecture = self.blueprint.architecture
+        architecture = self.spec.architecture
         return choose(
             architecture.head,
-            self.blueprint.action_space,
+            self.spec.action_space,
             self.outputs(observations, episode_starts=episode_starts),
             np.random.default_rng(rng) if sample else None,
             self._network.logstd if self._network else None,
@@ -89,34 +89,34 @@ class Policy:
         from rlrepro.core.players.select import make_player
         from rlrepro.core.players.stepwise import play_episode
 
-        blueprint, recording = self.blueprint, Recording(trace=True)
+        spec, recording = self.spec, Recording(trace=True)
         if hasattr(env, "step"):
-            shape = blueprint.observation_space.shape
+            shape = spec.observation_space.shape
             if not hasattr(env.unwrapped, "ale") or env.observation_space.shape == shape:
                 self._checked(np.asarray(env.observation_space.sample())[None])
-                return play_episode(Network(blueprint, self.theta), env, episode, recording)
+                return play_episode(Network(spec, self.theta), env, episode, recording)
             # A bare emulator lacks the preprocessing that the policy was trained with.
             env = env.spec.id
         if env is not None:
-            blueprint = moved_to(blueprint, env, "rollout")
-        with closing(make_player(blueprint, recording)) as player:
+            spec = moved_to(spec, env, "rollout")
+        with closing(make_player(spec, recording)) as player:
             return player.play(self.theta, [episode])[0]
 
     def _uses_indexed_ops(self) -> bool:
-        blueprint = self.blueprint
-        if blueprint.architecture.layers[0].kind != "conv":
+        spec = self.spec
+        if spec.architecture.layers[0].kind != "conv":
             return False
         from rlrepro.core.indexed import supports
 
-        as_observed = blueprint.normaliser is None and blueprint.stacked_frames == 1
-        discrete = blueprint.action_space.kind != "box"
-        return as_observed and discrete and supports(blueprint.architecture)
+        as_observed = spec.normaliser is None and spec.stacked_frames == 1
+        discrete = spec.action_space.kind != "box"
+        return as_observed and discrete and supports(spec.architecture)
 
     def _checked(self, batch: np.ndarray) -> np.ndarray:
-        space = self.blueprint.observation_space
+        space = self.spec.observation_space
         if space.kind == "box" and (batch.ndim == 0 or batch.shape[1:] != space.shape):
             raise InputError(
-                f"the observations have shape {batch.shape}, but this {self.blueprint.env.id} "
+                f"the observations have shape {batch.shape}, but this {self.spec.env.id} "
                 f"policy takes a batch of shape (n, {', '.join(map(str, space.shape))})"
             )
         if batch.dtype == np.uint8 and len(space.shape) == 3 and space.high == (1.0,):

@@ -7,27 +7,27 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.architecture import Architecture
-from rlrepro.core.blueprint import Blueprint, Normaliser
 from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.storage import read_tree, write_tree
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, Space
 
 
-def blueprint_to_tree(blueprint: Blueprint) -> dict[str, Any]:
+def spec_to_tree(spec: PolicySpec) -> dict[str, Any]:
     return {
-        "architecture": blueprint.architecture.model_dump(),
-        "env": blueprint.env.model_dump(),
-        "observation_space": blueprint.observation_space.model_dump(),
-        "action_space": blueprint.action_space.model_dump(),
-        "normaliser": vars(blueprint.normaliser) if blueprint.normaliser else None,
-        "reference_batch": blueprint.reference_batch,
-        "stacked_frames": blueprint.stacked_frames,
+        "architecture": spec.architecture.model_dump(),
+        "env": spec.env.model_dump(),
+        "observation_space": spec.observation_space.model_dump(),
+        "action_space": spec.action_space.model_dump(),
+        "normaliser": vars(spec.normaliser) if spec.normaliser else None,
+        "reference_batch": spec.reference_batch,
+        "stacked_frames": spec.stacked_frames,
     }
 
 
-def blueprint_from_tree(tree: dict[str, Any]) -> Blueprint:
-    return Blueprint(
+def spec_from_tree(tree: dict[str, Any]) -> PolicySpec:
+    return PolicySpec(
         architecture=Architecture(**tree["architecture"]),
         env=EnvConfig(**tree["env"]),
         observation_space=Space(**tree["observation_space"]),
@@ -39,11 +39,11 @@ def blueprint_from_tree(tree: dict[str, Any]) -> Blueprint:
 
 
 def policy_to_tree(policy: Policy) -> dict[str, Any]:
-    return {**blueprint_to_tree(policy.blueprint), "theta": policy.theta}
+    return {**spec_to_tree(policy.spec), "theta": policy.theta}
 
 
 def policy_from_tree(tree: dict[str, Any]) -> Policy:
-    return Policy(blueprint_from_tree(tree), tree["theta"])
+    return Policy(spec_from_tree(tree), tree["theta"])
 
 
 def save_policy(policy: Policy, path: Path) -> None:
@@ -62,9 +62,9 @@ def read_policy(path: Path) -> Policy:
 
 def _check_parts_agree(policy: Policy) -> None:
     """A true checksum does not show that rlrepro wrote the file. Allocates nothing on its word."""
-    blueprint, architecture = policy.blueprint, policy.blueprint.architecture
-    seen, action, head = blueprint.observation_space, blueprint.action_space, architecture.head
-    frames, normaliser = blueprint.stacked_frames, blueprint.normaliser
+    spec, architecture = policy.spec, policy.spec.architecture
+    seen, action, head = spec.observation_space, spec.action_space, architecture.head
+    frames, normaliser = spec.stacked_frames, spec.normaliser
     if type(frames) is not int or min((frames, *_sides(seen), *_sides(action))) < 1:
         raise ValueError("a size is not a count")
     shape = (frames, *_sides(seen)) if frames > 1 else _sides(seen)
@@ -81,7 +81,7 @@ def _check_parts_agree(policy: Policy) -> None:
         agreements += [np.isfinite(parts).all(), (normaliser.std > 0).all()]
         agreements.append(type(normaliser.clip) in (int, float) and normaliser.clip > 0)
     if architecture.needs_reference_batch:
-        agreements.append(np.shape(blueprint.reference_batch)[1:] == seen.shape)  # type: ignore[arg-type]
+        agreements.append(np.shape(spec.reference_batch)[1:] == seen.shape)  # type: ignore[arg-type]
     if not all(agreements):
         raise ValueError("its parts disagree")
 

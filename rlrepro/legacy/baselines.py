@@ -9,8 +9,8 @@ import numpy as np
 
 from rlrepro.core.actions import bounds
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
-from rlrepro.core.blueprint import Blueprint, Normaliser
 from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.ids import UNNAMED
@@ -57,7 +57,7 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
             normaliser = _scaling(observation)
     if agent.is_ddpg:
         normaliser = _with_ddpg_clip(agent, normaliser, architecture.input_shape)
-    return Policy(Blueprint(architecture, config, observation, action, normaliser), theta)
+    return Policy(PolicySpec(architecture, config, observation, action, normaliser), theta)
 
 
 def _actor_arrays(agent: SavedAgent) -> dict[str, Any]:

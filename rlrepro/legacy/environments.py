@@ -64,6 +64,6 @@ def missing_environment(path: Path, observation: Space, action: Space) -> InputE
 
 def require_environment(policy: Policy, path: Path) -> None:
     """Call before playing a policy that was read from `path`."""
-    blueprint = policy.blueprint
-    if blueprint.env.id == UNNAMED:
-        raise missing_environment(path, blueprint.observation_space, blueprint.action_space)
+    spec = policy.spec
+    if spec.env.id == UNNAMED:
+        raise missing_environment(path, spec.observation_space, spec.action_space)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.fit import check_fit
 from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy.fields import numbers
 from rlrepro.legacy.limits import MAX_MUTATIONS
 from rlrepro.legacy.unpickle import Record
-from rlrepro.neuroevolution.genome import Genome
-from rlrepro.neuroevolution.models import build_model, decode, preset_name
-from rlrepro.neuroevolution.reference import reference_batch
+from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.models import build_model, decode, preset_name
+from rlrepro.neuroevolution.search.reference import reference_batch
 
 
 @dataclass(frozen=True)
@@ -104,5 +104,5 @@ def to_policy(evolved: Evolved, path: Path, env: str | None, model: str | None) 
     else:
         theta = numbers(evolved.weights, f"theta of {model} on {game}", (architecture.num_params,))
     reference = reference_batch(config) if architecture.needs_reference_batch else None
-    blueprint = Blueprint(architecture, config, info.observation, info.action, None, reference)
-    return Policy(blueprint, theta)
+    spec = PolicySpec(architecture, config, info.observation, info.action, None, reference)
+    return Policy(spec, theta)

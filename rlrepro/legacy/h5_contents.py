@@ -14,8 +14,8 @@ import numpy as np
 
 from rlrepro.core.hdf5 import open_checked
 from rlrepro.errors import InputError, RunError
-from rlrepro.gym_tf.processes import Workers
 from rlrepro.legacy.limits import MAX_HDF5_MEMORY_BYTES, MAX_HDF5_SECONDS, checked_size
+from rlrepro.system.processes import Workers
 
 
 class Contents(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.architecture import Architecture
-from rlrepro.core.blueprint import Blueprint, Normaliser
 from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
@@ -17,8 +17,8 @@ from rlrepro.legacy.fields import flat_weights, gym_space, numbers
 from rlrepro.legacy.h5_contents import read_contents
 from rlrepro.legacy.limits import MAX_LAYERS
 from rlrepro.legacy.unpickle import load_pickle, parse_pickle
-from rlrepro.neuroevolution.models import ModelSettings, build_model
-from rlrepro.neuroevolution.reference import reference_batch
+from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model
+from rlrepro.neuroevolution.search.reference import reference_batch
 
 _CLASSES = ("ESAtariPolicy", "GAAtariPolicy", "MujocoPolicy")
 _OBSERVATION_CLIP = 5.0
@@ -41,12 +41,12 @@ def read_h5_snapshot(path: Path, env: str | None) -> Policy:
     config = EnvConfig(id=choose_environment(path, env, observation, action))
     if name == "MujocoPolicy":
         normaliser = _normaliser(path, arrays["ob_mean"], arrays["ob_std"], observation.shape)
-        return Policy(Blueprint(architecture, config, observation, action, normaliser), theta)
+        return Policy(PolicySpec(architecture, config, observation, action, normaliser), theta)
     config = EnvConfig(id=config.id, preprocessing="antialiased")
     reference = None
     if architecture.needs_reference_batch:
         reference = _reference_batch(path, config, observation, action)
-    return Policy(Blueprint(architecture, config, observation, action, None, reference), theta)
+    return Policy(PolicySpec(architecture, config, observation, action, None, reference), theta)
 
 
 def _settings(name: str, arguments: dict[str, Any]) -> ModelSettings:

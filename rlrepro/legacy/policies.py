@@ -16,7 +16,7 @@ from rlrepro.legacy import baselines, baselines_files, genomes
 from rlrepro.legacy.h5_snapshots import read_h5_snapshot
 from rlrepro.legacy.limits import parse_json, read_bytes
 from rlrepro.legacy.unpickle import Record, parse_pickle
-from rlrepro.neuroevolution.genome import Genome
+from rlrepro.neuroevolution.genomes.genome import Genome
 
 _KNOWN_FILES = "name a run folder, an .h5 snapshot, a genome JSON, a snapshot.pkl or a saved agent"
 

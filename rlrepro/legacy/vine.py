@@ -10,8 +10,8 @@ from rlrepro.errors import InputError
 from rlrepro.legacy.environments import require_environment
 from rlrepro.legacy.policies import read_policy
 from rlrepro.legacy.vine_tables import generation_folders, member, read_generation
-from rlrepro.neuroevolution.genome import Genome
-from rlrepro.neuroevolution.models import PRESETS, Model, decode, mutate
+from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.models import PRESETS, GenomeSpec, decode, mutate
 
 
 def is_vine_folder(path: Path) -> bool:
@@ -44,8 +44,8 @@ def offspring(
     try:
         if table.writer == "atari_ga":
             preset = PRESETS["GAAtariPolicy"]
-            model = Model(
-                architecture=centre.blueprint.architecture,
+            model = GenomeSpec(
+                architecture=centre.spec.architecture,
                 init=preset.init,
                 output_scale=preset.output_scale,
             )
@@ -57,8 +57,8 @@ def offspring(
         raise InputError(f"{path}: offspring {row}: {error}") from error
     # The tables do not state the cutoff, but it is the longest episode's length if any reached it.
     cutoff = None if table.lengths is None else max(int(table.lengths.max()), 1)
-    noisy = centre.blueprint.architecture.head.noise_std > 0
-    return Policy(centre.blueprint, theta), Episode(int(table.episode_seeds[row]), cutoff, noisy)
+    noisy = centre.spec.architecture.head.noise_std > 0
+    return Policy(centre.spec, theta), Episode(int(table.episode_seeds[row]), cutoff, noisy)
 
 
 def _saved_folder(run: Path, generation: int) -> Path:

@@ -12,9 +12,9 @@ from rlrepro.files import cache_root, writable_cache
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.native import backend, build, cuda
 from rlrepro.gym_tf.native.backend import Backend
-from rlrepro.gym_tf.runtime import tf
-from rlrepro.runs import pins
-from rlrepro.runs.manifest import cpu_name
+from rlrepro.runs.config import pins
+from rlrepro.runs.folder.manifest import cpu_name
+from rlrepro.system.runtime import tf
 
 _REQUIRED = ("tensorflow", "tf-keras", "numpy", "gymnasium", "ale-py", "h5py")
 # The extra that installs each, and what needs it.

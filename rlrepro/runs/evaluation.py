@@ -13,8 +13,8 @@ from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.gym_tf.spec import ATARI_STARTS
-from rlrepro.runs.clouds import read_cloud
-from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.folder.clouds import read_cloud
+from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.loading import load_policy, on_env
 
 DEFAULT_EPISODES = 10
@@ -46,7 +46,7 @@ def select(
     offspring: int | None = None,
 ) -> Subject:
     subject = _find(Path(path), env, model, generation, offspring)
-    check_still_fits(subject.policy.blueprint, os.fspath(path))
+    check_still_fits(subject.policy.spec, os.fspath(path))
     return subject
 
 
@@ -97,7 +97,7 @@ def episodes_for(
         if value is not None and not least <= value < 2**62:
             raise InputError(f"{name} is {value}; give a whole number from {least}")
     if all_starts:
-        env = subject.policy.blueprint.env.id
+        env = subject.policy.spec.env.id
         if env not in GAMES:
             raise InputError(f"--all-starts is for Atari games, not {env}; use --episodes")
         if episodes not in (None, ATARI_STARTS):
@@ -113,11 +113,11 @@ def episodes_for(
 def score(policy: Policy, episodes: list[Episode]) -> Evaluation:
     from rlrepro.core.players.select import make_player
 
-    with closing(make_player(policy.blueprint)) as player:
+    with closing(make_player(policy.spec)) as player:
         outcomes = player.play(policy.theta, episodes)
     returns = [float(outcome.score) for outcome in outcomes]
     return Evaluation(
-        env=policy.blueprint.env.id,
+        env=policy.spec.env.id,
         returns=returns,
         lengths=[int(outcome.length) for outcome in outcomes],
         mean=float(np.mean(returns)),
@@ -128,7 +128,7 @@ def score(policy: Policy, episodes: list[Episode]) -> Evaluation:
 
 def _refuse_unasked_code(policy: Policy, path: Path, env: str | None) -> None:
     """A run folder is its owner's, as a config is. A lone snapshot may be anyone's."""
-    named = policy.blueprint.env.id
+    named = policy.spec.env.id
     in_a_run = any(RunFolder(folder).exists() for folder in (path, *path.resolve().parents[:2]))
     if ":" in named and env is None and not in_a_run:
         raise InputError(f"{path}: it plays on the code {named}; pass --env {named} to run that")
@@ -143,7 +143,7 @@ def _kept(series: dict[int, Path], generation: int, run: Path, what: str) -> Pat
 
 
 def _offspring(file: Path, number: int) -> tuple[Policy, Episode]:
-    from rlrepro.neuroevolution import replay
+    from rlrepro.neuroevolution.search import clouds
 
     cloud = read_cloud(file)
     rows = np.flatnonzero(cloud.rows["offspring"] == number)
@@ -152,4 +152,4 @@ def _offspring(file: Path, number: int) -> tuple[Policy, Episode]:
             f"{file}: no offspring {number} among the {len(cloud.fitness)} recorded, numbered from "
             "0; `rlrepro inspect` shows them"
         )
-    return replay.offspring(cloud, int(rows[0]))
+    return clouds.offspring(cloud, int(rows[0]))

@@ -8,10 +8,10 @@ from rlrepro.core.algorithm import Start
 from rlrepro.core.fit import moved_to
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError, suggest
-from rlrepro.neuroevolution.genome import Genome
-from rlrepro.runs import checkpoints
-from rlrepro.runs.experiment import Experiment
-from rlrepro.runs.folder import RunFolder
+from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.folder import checkpoints
+from rlrepro.runs.folder.layout import RunFolder
 
 
 def load_policy(
@@ -31,7 +31,7 @@ def load_policy(
 
 
 def on_env(policy: Policy, env: str | None, source: Path) -> Policy:
-    return Policy(moved_to(policy.blueprint, env, str(source)), policy.theta) if env else policy
+    return Policy(moved_to(policy.spec, env, str(source)), policy.theta) if env else policy
 
 
 def read_start(key: str, path: Path, experiment: Experiment) -> Start:

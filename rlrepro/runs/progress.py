@@ -5,7 +5,7 @@ import time
 
 from tqdm import tqdm
 
-from rlrepro.runs.experiment import Experiment
+from rlrepro.runs.config.experiment import Experiment
 
 _LINE_SECONDS = 10.0
 

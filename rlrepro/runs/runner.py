@@ -18,19 +18,20 @@ from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.native.backend import backend
-from rlrepro.gym_tf.runtime import Device, select_device
-from rlrepro.runs import checkpoints, manifest, pins
 from rlrepro.runs.algorithms import algorithm_class
-from rlrepro.runs.checkpoints import Checkpoint, Position
-from rlrepro.runs.clouds import write_cloud
-from rlrepro.runs.config import with_budget
-from rlrepro.runs.experiment import Experiment
-from rlrepro.runs.folder import RunFolder
-from rlrepro.runs.history import Series
+from rlrepro.runs.config import pins
+from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.config.resolve import with_budget
+from rlrepro.runs.folder import checkpoints, manifest
+from rlrepro.runs.folder.checkpoints import Checkpoint, Position
+from rlrepro.runs.folder.clouds import write_cloud
+from rlrepro.runs.folder.history import Series
+from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.runs.folder.metrics import MetricsLog
 from rlrepro.runs.interrupts import deferred_interrupt
 from rlrepro.runs.loading import read_start
-from rlrepro.runs.metrics import MetricsLog
 from rlrepro.runs.progress import Progress
+from rlrepro.system.runtime import Device, select_device
 
 CHECKPOINT_SECONDS = 2.0
 WORK_PER_CHECKPOINT = 30  # times as long as the last save took
@@ -127,7 +128,7 @@ def resume_run(
         _check_platform(experiment, resources)
         origin = checkpoints.newest(folder) or _read_starts(experiment)
         if isinstance(origin, Checkpoint) and origin.position.best:
-            check_still_fits(origin.position.best.blueprint, str(folder.path))
+            check_still_fits(origin.position.best.spec, str(folder.path))
         if before.horizon and experiment.horizon != before.horizon:
             log.warning(
                 "any schedule over the whole run now ends at %s steps, not %s",

@@ -10,7 +10,7 @@ from agent_helpers import Counter, agent, named
 import rlrepro
 from rlrepro.cli import main
 from rlrepro.runs import runner
-from rlrepro.runs.config import load_experiment, shipped_names
+from rlrepro.runs.config.resolve import load_experiment, shipped_names
 
 REFUSED = [
     ("ppo/cartpole --set n_steps=181.99", "n_steps = 181.99: give a whole number"),
@@ -84,7 +84,7 @@ def test_r2_a_nan_reward_leaves_the_last_good_checkpoint(tmp_path, monkeypatch, 
 
 
 def test_r2_huge_rewards_are_clipped_or_skipped_and_at_last_end_the_run(caplog, monkeypatch):
-    monkeypatch.setattr("rlrepro.agents.agent.logger.handlers", [caplog.handler])
+    monkeypatch.setattr("rlrepro.agents.loop.agent.logger.handlers", [caplog.handler])
     given = {}
     env = named(lambda: Counter(mishap=lambda total: ([1e3], given["reward"])))
     with agent("ppo", env, n_steps=4, nminibatches=1, net_arch=[], steps_per_iteration=4) as ppo:

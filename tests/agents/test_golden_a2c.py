@@ -11,9 +11,9 @@ from agent_helpers import (
 from gymnasium import spaces
 
 from rlrepro.agents.a3c import Model
-from rlrepro.agents.returns import discounted_returns
-from rlrepro.agents.rollout import Segment, Steps
-from rlrepro.runs.config import load_experiment
+from rlrepro.agents.loop.on_policy import Segment, Steps
+from rlrepro.agents.parts.returns import discounted_returns
+from rlrepro.runs.config.resolve import load_experiment
 
 
 def shipped(config, **changes):

@@ -12,7 +12,7 @@ from agent_helpers import (
 )
 from gymnasium import spaces
 
-from rlrepro.agents.optimisers import gradient_of
+from rlrepro.agents.parts.optimisers import gradient_of
 from rlrepro.agents.ppo import Batch, Learner
 
 TOWERS = {"net_arch": [{"pi": [16, 12], "vf": [16, 12]}]}

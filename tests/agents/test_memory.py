@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from agent_helpers import agent
 
-from rlrepro.agents.compiled import Compiler
-from rlrepro.gym_tf.runtime import tf
-from support import ROOT
+from rlrepro.agents.loop.compiled import Compiler
+from rlrepro.system.runtime import tf
+from support import HELPERS, ROOT
 
 MEGABYTES = """
 def megabytes(key):
@@ -25,7 +25,7 @@ def megabytes(key):
 
 
 def printed_by(program):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(HELPERS)])}
     command = [sys.executable, "-c", MEGABYTES + program]
     return json.loads(subprocess.check_output(command, env=environment))
 
@@ -80,7 +80,7 @@ print(sizes)
 def test_k1_an_update_on_an_episode_of_200_000_steps_takes_under_1500_megabytes():
     lengths, updates, peak = printed_by("""
 from agent_helpers import Counter, agent, named
-from rlrepro.runs.config import load_experiment
+from rlrepro.runs.config.resolve import load_experiment
 
 settings = load_experiment("a2c/cartpole-drk").settings.model_dump()
 with agent("a2c", named(Counter), limit=200_000, **settings) as a2c:

@@ -12,7 +12,7 @@ from toys import cartpole_policy
 import rlrepro
 from rlrepro.cli import main
 from rlrepro.core.snapshot import save_policy
-from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.folder.layout import RunFolder
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def test_help_list_show_and_refusals_load_neither_tensorflow_nor_ray():
     program = """
 import sys
 from rlrepro.cli.main import COMMANDS, run
-from rlrepro.runs.config import shipped_names
+from rlrepro.runs.config.resolve import shipped_names
 
 lines = [["--help"], ["list"], *([command, "--help"] for command in COMMANDS)]
 lines += [["show", name] for name in shipped_names()]

@@ -1,6 +1,8 @@
 """What releases have offered must stay: lines join the list, and never change or leave it."""
 
 import inspect
+import pkgutil
+from importlib import import_module
 
 import click
 from toys import cartpole_policy
@@ -9,11 +11,9 @@ import rlrepro
 from rlrepro.cli.main import COMMANDS, cli
 from rlrepro.gym_tf.native import ops
 from rlrepro.runs.algorithms import ALGORITHMS
-from rlrepro.runs.config import shipped_names
-from rlrepro.runs.validation import known_keys
+from rlrepro.runs.config.resolve import shipped_names
+from rlrepro.runs.config.validation import known_keys
 from support import DATA
-
-POLICY_METHODS = ("act", "outputs", "reset", "rollout", "get_trainable_flat", "set_trainable_flat")
 
 
 def parameters(name, function):
@@ -24,19 +24,25 @@ def parameters(name, function):
         yield f"{name} {parameter.name}{default} ({place})"
 
 
-def offered():
-    for name in rlrepro.__all__:
-        value = getattr(rlrepro, name)
-        if inspect.isclass(value):
-            yield f"rlrepro.{name}"
+def names_in(module, prefix):
+    for name in module.__all__:
+        value, full = getattr(module, name), f"{prefix}.{name}"
+        if not inspect.isfunction(value):
+            yield full
             continue
-        yield from parameters(f"rlrepro.{name}", value)
+        yield from parameters(full, value)
         result = inspect.signature(value).return_annotation
-        yield from (
-            f"rlrepro.{name}().{key}" for key in getattr(result, "__dataclass_fields__", ())
-        )
-    for name in POLICY_METHODS:
-        yield from parameters(f"policy.{name}", getattr(cartpole_policy(), name))
+        yield from (f"{full}().{key}" for key in getattr(result, "__dataclass_fields__", ()))
+
+
+def offered():
+    yield from names_in(rlrepro, "rlrepro")
+    for found in pkgutil.iter_modules(rlrepro.__path__, "rlrepro."):
+        if found.name != "rlrepro.__main__" and hasattr(import_module(found.name), "__all__"):
+            yield from names_in(import_module(found.name), found.name)
+    for name, method in inspect.getmembers(cartpole_policy(), inspect.ismethod):
+        if not name.startswith("_"):
+            yield from parameters(f"policy.{name}", method)
     for name in ("indexed_matmul", "indexed_conv", "activate", "moments"):
         yield from parameters(f"ops.{name}", getattr(ops, name))
     for name in COMMANDS:
@@ -51,6 +57,8 @@ def offered():
 
 
 def test_nothing_promised_is_lost_and_nothing_is_promised_by_accident():
-    promised, now = set((DATA / "public-surface.txt").read_text().splitlines()), set(offered())
+    lists = (DATA / "public-surface").glob("*.txt")
+    promised = {line for path in lists for line in path.read_text().splitlines()}
+    now = set(offered())
     assert sorted(promised - now) == [], "programs written against a release would break"
-    assert sorted(now - promised) == [], "if these are deliberate, add them to public-surface.txt"
+    assert sorted(now - promised) == [], "if these are deliberate, add them to public-surface/"

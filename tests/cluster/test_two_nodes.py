@@ -15,10 +15,10 @@ from loopback_cluster import add_node, is_isolated, two_nodes
 import rlrepro
 from rlrepro.core.policy import weights_sha256
 from rlrepro.errors import RunError
-from rlrepro.neuroevolution import cluster_pool
-from rlrepro.neuroevolution.cluster_pool import Pool
-from rlrepro.runs.config import load_experiment
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
+from rlrepro.system import ray_pool
+from rlrepro.system.ray_pool import Pool
 
 pytestmark = pytest.mark.cluster
 
@@ -197,7 +197,7 @@ def test_a_dead_worker_is_replaced_until_its_work_has_killed_too_many(
             os._exit(1)
         return "done"
 
-    monkeypatch.setattr(cluster_pool, "ATTEMPTS", 2)
+    monkeypatch.setattr(ray_pool, "ATTEMPTS", 2)
     with closing(Pool(running_cluster.address, errands, env=None, most_workers=1)) as pool:
         assert list(pool.results([(dies_once,)])) == [(0, "done")]
         with pytest.raises(RunError, match="lost with its worker 2 times, last on node"):
@@ -207,7 +207,7 @@ def test_a_dead_worker_is_replaced_until_its_work_has_killed_too_many(
 
 
 def test_waiting_for_a_worker_is_announced_once_and_ends(cluster, errands, monkeypatch, caplog):
-    monkeypatch.setattr(cluster_pool, "_PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(ray_pool, "_PATIENCE_SECONDS", 2)
     with (
         closing(Pool(cluster.address, errands, env=None, cores=2)) as pool,
         pytest.raises(RunError, match=r"no worker started .*each needs 2 free CPUs"),

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 
 from rlrepro.core.players.contract import Episode
 from rlrepro.errors import InputError, RunError
-from rlrepro.neuroevolution import cluster_connection
-from rlrepro.neuroevolution.cluster import decode, encode
-from rlrepro.neuroevolution.cluster_node import first_difference
-from rlrepro.neuroevolution.cluster_pool import even_shares
-from rlrepro.neuroevolution.genome import Genome
-from rlrepro.neuroevolution.jobs import Candidate, Job
-from rlrepro.neuroevolution.noise import TABLE_LENGTH
-from rlrepro.runs import cluster
+from rlrepro.neuroevolution.evaluators.cluster import decode, encode
+from rlrepro.neuroevolution.evaluators.jobs import Candidate, Job
+from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
+from rlrepro.runs.parallel import cluster
+from rlrepro.system import ray_connection
+from rlrepro.system.ray_node import first_difference
+from rlrepro.system.ray_pool import even_shares
 from support import ROOT
 
 INDICES = st.integers(0, TABLE_LENGTH - 1)
@@ -73,24 +73,24 @@ def test_a_node_that_does_not_share_the_folder_says_so(tmp_path):
 
 @pytest.fixture
 def no_ray(monkeypatch):
-    monkeypatch.setattr(cluster_connection, "find_spec", lambda name: None)
+    monkeypatch.setattr(ray_connection, "find_spec", lambda name: None)
 
 
 @pytest.mark.parametrize("address", ["local", "head", "head:port", "head:99999", "ray://head:1"])
 def test_what_is_no_heads_address_never_reaches_ray(no_ray, address):
     with pytest.raises(InputError, match="give the HOST:PORT of its head, or auto"):
-        ExitStack().enter_context(cluster_connection.connection(address))
+        ExitStack().enter_context(ray_connection.connection(address))
 
 
 def test_the_missing_extra_is_named(no_ray):
     with pytest.raises(InputError, match=r"pip install 'rlrepro\[ray\]'"):
-        ExitStack().enter_context(cluster_connection.connection("auto"))
+        ExitStack().enter_context(ray_connection.connection("auto"))
 
 
 def test_ray_is_not_imported_without_the_flag(tmp_path):
     script = (
         "import sys, rlrepro; rlrepro.train('ga/cartpole-quick', 'run', iterations=1, workers=1);"
-        "import rlrepro.runs.cluster, rlrepro.neuroevolution.cluster; print('ray' in sys.modules)"
+        "import rlrepro.runs.parallel.cluster, rlrepro.neuroevolution.evaluators.cluster; print('ray' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.stdout == b"False\n", done.stderr

@@ -7,8 +7,8 @@ from toys import cartpole_policy
 
 from rlrepro.core.actions import choose
 from rlrepro.core.architecture import Architecture, Head, Layer
-from rlrepro.core.blueprint import Normaliser
 from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import Space
 
@@ -53,10 +53,10 @@ def test_a_rollout_on_other_shapes_names_both():
 def test_stacked_frames_start_as_copies_and_restart_by_row():
     layers = (Layer(kind="dense", name="out", units=2),)
     architecture = Architecture(input_shape=(2, 4), layers=layers, head=Head(kind="argmax"))
-    blueprint = replace(cartpole_policy().blueprint, architecture=architecture, stacked_frames=2)
+    spec = replace(cartpole_policy().spec, architecture=architecture, stacked_frames=2)
     kernel = np.zeros((8, 2))
     kernel[0, 0] = kernel[4, 1] = 1  # the first entry of the older frame, and of the newer
-    policy = Policy(blueprint, [*kernel.ravel(), 0, 0])
+    policy = Policy(spec, [*kernel.ravel(), 0, 0])
     assert policy.outputs(np.full((2, 4), 1)).tolist() == [[1, 1], [1, 1]]
     later = policy.outputs(np.full((2, 4), 2), episode_starts=[False, True])
     assert later.tolist() == [[1, 2], [2, 2]]

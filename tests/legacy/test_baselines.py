@@ -40,7 +40,7 @@ def saved(folder, data, weights, container="zip"):
 def test_a_published_agent_gives_its_recorded_actions(name, env):
     policy = rlrepro.load_policy(shared_file(f"{TRAINED}/{name}.pkl"))
     expected = np.load(shared_file(f"{TRAINED}/{name}.expected.npz"))
-    assert policy.blueprint.env.id == env
+    assert policy.spec.env.id == env
     np.testing.assert_allclose(policy.act(expected["obs"]), expected["actions"], atol=1e-4, rtol=0)
     if "pi" in expected:
         np.testing.assert_allclose(policy.outputs(expected["obs"]), expected["pi"], atol=1e-4)

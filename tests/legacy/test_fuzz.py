@@ -13,13 +13,13 @@ from old_files import RECORDED, agent_members, box, pickled, recorded_agent, zip
 from toys import cartpole_policy
 
 import rlrepro
-from rlrepro.core.blueprint import Normaliser
+from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.snapshot import policy_to_tree, save_policy
 from rlrepro.core.storage import write_tree
-from rlrepro.gym_tf.processes import Workers
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.legacy import h5_contents
 from rlrepro.legacy.unpickle import Record, load_pickle, parse_pickle
+from rlrepro.system.processes import Workers
 
 CASES = 200
 GIVEN = {"env": "CartPole-v1", "model": "SimpleClassifier"}
@@ -80,8 +80,8 @@ def outcome(path, given):
     else:
         assert np.isfinite(policy.theta).all()
         with np.errstate(all="ignore"):  # a damaged weight can be huge
-            actions = policy.act(np.zeros((2, *array_shape(policy.blueprint.observation_space))))
-        assert actions.shape == (2, *array_shape(policy.blueprint.action_space))
+            actions = policy.act(np.zeros((2, *array_shape(policy.spec.observation_space))))
+        assert actions.shape == (2, *array_shape(policy.spec.action_space))
         return "loaded"
     assert line.startswith(str(path))
     assert "\n" not in line

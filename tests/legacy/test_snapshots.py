@@ -40,7 +40,7 @@ def test_an_atari_policy_gives_its_recorded_outputs(name, tolerance, tmp_path):
     shutil.copyfile(shared_file(f"{GOLDEN}/snapshots/{name}.h5"), tmp_path / "parent.h5")
     (tmp_path / "parent_rb.p").write_bytes(pickle.dumps(list(reference), 3))
     policy = rlrepro.load_policy(tmp_path / "parent.h5", env="FrostbiteNoFrameskip-v4")
-    assert policy.blueprint.env.preprocessing == "antialiased"
+    assert policy.spec.env.preprocessing == "antialiased"
     assert_scaled(policy.outputs(seen), EXPECTED[f"{name}.outputs"], tolerance)
     np.testing.assert_array_equal(policy.act(seen), EXPECTED[f"{name}.actions"])
 
@@ -48,7 +48,7 @@ def test_an_atari_policy_gives_its_recorded_outputs(name, tolerance, tmp_path):
 def test_without_its_reference_batch_a_snapshot_needs_its_game(refusal):
     path = shared_file(f"{GOLDEN}/snapshots/es_atari.h5")
     assert "such as --env frostbite" in refusal("evaluate", path)
-    assert rlrepro.load_policy(path, "frostbite").blueprint.reference_batch.shape[0] == 128
+    assert rlrepro.load_policy(path, "frostbite").spec.reference_batch.shape[0] == 128
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_statistics_saved_as_nan_become_0_and_1_with_a_note(tmp_path, caplog):
     path = shutil.copyfile(RECORDED / "mujoco_continuous.h5", tmp_path / "ga.h5")
     with h5py.File(path, "r+") as file:
         file["MujocoPolicy/ob_mean:0"][:] = file["MujocoPolicy/ob_std:0"][:] = np.nan
-    assert rlrepro.load_policy(path).blueprint.normaliser(np.arange(5)).tolist() == [0, 1, 2, 3, 4]
+    assert rlrepro.load_policy(path).spec.normaliser(np.arange(5)).tolist() == [0, 1, 2, 3, 4]
     assert "no observation statistics" in caplog.text
 
 

@@ -7,12 +7,12 @@ import pytest
 
 import rlrepro
 from benchmarks.scoreboard import board, page
-from rlrepro.results import replay
-from rlrepro.results.protocols import protocol_for
-from rlrepro.results.published import row_for
-from rlrepro.results.verdict import centre, judge
-from rlrepro.runs import manifest
-from rlrepro.runs.config import load_experiment
+from rlrepro.results.verify import published_agents
+from rlrepro.results.verify.protocols import protocol_for
+from rlrepro.results.verify.published import row_for
+from rlrepro.results.verify.verdict import centre, judge
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.folder import manifest
 from support import ROOT, shared_file
 
 
@@ -98,7 +98,7 @@ def test_training_agrees_with_the_published_score(name, tmp_path):
 
 
 @pytest.mark.regression
-@pytest.mark.parametrize("name", replay.AGENTS)
+@pytest.mark.parametrize("name", published_agents.AGENTS)
 def test_a_replay_agrees_with_the_published_score(name):
     shared_file("golden/agents/trained")
     assert rlrepro.verify(name, weights=shared_file("golden")).verdict == "pass"

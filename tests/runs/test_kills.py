@@ -12,7 +12,7 @@ import pytest
 
 import rlrepro
 from rlrepro.core.policy import weights_sha256
-from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.folder.layout import RunFolder
 
 DOOMED = Path(__file__).with_name("doomed.py")
 RUNS = {

@@ -13,8 +13,8 @@ from rlrepro.cli import main
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs import interrupts, runner
-from rlrepro.runs.clouds import read_cloud
-from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.folder.clouds import read_cloud
+from rlrepro.runs.folder.layout import RunFolder
 
 
 @pytest.fixture(autouse=True)

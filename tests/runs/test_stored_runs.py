@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rlrepro
-from rlrepro.runs.folder import RunFolder
+from rlrepro.runs.folder.layout import RunFolder
 from support import DATA
 
 STORED = DATA / "format-1"

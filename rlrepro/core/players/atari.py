@@ -9,18 +9,18 @@ from hashlib import sha256
 import numpy as np
 
 from rlrepro.core import indexed
-from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.forward import Network
 from rlrepro.core.players.atari_drivers import SLOT, Driver, FusedDriver, GraphDriver, Stretch
 from rlrepro.core.players.atari_sharing import ATLAS, LANDMARK, state_key
 from rlrepro.core.players.contract import Episode, Outcome, Recording, Trace
 from rlrepro.core.players.stepwise import play_episode
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
 from rlrepro.gym_tf.atari.plain import PlainAtari
-from rlrepro.gym_tf.runtime import tf
 from rlrepro.gym_tf.spec import noop_count
+from rlrepro.system.runtime import tf
 
 # An episode that merges with a cut one may be a few steps younger. Playing this far past the
 # cutoff saves it from replaying everything to add its last steps.
@@ -31,34 +31,34 @@ _NO_LIMIT = 2**62
 class AtariPlayer:
     """Use one instance for each thread. Episodes given to one call of `play` share their work."""
 
-    def __init__(self, blueprint: Blueprint, recording: Recording = Recording()) -> None:
+    def __init__(self, spec: PolicySpec, recording: Recording = Recording()) -> None:
         # May be replaced between plays by one with another reference batch.
-        self.blueprint = blueprint
+        self.spec = spec
         self.steps_emulated = 0  # less than the outcomes' lengths by what was shared
         self._recording = recording
-        self._step_limit = games.step_limit(blueprint.env)
+        self._step_limit = games.step_limit(spec.env)
         # A shared stretch must not depend on the age of the episode that played it.
-        env = make_atari(blueprint.env.model_copy(update={"max_episode_steps": _NO_LIMIT}), 1)
+        env = make_atari(spec.env.model_copy(update={"max_episode_steps": _NO_LIMIT}), 1)
         driver = FusedDriver if isinstance(env, NativeAtari) else GraphDriver
-        self._driver: Driver = driver(env, blueprint.architecture.layers)
-        self._loader = indexed.WeightLoader(blueprint.architecture)
+        self._driver: Driver = driver(env, spec.architecture.layers)
+        self._loader = indexed.WeightLoader(spec.architecture)
         self._cancelled = threading.Event()
 
     @staticmethod
-    def supports(blueprint: Blueprint) -> bool:
-        architecture = blueprint.architecture
+    def supports(spec: PolicySpec) -> bool:
+        architecture = spec.architecture
         return (
-            blueprint.env.id in games.GAMES
+            spec.env.id in games.GAMES
             and indexed.supports(architecture)
             and architecture.input_shape == games.OBSERVATION_SHAPE
             and architecture.head.kind in ("argmax", "categorical")
-            and blueprint.normaliser is None
+            and spec.normaliser is None
         )
 
     def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
         by_start: dict[int, dict[int, int]] = defaultdict(dict)  # the length allowed, by position
-        draws = self.blueprint.architecture.head.kind == "categorical"
+        draws = self.spec.architecture.head.kind == "categorical"
         for position, episode in enumerate(episodes):
             if episode.observe or (episode.sample and draws):
                 outcomes[position] = self._play_stepwise(theta, episode)
@@ -66,7 +66,7 @@ class AtariPlayer:
                 limit = min(episode.cutoff or self._step_limit, self._step_limit)
                 by_start[noop_count(episode.seed)][position] = limit
         with tf.device(indexed.CPU):
-            weights = self._loader.load(theta, self.blueprint.reference_batch)
+            weights = self._loader.load(theta, self.spec.reference_batch)
             self._driver.load(weights)
             route = self._alone
             if len(episodes) > 1:
@@ -132,7 +132,7 @@ class AtariPlayer:
         digest = sha256(np.ascontiguousarray(theta).data)
         for layer in weights:
             digest.update(layer.affine.numpy().data)  # holds the reference batch's part
-        env, layers = self.blueprint.env, self.blueprint.architecture.layers
+        env, layers = self.spec.env, self.spec.architecture.layers
         return digest.digest(), type(self._driver), env.id, env.preprocessing, repr(layers)
 
     def _outcome(self, whole: Stretch, limit: int) -> Outcome:
@@ -153,8 +153,8 @@ class AtariPlayer:
     def _play_stepwise(self, theta: np.ndarray, episode: Episode) -> Outcome:
         """For the rare episodes that draw their actions or sum up their observations."""
         self._check_cancelled()
-        env = PlainAtari(self.blueprint.env)
-        return play_episode(Network(self.blueprint, theta), env, episode, self._recording)
+        env = PlainAtari(self.spec.env)
+        return play_episode(Network(self.spec, theta), env, episode, self._recording)
 
 
 def _join(stretches: list[Stretch]) -> Stretch:

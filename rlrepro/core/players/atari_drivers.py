@@ -10,7 +10,7 @@ from rlrepro.core.indexed import LayerWeights, forward
 from rlrepro.gym_tf.atari.env import BatchedAtari, NativeAtari
 from rlrepro.gym_tf.atari.games import RAM_BYTES
 from rlrepro.gym_tf.native.backend import compiled_ops
-from rlrepro.gym_tf.runtime import Tensor, tf
+from rlrepro.system.runtime import Tensor, tf
 
 SLOT = np.zeros(1, np.int32)
 

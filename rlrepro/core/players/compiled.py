@@ -5,14 +5,14 @@ from math import isfinite
 
 import numpy as np
 
-from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.players.compiled_loop import SEGMENT, block_loop, block_width
 from rlrepro.core.players.contract import Episode, Outcome, Recording, Trace
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.errors import RunError
 from rlrepro.gym_tf import registry
-from rlrepro.gym_tf.failures import step_failure
-from rlrepro.gym_tf.runtime import Tensor, tf
+from rlrepro.system.failures import step_failure
+from rlrepro.system.runtime import Tensor, tf
 
 # Beyond this a block's weights leave the cache, and its written-out sums compile slowly.
 _WIDEST_LAYER = 128
@@ -21,25 +21,25 @@ _NOTHING = np.zeros(0, np.float32)
 
 
 class CompiledPlayer:
-    """Sums up observations only for a blueprint that has a normaliser."""
+    """Sums up observations only for a spec that has a normaliser."""
 
-    def __init__(self, blueprint: Blueprint, recording: Recording = Recording()) -> None:
+    def __init__(self, spec: PolicySpec, recording: Recording = Recording()) -> None:
         # May be replaced between plays by one whose normaliser has other values.
-        self.blueprint = blueprint
+        self.spec = spec
         self._recording = recording
-        own_limit = registry.describe(blueprint.env).max_episode_steps
+        own_limit = registry.describe(spec.env).max_episode_steps
         self._limit = min(own_limit or _LONGEST_EPISODE, _LONGEST_EPISODE)
-        self._width = block_width(blueprint.architecture)
-        clip = blueprint.normaliser.clip if blueprint.normaliser else None
-        self._loop = block_loop(blueprint.architecture, blueprint.env, clip)
+        self._width = block_width(spec.architecture)
+        clip = spec.normaliser.clip if spec.normaliser else None
+        self._loop = block_loop(spec.architecture, spec.env, clip)
         self._cancelled = False
 
     @staticmethod
-    def supports(blueprint: Blueprint) -> bool:
-        architecture = blueprint.architecture
+    def supports(spec: PolicySpec) -> bool:
+        architecture = spec.architecture
         return (
-            blueprint.env.id in registry.IN_GRAPH
-            and blueprint.stacked_frames == 1
+            spec.env.id in registry.IN_GRAPH
+            and spec.stacked_frames == 1
             and architecture.head.kind in ("argmax", "identity", "bins")
             and all(
                 layer.kind == "dense" and layer.norm == "none" and layer.units <= _WIDEST_LAYER
@@ -86,16 +86,16 @@ class CompiledPlayer:
         return self._outcomes(np.array(history), episodes)
 
     def _moments(self) -> np.ndarray:
-        if normaliser := self.blueprint.normaliser:
+        if normaliser := self.spec.normaliser:
             return np.array([normaliser.mean, normaliser.std], np.float32)[..., None]
         return _NOTHING
 
     def _action_noise(self, episodes: Sequence[Episode]) -> Callable[[int], Tensor]:
         """A source of the next steps' standard normals: those that the plain player draws."""
-        if not self.blueprint.architecture.head.noise_std:
+        if not self.spec.architecture.head.noise_std:
             return lambda steps: tf.constant(_NOTHING)
         rngs = {k: generator(e.seed, "actions") for k, e in enumerate(episodes) if e.sample}
-        size = self.blueprint.action_space.shape[0]
+        size = self.spec.action_space.shape[0]
 
         def draw(steps: int) -> Tensor:
             noise = np.zeros((SEGMENT, size, self._width), np.float32)
@@ -117,7 +117,7 @@ class CompiledPlayer:
             length = int(steps)
             if not isfinite(score):
                 problem = f"the return is {score}"
-                raise step_failure(self.blueprint.env.id, length, problem, episode.seed)
+                raise step_failure(self.spec.env.id, length, problem, episode.seed)
             behaviour = behaviours[lane, 1 : length + 1] if whole else behaviours[lane, -1]
             cut = not terminated[lane] and length < self._limit
             sums = last[rows["sums"], lane].reshape(2, -1) if episode.observe else None
@@ -128,7 +128,7 @@ class CompiledPlayer:
     def _trace(self, history: np.ndarray) -> Trace:
         rows = self._loop.rows
         actions = history[1:, rows["action"]].astype(np.float32)
-        if self.blueprint.action_space.kind == "discrete":
+        if self.spec.action_space.kind == "discrete":
             actions = actions[:, 0].astype(np.int64)
         states = history[:, rows["state"]].astype(np.float32)
         return Trace(actions, history[1:, rows["reward"]][:, 0], states)

@@ -12,10 +12,10 @@ import numpy as np
 
 from rlrepro.core.actions import bounds
 from rlrepro.core.architecture import LEAKY_SLOPE, Activation, Architecture
+from rlrepro.gym_tf.envs.starts import start_draws
 from rlrepro.gym_tf.make import make_dynamics
-from rlrepro.gym_tf.runtime import Tensor, tf
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.gym_tf.starts import start_draws
+from rlrepro.system.runtime import Tensor, tf
 
 SEGMENT = 512  # the most steps in one call; an interrupt is noticed between calls
 

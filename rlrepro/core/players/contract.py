@@ -40,7 +40,7 @@ class Recording:
 
 
 class Player(Protocol):
-    """Plays one blueprint on one core. An outcome depends on its weights and episode alone."""
+    """Plays one spec on one core. An outcome depends on its weights and episode alone."""
 
     def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]: ...
 

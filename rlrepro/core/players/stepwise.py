@@ -6,26 +6,26 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.actions import choose
-from rlrepro.core.blueprint import Blueprint
 from rlrepro.core.forward import Network
 from rlrepro.core.players.contract import Episode, Outcome, Recording, Trace
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.make import behaviour_of, make_gymnasium
 
 
 class StepwisePlayer:
-    def __init__(self, blueprint: Blueprint, recording: Recording = Recording()) -> None:
+    def __init__(self, spec: PolicySpec, recording: Recording = Recording()) -> None:
         # May be replaced between plays by one with another normaliser or reference batch.
-        self.blueprint = blueprint
+        self.spec = spec
         self._recording = recording
-        self._env = make_gymnasium(blueprint.env)
+        self._env = make_gymnasium(spec.env)
 
     @staticmethod
-    def supports(blueprint: Blueprint) -> bool:
+    def supports(spec: PolicySpec) -> bool:
         return True
 
     def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
-        network = Network(self.blueprint, theta)
+        network = Network(self.spec, theta)
         return [play_episode(network, self._env, episode, self._recording) for episode in episodes]
 
     def close(self) -> None:
@@ -33,7 +33,7 @@ class StepwisePlayer:
 
 
 def play_episode(network: Network, env: Any, episode: Episode, recording: Recording) -> Outcome:
-    head, space = network.blueprint.architecture.head, network.blueprint.action_space
+    head, space = network.spec.architecture.head, network.spec.action_space
     rng = generator(episode.seed, "actions") if episode.sample else None
     network.reset()
     observation, _ = env.reset(seed=episode.seed)

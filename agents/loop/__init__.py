@@ -1,0 +1,1 @@
+"""The iteration, and the collection of experience."""

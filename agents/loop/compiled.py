@@ -1,0 +1,77 @@
+"""TensorFlow functions as functions of NumPy arrays, in sessions that can be closed.
+
+A `tf.function` would be plainer, but TensorFlow never frees what it compiled for one, so a search
+over settings would grow with every trial (R1). A session also costs far less for each call.
+Within one, `==` on tensors compares their identity: say `tf.equal`.
+"""
+
+from collections.abc import Callable
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import optree
+
+from rlrepro.system.runtime import Device, tf
+
+
+class Compiler:
+    """Owns what it compiles, until `close`."""
+
+    def __init__(self, device: Device = "cpu", *, xla: bool = True) -> None:
+        self.device, self.xla = device, xla
+        self._sessions: list[Any] = []
+        self._lock = Lock()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` maps trees of tensors to a tree. Each set of shapes is compiled once."""
+        programs: dict[Any, Callable[..., Any]] = {}
+
+        def call(*arguments: Any) -> Any:
+            leaves: list[Any]
+            leaves, structure = optree.tree_flatten(arguments)  # type: ignore[arg-type]
+            arrays = [np.asarray(leaf) for leaf in leaves]
+            key = (structure, *[array.shape for array in arrays])
+            if key not in programs:
+                with self._lock:
+                    if key not in programs:
+                        programs[key] = self._build(function, structure, arrays)
+            return programs[key](arrays)
+
+        return call
+
+    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Elementwise code within a program, as one XLA kernel even where the rest is not XLA's."""
+        return function if self.xla else tf.function(function, jit_compile=True, autograph=False)
+
+    def close(self) -> None:
+        while self._sessions:
+            self._sessions.pop().close()
+
+    def _build(
+        self, function: Callable[..., Any], structure: Any, examples: list[np.ndarray]
+    ) -> Callable[..., Any]:
+        graph = tf.Graph()
+        # Only now, once `tf` has loaded TensorFlow in its own way.
+        from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+        with graph.as_default(), tf.device(f"/{self.device}:0"):
+            feeds = [tf.compat.v1.placeholder(array.dtype, array.shape) for array in examples]
+            traced = tf.function(function, jit_compile=self.xla, autograph=False)
+            fetches, result = optree.tree_flatten(traced(*structure.unflatten(feeds)))
+        session = tf.compat.v1.Session(graph=graph, config=self._config())
+        self._sessions.append(session)
+        run = session._make_callable_from_options(
+            CallableOptions(feed=[t.name for t in feeds], fetch=[t.name for t in fetches])
+        )
+        return lambda arrays: result.unflatten(run(*arrays))
+
+    def _config(self) -> Any:
+        config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, allow_soft_placement=True)
+        config.gpu_options.allow_growth = True
+        if self.device == "cpu":
+            config.device_count["GPU"] = 0
+        if self.xla:
+            config.inter_op_parallelism_threads = -1  # one op: run it on the calling thread
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
+        return config

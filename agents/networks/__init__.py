@@ -1,0 +1,1 @@
+"""The agents' networks and action distributions."""

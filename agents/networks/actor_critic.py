@@ -1,0 +1,156 @@
+"""The policy and value network of PPO, A2C, A3C and REINFORCE."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from rlrepro.agents.loop.settings import AgentSettings
+from rlrepro.agents.networks.distributions import Categorical, Gaussian
+from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
+from rlrepro.agents.networks.initialisers import Init, initial_theta
+from rlrepro.agents.networks.layers import (
+    Memory,
+    Weights,
+    blank_memory,
+    forward,
+    merge_time,
+    split_weights,
+)
+from rlrepro.core.architecture import Activation, Architecture, Head, Layer
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
+from rlrepro.schema import Count, Settings
+from rlrepro.system.arrays import Array
+
+Entry = Count | Literal["lstm"]
+
+
+class Towers(Settings):
+    pi: tuple[Entry, ...] = ()
+    vf: tuple[Entry, ...] = ()
+
+
+class ActorCriticSettings(AgentSettings):
+    policy: Literal[
+        "MlpPolicy",
+        "MlpLstmPolicy",
+        "MlpLnLstmPolicy",
+        "CnnPolicy",
+        "CnnLstmPolicy",
+        "CnnLnLstmPolicy",
+    ] = "MlpPolicy"
+    # Shared layers, then perhaps a table of separate ones. None is the policy's own default.
+    net_arch: tuple[Entry | Towers, ...] | None = None
+    act_fun: Activation = "tanh"
+    n_lstm: Count = 256
+    cnn_extractor: Extractor = "nature"
+    init: Init = "orthogonal"
+    variance: Literal["free", "softplus"] = "free"  # of Box actions
+
+    @model_validator(mode="after")
+    def _check_net_arch(self) -> Self:
+        if any(isinstance(entry, Towers) for entry in (self.net_arch or ())[:-1]):
+            raise ValueError("net_arch has layers after its {pi, vf} table; put the table last")
+        shared, towers = self.layout()
+        if ("lstm" in (*shared, *towers.pi, *towers.vf)) != self.recurrent:
+            remedy = (
+                'add "lstm" to it' if self.recurrent else "choose a policy with Lstm in its name"
+            )
+            raise ValueError(f"net_arch does not fit the policy {self.policy}; {remedy}")
+        return self
+
+    @property
+    def recurrent(self) -> bool:
+        return "Lstm" in self.policy
+
+    @property
+    def convolutional(self) -> bool:
+        return self.policy.startswith("Cnn")
+
+    def layout(self) -> tuple[list[int | str], Towers]:
+        """The shared layers after any convolutions, and the separate ones."""
+        if self.net_arch is not None:
+            shared: list[int | str] = [e for e in self.net_arch if not isinstance(e, Towers)]
+            return shared, next((e for e in self.net_arch if isinstance(e, Towers)), Towers())
+        if self.recurrent:
+            return ["lstm"] if self.convolutional else [64, 64, "lstm"], Towers()
+        return [], Towers() if self.convolutional else Towers(pi=(64, 64), vf=(64, 64))
+
+    def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
+        super().check(env, info, steps)
+        if self.convolutional:
+            check_images(self.policy, self.cnn_extractor, env, info)
+
+
+class Prediction(NamedTuple):
+    outputs: Array  # [T * B, width]
+    values: Array  # [T * B]
+    memory: Memory
+
+
+class ActorCritic:
+    """θ holds `actor`, which is the shared layers and the policy's own, and then `critic`."""
+
+    def __init__(
+        self, settings: ActorCriticSettings, input_shape: tuple[int, ...], actions: Space
+    ) -> None:
+        self.settings = settings
+        self.distribution = (
+            Gaussian(actions, softplus=settings.variance == "softplus")
+            if actions.kind == "box"
+            else Categorical(actions)
+        )
+        shared, towers = settings.layout()
+        self._shared = extractor_layers(settings.cnn_extractor) if settings.convolutional else []
+        self._shared += self._tower("shared", shared)
+        self._own = self._tower("pi", towers.pi, self.distribution.width)
+        self.actor = Architecture(
+            input_shape=input_shape, layers=(*self._shared, *self._own), head=self.distribution.head
+        )
+        self.critic = Architecture(
+            input_shape=self.actor.shapes()[len(self._shared)],
+            layers=tuple(self._tower("vf", towers.vf, 1)),
+            head=Head(kind="identity"),
+        )
+
+    def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
+        init = self.settings.init
+        # stable-baselines forgets to shrink a recurrent policy's last layer.
+        small = 1.0 if self.settings.recurrent and init == "orthogonal" else 0.01
+        scales = {"pi": small, "vf": 1.0}
+        return np.concatenate(
+            [initial_theta(a, init, rng, scales) for a in (self.actor, self.critic)]
+        )
+
+    def blank_memory(self, size: int) -> Memory:
+        return blank_memory((*self.actor.layers, *self.critic.layers), size)
+
+    def weights(self, theta: Array) -> Weights:
+        return split_weights(theta, self.actor, self.critic)
+
+    def predict(self, weights: Weights, inputs: Array, first: Array, memory: Memory) -> Prediction:
+        """`inputs` is [T, B, ...]; `memory` is wiped wherever `first` [T, B] is true."""
+        memory = dict(memory)
+        features = forward(self._shared, weights, merge_time(inputs), memory, first)
+        outputs = forward(self._own, weights, features, memory, first)
+        values = forward(self.critic.layers, weights, features, memory, first)
+        return Prediction(outputs, values[:, 0], memory)
+
+    def neglogp_and_entropy(
+        self, weights: Weights, outputs: Array, actions: Array
+    ) -> tuple[Array, Array]:
+        """`actions` is [T, B, ...]; the results are [T * B]."""
+        logstd = weights.get("head/logstd")
+        return self.distribution.neglogp_and_entropy(outputs, logstd, merge_time(actions))
+
+    def _tower(self, name: str, entries: Sequence[int | str], outputs: int = 0) -> list[Layer]:
+        settings = self.settings
+        lstm = {"units": settings.n_lstm, "norm": "layer" if "Ln" in settings.policy else "none"}
+        layers = [
+            Layer(kind="dense", name=f"{name}_fc{index}", units=entry, activation=settings.act_fun)
+            if isinstance(entry, int)
+            else Layer(kind="lstm", name=f"{name}_lstm{index}", **lstm)
+            for index, entry in enumerate(entries)
+        ]
+        return [*layers, Layer(kind="dense", name=name, units=outputs)] if outputs else layers

@@ -1,0 +1,64 @@
+"""Each source's starting weights. Biases start at 0 and gains at 1, except under `normal`."""
+
+from collections.abc import Mapping
+from math import prod, sqrt
+from typing import Literal
+
+import numpy as np
+
+from rlrepro.agents.loop.blas import one_blas_thread
+from rlrepro.core.architecture import Architecture
+
+# orthogonal: stable-baselines' PPO2 and A2C. fan_in: yrlu's A3C and DDPG. normal: its DQN and
+# REINFORCE. glorot: Keras's default, with He's for convolutions. uniform_fan_in: the DDPG paper.
+Init = Literal["orthogonal", "fan_in", "normal", "glorot", "uniform_fan_in"]
+
+_TRUNCATED_DEVIATION = 0.87962566  # of a standard normal cut at ±2
+
+
+def initial_theta(
+    architecture: Architecture,
+    init: Init,
+    rng: np.random.Generator,
+    output_scales: Mapping[str, float] | None = None,
+) -> np.ndarray:
+    """`output_scales` gives output layers their column lengths, under orthogonal and fan_in."""
+    arrays = {}
+    for name, shape, _ in architecture.variables():
+        layer, part = name.split("/")
+        if part.startswith("w"):
+            scale = (output_scales or {}).get(layer, None if part == "w" else 1.0)
+            arrays[name] = _kernel(init, shape, scale, rng)
+        elif part == "b" and init == "normal":
+            arrays[name] = rng.standard_normal(shape)
+        else:
+            arrays[name] = np.full(shape, float(part.startswith("g")))
+    return architecture.flatten(arrays)
+
+
+def _kernel(
+    init: Init, shape: tuple[int, ...], scale: float | None, rng: np.random.Generator
+) -> np.ndarray:
+    matrix = fan_in, fan_out = prod(shape[:-1]), shape[-1]
+    if init == "orthogonal":
+        with one_blas_thread():
+            u, _, v = np.linalg.svd(rng.standard_normal(matrix), full_matrices=False)
+        return (scale or sqrt(2)) * (u if u.shape == matrix else v)
+    if init == "fan_in" and scale:
+        kernel = rng.standard_normal(matrix)
+        return scale * kernel / np.linalg.norm(kernel, axis=0)
+    if init == "fan_in":
+        return sqrt(2.6 / fan_in) * _truncated_normal(matrix, rng)
+    if init == "normal":
+        return rng.standard_normal(matrix)
+    if init == "glorot" and len(shape) == 4:
+        return sqrt(2 / fan_in) / _TRUNCATED_DEVIATION * _truncated_normal(matrix, rng)
+    limit = sqrt(6 / (fan_in + fan_out)) if init == "glorot" else 1 / sqrt(fan_in)
+    return rng.uniform(-limit, limit, matrix)
+
+
+def _truncated_normal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    values = rng.standard_normal(shape)
+    while (outside := np.abs(values) > 2).any():
+        values[outside] = rng.standard_normal(outside.sum())
+    return values

@@ -1,0 +1,149 @@
+"""First-in first-out replay. Transition n lies in slot n modulo the capacity."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrepro.agents.parts import sum_tree
+from rlrepro.errors import InputError
+from rlrepro.system.arrays import Array, Tree, tree_map
+
+
+class Transitions(NamedTuple):
+    """A row for each."""
+
+    inputs: Array
+    actions: Array
+    rewards: Array
+    reached: Array
+    terminal: Array
+
+
+class Buffer(NamedTuple):
+    rows: Transitions
+    oldest: Array  # the number of the first transition that is still held
+    added: Array
+    priorities: Tree = None  # a sum tree over the slots
+    frames: Array = None
+    frames_added: Array = None
+
+    @property
+    def size(self) -> Array:
+        return self.added - self.oldest
+
+
+class Replay:
+    def __init__(
+        self, capacity: int, input_shape: tuple[int, ...], action: np.ndarray, prioritised: bool
+    ) -> None:
+        """`action` is an example of one."""
+        self.capacity, self._input_shape, self._action = capacity, input_shape, action
+        self._prioritised = prioritised
+        try:
+            self.empty()  # costs nothing until it is written to
+        except (MemoryError, ValueError) as error:
+            raise InputError(
+                f"buffer_size is {capacity}, more than this machine's memory holds; lower it"
+            ) from error
+
+    def empty(self) -> Buffer:
+        inputs, reached = self._empty_observations()
+        rows = Transitions(
+            inputs,
+            np.zeros((self.capacity, *self._action.shape), self._action.dtype),
+            np.zeros(self.capacity, np.float32),
+            reached,
+            np.zeros(self.capacity, bool),
+        )
+        priorities = sum_tree.empty(self.capacity) if self._prioritised else None
+        return Buffer(rows, np.array(0), np.array(0), priorities)
+
+    def add(
+        self, xp: Any, buffer: Buffer, one: Transitions, opens_episode: Array, priority: Array
+    ) -> Buffer:
+        """On the host, this reuses the buffer's arrays."""
+        slot, added = (buffer.added % self.capacity)[None], buffer.added + 1
+        rows = tree_map(lambda column, row: xp.put(column, slot, row), buffer.rows, one)
+        if self._prioritised:
+            buffer = buffer._replace(
+                priorities=sum_tree.write(xp, buffer.priorities, slot, priority)
+            )
+        oldest = xp.maximum(buffer.oldest, added - self.capacity)
+        return buffer._replace(rows=rows, oldest=oldest, added=added)
+
+    def slots(self, xp: Any, buffer: Buffer, shares: Array) -> Array:
+        """Uniform numbers become slots: equally likely, or in proportion to their priorities."""
+        if self._prioritised:
+            return sum_tree.find(xp, buffer.priorities, shares)
+        ages = xp.cast(shares * xp.cast(buffer.size, np.float64), np.int64)
+        return (buffer.oldest + ages) % self.capacity
+
+    def take(self, xp: Any, buffer: Buffer, slots: Array) -> Transitions:
+        return tree_map(lambda column: xp.take(column, slots), buffer.rows)
+
+    def trimmed(self, buffer: Buffer) -> Buffer:
+        """Without the rows that were never written."""
+        return buffer._replace(
+            rows=tree_map(lambda column: column[: buffer.added], buffer.rows),
+            frames=tree_map(lambda frames: frames[: buffer.frames_added], buffer.frames),
+        )
+
+    def padded(self, trimmed: Buffer) -> Buffer:
+        empty = self.empty()
+        pairs = zip((*empty.rows, empty.frames), (*trimmed.rows, trimmed.frames), strict=True)
+        for column, written in pairs:
+            if column is not None:
+                column[: len(written)] = written
+        return trimmed._replace(rows=empty.rows, frames=empty.frames)
+
+    def _empty_observations(self) -> tuple[Array, Array]:
+        shape = (self.capacity, *self._input_shape)
+        return np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+
+
+class FrameReplay(Replay):
+    """For Atari, on the host: each frame is held once, not in the eight stacks that show it.
+
+    A row's `inputs` is the number of its first frame, and the stack that it reached starts one
+    frame later. The stack that opens a game takes the room of as many transitions as it has frames.
+    """
+
+    def __init__(self, *arguments: Any, in_bytes: bool) -> None:
+        """`in_bytes` says that every pixel is a byte divided by 255."""
+        self._in_bytes = in_bytes
+        super().__init__(*arguments)
+
+    def empty(self) -> Buffer:
+        *screen, depth = self._input_shape
+        dtype = np.uint8 if self._in_bytes else np.float32
+        frames = np.zeros((self.capacity + depth, *screen), dtype)
+        return super().empty()._replace(frames=frames, frames_added=np.array(0))
+
+    def add(
+        self, xp: Any, buffer: Buffer, one: Transitions, opens_episode: Array, priority: Array
+    ) -> Buffer:
+        frames, count = buffer.frames, buffer.frames_added
+        opening = np.moveaxis(one.inputs[0], -1, 0) if opens_episode else ()
+        for frame in (*opening, one.reached[0, ..., -1]):
+            frames[count % len(frames)] = np.rint(frame * 255) if self._in_bytes else frame
+            count = count + 1
+        row = one._replace(inputs=count - 1 - self._input_shape[-1], reached=None)
+        buffer = super().add(xp, buffer._replace(frames_added=count), row, opens_episode, priority)
+        while buffer.rows.inputs[slot := buffer.oldest % self.capacity] < count - len(frames):
+            if self._prioritised:
+                sum_tree.write(xp, buffer.priorities, slot[None], 0.0)
+            buffer = buffer._replace(oldest=buffer.oldest + 1)
+        return buffer
+
+    def take(self, xp: Any, buffer: Buffer, slots: Array) -> Transitions:
+        rows = super().take(xp, buffer, slots)
+        numbers = np.add.outer(np.arange(self._input_shape[-1] + 1), rows.inputs)
+        frames = list(buffer.frames[numbers % len(buffer.frames)])
+        return rows._replace(inputs=self._stacked(frames[:-1]), reached=self._stacked(frames[1:]))
+
+    def _stacked(self, frames: list[np.ndarray]) -> np.ndarray:
+        stacks = np.stack(frames, axis=-1)
+        return stacks / np.float32(255) if self._in_bytes else stacks
+
+    def _empty_observations(self) -> tuple[Array, Array]:
+        return np.zeros(self.capacity, np.int64), None

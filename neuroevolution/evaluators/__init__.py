@@ -1,0 +1,1 @@
+"""Where a population's episodes are played."""

@@ -1,0 +1,168 @@
+"""The evaluator for a Ray cluster.
+
+A job travels as seven numbers. What jobs share goes through the object store, from which each
+node fetches it once: the parents' chains for each call, a vector or a spec when it is new.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from queue import SimpleQueue
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from rlrepro.core.players.atari import AtariPlayer
+from rlrepro.core.players.compiled import CompiledPlayer
+from rlrepro.core.players.contract import Episode, Outcome
+from rlrepro.core.policy import Policy
+from rlrepro.core.seeds import generator
+from rlrepro.gym_tf.native.backend import backend
+from rlrepro.gym_tf.spaces import array_shape
+from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks
+from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
+from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
+from rlrepro.neuroevolution.genomes.models import initial_weights
+from rlrepro.system.ray_node import Facts, checksum
+from rlrepro.system.ray_pool import Pool
+
+# Threads share TensorFlow and the decoded parents. More than this would queue for the GIL.
+_MOST_THREADS = 16
+_NOTHING = -1
+_PROBE_STEPS = 20
+
+ROW = np.dtype(
+    [
+        ("parent", "<i4"),  # its place among the call's parents; _NOTHING is the broadcast vector
+        ("index", "<i4"),  # of the mutation, or _NOTHING
+        ("scale", "<f8"),
+        ("seed", "<u8"),
+        ("cutoff", "<i8"),  # or _NOTHING
+        ("sample", "?"),
+        ("observe", "?"),
+    ]
+)
+
+
+class ClusterEvaluator(Evaluator):
+    def __init__(self, task: EvaluatorSpec, address: str) -> None:
+        super().__init__(task)
+        threads = _MOST_THREADS if _releases_the_gil(task) else 1
+        self._pool = Pool(address, Players(task), env=task.spec.env.id, threads=threads)
+        self._stored: dict[str, tuple[Any, Any]] = {}  # by part: the object, and its reference
+
+    def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
+        parents, rows = encode(jobs)
+        parts = {name: self._reference(name, part) for name, part in vars(broadcast).items()}
+        # In a list, or Ray would fetch and unpickle it for every chunk.
+        shared = [self._pool.ray.put((parts, pack(parents)))]
+        chunks = plan_chunks(jobs, broadcast.spec, self._pool.capacity)
+        requests = [(shared, rows[chunk].tobytes()) for chunk in chunks]
+        with closing(self._pool.results(requests)) as results:
+            for position, outcomes in results:
+                yield chunks[position], outcomes
+
+    def close(self) -> None:
+        self._stored.clear()
+        self._pool.close()
+
+    def _reference(self, name: str, part: Any) -> Any:
+        if name not in self._stored or self._stored[name][0] is not part:
+            self._stored[name] = part, self._pool.ray.put(part)
+        return self._stored[name][1]
+
+
+class Players:
+    """The `Service` of a process on a node: a worker for each of its threads."""
+
+    def __init__(self, task: EvaluatorSpec) -> None:
+        self._task = task
+
+    def probe(self) -> Facts:
+        """An argmax hides the last bits of the outputs, so those are compared as well."""
+        spec, rng = self._task.spec, generator(0, "probe")
+        theta = initial_weights(self._task.model, rng)
+        shape = (1, *array_shape(spec.observation_space))
+        observation = rng.random(shape, np.float32) * (spec.observation_space.kind == "box")
+        job = Job(Candidate(None, (0, 0.01)), Episode(0, _PROBE_STEPS))
+        with closing(Worker(self._task)) as worker:
+            [outcome] = worker.play([job], Broadcast(spec, theta))
+        return {
+            "backend": backend(),
+            "checksum of kernel results": checksum(Policy(spec, theta).outputs(observation)),
+            "checksum of a test episode": checksum(outcome.score, outcome.behaviour),
+        }
+
+    def start(self, threads: int) -> None:
+        threadpool_limits(1, user_api="blas")
+        # A node has a process for every few threads, and they share its memory.
+        decoder = Decoder(self._task, CACHE_BYTES * threads // _MOST_THREADS)
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        for _ in range(threads):
+            self._idle.put(Worker(self._task, decoder))
+        self._lock = Lock()
+        self._shared: Any = None
+        self._parts: dict[Any, Any] = {}  # by reference
+
+    def call(self, shared: list[Any], rows: bytes) -> list[Outcome]:
+        broadcast, parents = self._fetch(shared[0])
+        worker = self._idle.get()
+        try:
+            return worker.play(decode(parents, np.frombuffer(rows, ROW)), broadcast)
+        finally:
+            self._idle.put(worker)
+
+    def _fetch(self, shared: Any) -> tuple[Broadcast, list[Genome]]:
+        """A part that is unchanged stays the same object, whose tensors the players keep."""
+        import ray
+
+        with self._lock:
+            if self._shared is None or shared != self._shared:
+                references, parents = ray.get(shared)
+                self._parts = {
+                    reference: self._parts[reference]
+                    if reference in self._parts
+                    else ray.get(reference)
+                    for reference in references.values()
+                }
+                parts = {name: self._parts[reference] for name, reference in references.items()}
+                self._shared, self._fetched = shared, (Broadcast(**parts), unpack(parents))
+            return self._fetched
+
+
+def encode(jobs: Sequence[Job]) -> tuple[list[Genome], np.ndarray]:
+    """The distinct parents, and a `ROW` for each job."""
+    places: dict[Genome, int] = {}
+    rows = [
+        (
+            _NOTHING if parent is None else places.setdefault(parent, len(places)),
+            *(mutation or (_NOTHING, 0.0)),
+            seed,
+            _NOTHING if cutoff is None else cutoff,
+            sample,
+            observe,
+        )
+        for (parent, mutation), (seed, cutoff, sample, observe) in jobs
+    ]
+    return list(places), np.array(rows, ROW)
+
+
+def decode(parents: Sequence[Genome], rows: np.ndarray) -> list[Job]:
+    return [
+        Job(
+            Candidate(
+                None if place == _NOTHING else parents[place],
+                None if index == _NOTHING else (index, scale),
+            ),
+            Episode(seed, None if cutoff == _NOTHING else cutoff, sample, observe),
+        )
+        for place, index, scale, seed, cutoff, sample, observe in rows.tolist()
+    ]
+
+
+def _releases_the_gil(task: EvaluatorSpec) -> bool:
+    native_atari = AtariPlayer.supports(task.spec) and backend() == "native"
+    return native_atari or CompiledPlayer.supports(task.spec)

@@ -1,0 +1,1 @@
+"""The evaluator that plays many policies at once on a device."""

@@ -1,0 +1,140 @@
+"""The evaluator for GPUs: many policies at once, each layer of all of them in one indexed op."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from math import ceil, prod
+from queue import SimpleQueue
+from threading import Event, Lock
+from typing import Self
+
+from rlrepro.core.players.contract import Outcome
+from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.errors import RunError
+from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.native.cuda import trusted_gpus
+from rlrepro.gym_tf.native.cuda_memory import free_bytes
+from rlrepro.gym_tf.spec import noop_count
+from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
+from rlrepro.neuroevolution.evaluators.gpu.bank import WEIGHTS_PER_LOAD
+from rlrepro.neuroevolution.evaluators.gpu.group import Group, Ticket
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.worker import plan_chunks
+from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
+from rlrepro.system.runtime import tf
+
+GROUPS_PER_DEVICE = 2  # the cores step one group while the device serves the other
+
+# More slots would only leave more of them idle while a generation's last episodes end.
+_MOST_HOSTED_SLOTS = 64
+_MOST_IN_GRAPH_SLOTS = 2048
+# TensorFlow takes memory in regions that double, and cannot give any back.
+_USABLE_SHARE = 0.6
+_DECODING_BYTES = 40  # for each weight of a load: two 64-bit indices, and the floats in between
+_PREPROCESSING_BYTES = 2_000_000  # for each Atari slot
+
+
+class BatchedEvaluator(Evaluator):
+    """An outcome depends on neither `slots`, which counts those of one group, nor `devices`."""
+
+    def __init__(self, task: EvaluatorSpec, devices: Sequence[str], slots: int, cores: int) -> None:
+        super().__init__(task)
+        places = list(devices) * GROUPS_PER_DEVICE
+        # Atari's groups share one pool of threads. Other environments get processes of their own.
+        share = cores if task.spec.env.id in games.GAMES else ceil(cores / len(places))
+        self.groups: list[Group] = []
+        with ExitStack() as stack, _device_errors():
+            for device in places:
+                self.groups.append(Group(task, self.decoder, device, slots, share))
+                stack.callback(self.groups[-1].world.close)
+            self._threads = stack.enter_context(ThreadPoolExecutor(len(places), "group"))
+            self._cleanup = stack.pop_all()
+
+    @classmethod
+    def on_gpus(cls, task: EvaluatorSpec, cores: int) -> Self:
+        """On every visible GPU, with as many slots as fit into the fullest."""
+        devices = trusted_gpus()
+        slots = slots_that_fit(task.spec, min(map(free_bytes, devices)))
+        return cls(task, devices, slots, cores)
+
+    def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
+        waiting, taking, cancelled = iter(tickets(jobs, broadcast.spec)), Lock(), Event()
+        news: SimpleQueue[list[tuple[Ticket, Outcome]] | Future[None]] = SimpleQueue()
+
+        def take(count: int) -> list[Ticket]:
+            with taking:
+                return list(islice(waiting, count))
+
+        def play(group: Group) -> None:
+            with _device_errors():
+                for finished in group.play(take, broadcast):
+                    if cancelled.is_set():
+                        return
+                    if finished:
+                        news.put(finished)
+
+        running = [self._threads.submit(play, group) for group in self.groups]
+        try:
+            for future in running:
+                future.add_done_callback(news.put)
+            for _ in running:
+                while not isinstance(item := news.get(), Future):
+                    pairs = [(place, outcome) for (_, places), outcome in item for place in places]
+                    yield [place for place, _ in pairs], [outcome for _, outcome in pairs]
+                item.result()
+        finally:
+            cancelled.set()
+            wait(running)
+
+    def close(self) -> None:
+        self._cleanup.close()
+        self.groups.clear()
+
+
+def tickets(jobs: Sequence[Job], spec: PolicySpec) -> list[Ticket]:
+    """Siblings are adjacent. Atari episodes that have the same start are played once."""
+    is_atari = spec.env.id in games.GAMES
+    distinct: dict[Hashable, Ticket] = {}
+    for chunk in plan_chunks(jobs, spec, cores=1):
+        for position in chunk:
+            job = jobs[position]
+            key: Hashable = position
+            if is_atari and not job.episode.sample:
+                key = job.candidate, job.episode._replace(seed=noop_count(job.episode.seed))
+            distinct.setdefault(key, (job, []))[1].append(position)
+    return list(distinct.values())
+
+
+def slots_that_fit(spec: PolicySpec, free: int) -> int:
+    """For each group on a device with `free` bytes."""
+    architecture, env = spec.architecture, spec.env.id
+    size = architecture.num_params
+    values = 4 * 3 * sum(map(prod, architecture.shapes()))  # of one observation, with temporaries
+    references = 0 if spec.reference_batch is None else len(spec.reference_batch)
+    fixed = _DECODING_BYTES * max(size, WEIGHTS_PER_LOAD) + 2 * references * values
+    each = 4 * size + values + _PREPROCESSING_BYTES * (env in games.GAMES)
+    room = (_USABLE_SHARE * free - 4 * TABLE_LENGTH) / GROUPS_PER_DEVICE - fixed
+    if room < each:
+        needed = (4 * TABLE_LENGTH + GROUPS_PER_DEVICE * (fixed + each)) / _USABLE_SHARE
+        raise RunError(
+            f"--device gpu: {free / 1e9:.1f} GB of GPU memory are free, but this model needs "
+            f"{needed / 1e9:.1f}; pick other GPUs with CUDA_VISIBLE_DEVICES, or use --device cpu"
+        )
+    most = _MOST_IN_GRAPH_SLOTS if env in registry.IN_GRAPH else _MOST_HOSTED_SLOTS
+    # Some of TensorFlow's GPU kernels count a tensor's elements in 32 bits.
+    return min(int(room // each), most, (2**31 - 1) // size)
+
+
+@contextmanager
+def _device_errors() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise RunError(
+            "the GPU ran out of memory; end what else is using it, and `rlrepro resume` the run"
+        ) from error
+    except tf.errors.OpError as error:
+        cause = error.message.strip().splitlines()[-1].strip()
+        raise RunError(f"the device failed ({cause}); run `rlrepro doctor`") from error

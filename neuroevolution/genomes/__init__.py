@@ -1,0 +1,1 @@
+"""Weights as seeds into a table of noise."""

@@ -1,0 +1,57 @@
+"""From candidates to weights, at a cost that does not grow with a genome's length."""
+
+from threading import Lock
+
+import numpy as np
+
+from rlrepro.neuroevolution.evaluators.jobs import Candidate, EvaluatorSpec
+from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.models import decode, mutate
+
+CACHE_BYTES = 700_000_000  # two generations of the paper's 20 parents, at 16 MB each
+
+
+class Decoder:
+    """Keeps this generation's parents, and the last one's, from which they are one step away.
+
+    Threads may share one. It gives the same bits as `models.decode`.
+    """
+
+    def __init__(self, task: EvaluatorSpec, cache_bytes: int = CACHE_BYTES) -> None:
+        self._model = task.model
+        self.num_params = task.model.architecture.num_params
+        self._capacity = max(1, min(2 * task.parents, cache_bytes // (4 * self.num_params)))
+        self._parents: dict[Genome, np.ndarray] = {}  # the least recently mutated first
+        self._lock = Lock()
+
+    def weights(
+        self, candidate: Candidate, vector: np.ndarray | None = None, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        parent, mutation = candidate
+        if parent is None:
+            assert vector is not None
+            base = vector
+        else:
+            base = self.parent(parent) if mutation else self._derive(parent)
+        if out is None:
+            out = np.empty_like(base)
+        return mutate(base, [mutation] if mutation else [], out)
+
+    def parent(self, genome: Genome) -> np.ndarray:
+        """Its weights, which are kept for its offspring and must not be changed."""
+        with self._lock:
+            theta = self._derive(genome)
+            self._parents.pop(genome, None)
+            self._parents[genome] = theta
+            if len(self._parents) > self._capacity:
+                del self._parents[next(iter(self._parents))]
+            return theta
+
+    def _derive(self, genome: Genome) -> np.ndarray:
+        if (theta := self._parents.get(genome)) is not None:
+            return theta
+        kin = [pair for pair in list(self._parents.items()) if genome.descends_from(pair[0])]
+        if not kin:
+            return decode(self._model, genome)
+        ancestor, theta = max(kin, key=lambda pair: len(pair[0].mutations))
+        return mutate(theta, genome.mutations[len(ancestor.mutations) :], np.empty_like(theta))

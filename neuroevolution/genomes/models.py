@@ -1,0 +1,242 @@
+"""Upstream's networks by name, and how a genome becomes their weights."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from math import prod, sqrt
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import AfterValidator, Field, field_validator
+
+from rlrepro.core.architecture import Activation, Architecture, Head, Layer, Variable
+from rlrepro.errors import InputError, suggest
+from rlrepro.gym_tf.spec import Space
+from rlrepro.neuroevolution.genomes.genome import Genome, Mutation
+from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH, fresh_indices, noise_table
+from rlrepro.schema import Count, Settings
+
+# How noise becomes a kernel. Biases start at 0.
+# - fan_in: times 1 / sqrt(fan in).
+# - column_norm: each output unit's weights get length 1.
+# - inverse_glorot: times the factor that Glorot divides by (B19); for old genomes only.
+# - glorot_uniform: not made from the table, so it has no genome.
+Init = Literal["fan_in", "column_norm", "inverse_glorot", "glorot_uniform"]
+
+_BLOCK = 1 << 15  # weights that stay in cache while a whole chain is added to them
+
+
+class Preset(NamedTuple):
+    convolutions: tuple[tuple[int, int, int], ...]  # units, size, stride
+    hidden: tuple[int, ...]
+    init: Init
+    output_scale: float
+    norm: Literal["none", "virtual", "virtual_affine"] = "none"
+    activation: Activation = "relu"
+    dense_name: str = "fc"
+
+
+_SMALL = ((16, 8, 4), (32, 4, 2))
+_LARGE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+
+PRESETS = {
+    "Model": Preset(_SMALL, (256,), "fan_in", 0.1),
+    "LargeModel": Preset(_LARGE, (512,), "fan_in", 0.1),
+    "ModelVirtualBN": Preset(_SMALL, (256,), "fan_in", 1.0, norm="virtual"),
+    "SimpleClassifier": Preset((), (16, 16), "fan_in", 0.1),
+    "LinearClassifier": Preset((), (), "fan_in", 1.0),
+    "SmallDQN": Preset(_SMALL, (256,), "inverse_glorot", 0.1),
+    "LargeDQN": Preset(_LARGE, (512,), "inverse_glorot", 0.1),
+    "ESAtariPolicy": Preset(_SMALL, (256,), "glorot_uniform", 1.0, norm="virtual_affine"),
+    "GAAtariPolicy": Preset(_SMALL, (256,), "column_norm", 0.1),
+    # Its genomes decode `out` at length 1, although ES starts it at 0.01 (B6).
+    "MujocoPolicy": Preset((), (256, 256), "column_norm", 1.0, activation="tanh", dense_name="l"),
+}
+
+
+def preset_name(name: str) -> str:
+    """The one spelling of a model's name."""
+    for known in PRESETS:
+        if known.lower() == name.lower():
+            return known
+    if name == "ModelBN":
+        raise InputError("ModelBN ignores its observation and is left out; use ModelVirtualBN")
+    raise InputError(f"unknown model '{name}'; {suggest(name, PRESETS)}")
+
+
+class ModelSettings(Settings):
+    """A preset, and what to change in it."""
+
+    model: Annotated[str, AfterValidator(preset_name)]
+    hidden: tuple[Count, ...] | None = None  # widths of the dense layers
+    activation: Activation | None = None
+    init: Literal["fan_in", "column_norm"] | None = None
+    output_scale: Annotated[float, Field(ge=0)] | None = None  # of the last kernel's start values
+    # Continuous actions only. Bins lie in -1..1, which stands for each action's range.
+    action_bins: tuple[float, ...] = ()
+    action_noise: Annotated[float, Field(ge=0)] = 0.0  # in training episodes
+
+    @field_validator("action_bins", mode="before")
+    @classmethod
+    def _spread_evenly(cls, bins: Any) -> Any:
+        if not isinstance(bins, int):
+            return bins
+        if not 2 <= bins <= 10_000:
+            raise ValueError("give 2 to 10,000 bins, or their places from -1 to 1")
+        return np.linspace(-1, 1, bins).tolist()
+
+    @field_validator("action_bins")
+    @classmethod
+    def _span_the_range(cls, bins: tuple[float, ...]) -> tuple[float, ...]:
+        if bins and (bins[0] != -1 or bins[-1] != 1 or any(a > b for a, b in pairwise(bins))):
+            raise ValueError("the bins must rise from -1 to 1")
+        return bins
+
+
+class GenomeSpec(Settings):
+    architecture: Architecture
+    init: Init
+    output_scale: float
+
+
+def build_model(settings: ModelSettings | str, observation: Space, action: Space) -> GenomeSpec:
+    """Fit a preset to an environment, or raise InputError with the reason why it cannot."""
+    if isinstance(settings, str):
+        settings = ModelSettings(model=preset_name(settings))
+    preset = PRESETS[settings.model]
+    shape = observation.shape if observation.kind == "box" else (sum(observation.choices),)
+    if preset.convolutions and len(shape) != 3:
+        raise InputError(
+            f"model: {settings.model} needs images, but observations have the shape {shape}; "
+            "use SimpleClassifier, LinearClassifier or MujocoPolicy"
+        )
+    if settings.init and preset.norm == "virtual_affine":
+        raise InputError(f"init: {settings.model} has start values of its own; remove the setting")
+    head, outputs = _head(settings, action)
+    layers = (*_trunk(preset, settings), Layer(kind="dense", name="out", units=outputs))
+    architecture = Architecture(input_shape=shape, layers=layers, head=head)
+    if architecture.num_params > TABLE_LENGTH // 2:
+        raise InputError(
+            f"model: {architecture.num_params:,} weights are too many for the noise table; "
+            f"use at most {TABLE_LENGTH // 2:,}"
+        )
+    scale = preset.output_scale if settings.output_scale is None else settings.output_scale
+    return GenomeSpec(
+        architecture=architecture, init=settings.init or preset.init, output_scale=scale
+    )
+
+
+def _trunk(preset: Preset, settings: ModelSettings) -> list[Layer]:
+    alike: dict[str, Any] = {
+        "activation": settings.activation or preset.activation,
+        "norm": preset.norm,
+    }
+    hidden = preset.hidden if settings.hidden is None else settings.hidden
+    if preset.dense_name == "l":
+        names = [f"l{number}" for number in range(len(hidden))]
+    else:
+        names = ["fc"] if len(hidden) == 1 else [f"fc{n + 1}" for n in range(len(hidden))]
+    return [
+        Layer(kind="conv", name=f"conv{number}", units=units, size=size, stride=stride, **alike)
+        for number, (units, size, stride) in enumerate(preset.convolutions, 1)
+    ] + [
+        Layer(kind="dense", name=name, units=units, **alike)
+        for name, units in zip(names, hidden, strict=True)
+    ]
+
+
+def _head(settings: ModelSettings, action: Space) -> tuple[Head, int]:
+    if action.kind != "box":
+        if settings.action_bins or settings.action_noise:
+            key = "action_bins" if settings.action_bins else "action_noise"
+            raise InputError(
+                f"{key}: {settings.model} is set up for continuous actions, but this "
+                "environment's are discrete; remove the setting, or use another environment"
+            )
+        head = Head(kind="argmax" if action.kind == "discrete" else "categorical")
+        return head, sum(action.choices)
+    if not settings.action_bins:
+        return Head(kind="identity", noise_std=settings.action_noise), prod(action.shape)
+    if not action.low or None in action.low + action.high:
+        raise InputError("action_bins: this environment's actions are unbounded; remove the bins")
+    bins = tuple((place + 1) / 2 for place in settings.action_bins)
+    head = Head(kind="bins", bins=bins, noise_std=settings.action_noise)
+    return head, prod(action.shape) * len(bins)
+
+
+def decode(model: GenomeSpec, genome: Genome) -> np.ndarray:
+    """θ: the scaled start values plus every mutation, unscaled and in order."""
+    size, _ = _layout(model)
+    noise, theta = _noise(genome.base, size), np.zeros(size, np.float32)
+    for kernel, factor in start_factors(model, genome.base):
+        values = noise[kernel.span].reshape(-1, kernel.shape[-1])
+        np.multiply(values, factor, out=theta[kernel.span].reshape(values.shape))
+    return mutate(theta, genome.mutations, out=theta)
+
+
+def start_factors(model: GenomeSpec, base: int) -> list[tuple[Variable, np.ndarray]]:
+    """Each kernel, and what multiplies its part of ε(base): float32, a scalar or [units]."""
+    if model.init == "glorot_uniform":
+        raise InputError("model: ESAtariPolicy has no genome; use GAAtariPolicy or Model")
+    size, kernels = _layout(model)
+    noise, factors = _noise(base, size), []
+    for kernel, gain in kernels:
+        values = noise[kernel.span].reshape(-1, kernel.shape[-1])
+        if model.init == "column_norm":
+            factor = gain / np.sqrt(np.square(values).sum(axis=0))
+        elif model.init == "fan_in":
+            factor = gain / sqrt(len(values))
+        else:
+            factor = gain * sqrt(_mean_fan(kernel))
+        factors.append((kernel, np.asarray(factor, np.float32)))
+    return factors
+
+
+def mutate(theta: np.ndarray, mutations: Sequence[Mutation], out: np.ndarray) -> np.ndarray:
+    """out = θ + Σ scale · ε(index), rounded to float32 after each product and each sum."""
+    if not mutations:
+        out[:] = theta
+        return out
+    terms = [(_noise(index, len(theta)), np.float32(scale)) for index, scale in mutations]
+    for start in range(0, len(theta), _BLOCK):
+        span = slice(start, start + _BLOCK)
+        total, target = theta[span], out[span]
+        for noise, scale in terms:
+            total = np.add(total, noise[span] * scale, out=target)
+    return out
+
+
+def initial_weights(model: GenomeSpec, rng: np.random.Generator) -> np.ndarray:
+    size, kernels = _layout(model)
+    if model.init != "glorot_uniform":
+        return decode(model, Genome(fresh_indices(rng, 1, size)[0]))
+    theta = np.zeros(size, np.float32)
+    for kernel, gain in kernels:
+        bound = gain * sqrt(3 / _mean_fan(kernel))
+        theta[kernel.span] = rng.uniform(-bound, bound, prod(kernel.shape))
+    for variable in model.architecture.variables():
+        if variable.name.endswith("/gamma"):
+            theta[variable.span] = 1
+    return theta
+
+
+@lru_cache(maxsize=8)
+def _layout(model: GenomeSpec) -> tuple[int, list[tuple[Variable, float]]]:
+    """The length of θ, and each kernel with its gain."""
+    kernels = [v for v in model.architecture.variables() if v.name.endswith("/w")]
+    gains = [1.0] * (len(kernels) - 1) + [model.output_scale]
+    return model.architecture.num_params, list(zip(kernels, gains, strict=True))
+
+
+def _mean_fan(kernel: Variable) -> float:
+    *area, inputs, units = kernel.shape
+    return prod(area) * (inputs + units) / 2
+
+
+def _noise(index: int, size: int) -> np.ndarray:
+    if not 0 <= index <= TABLE_LENGTH - size:
+        raise InputError(
+            f"seeds: the index {index} leaves no room for {size:,} weights in the noise table; "
+            "name the model that the genome was made for"
+        )
+    return noise_table()[index : index + size]

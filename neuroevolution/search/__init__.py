@@ -1,0 +1,1 @@
+"""The parts of a generation that the algorithms share."""

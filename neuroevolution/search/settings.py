@@ -1,0 +1,93 @@
+"""The settings that the GA and ES have in common."""
+
+from math import floor
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from rlrepro.core.algorithm import AlgorithmSettings
+from rlrepro.errors import InputError
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model
+from rlrepro.schema import Count, Fraction, Settings, Whole
+
+Positive = Annotated[float, Field(gt=0)]
+
+
+class MutationSchedule(Settings):
+    """σ goes from `mutation_power` to `final`, which it reaches after `duration` units."""
+
+    kind: Literal["linear", "exponential", "step"]
+    final: Positive
+    duration: Count
+    unit: Literal["generations", "steps"] = "generations"
+
+    def value(self, initial: float, generations: int, steps: int) -> float:
+        done = min((generations if self.unit == "generations" else steps) / self.duration, 1)
+        if self.kind == "linear":
+            return initial + done * (self.final - initial)
+        if self.kind == "exponential":
+            return initial * (self.final / initial) ** done
+        return self.final if done == 1 else initial
+
+
+class CutoffGrowth(Settings):
+    """The cutoff grows by `ratio` once more than `share` of a generation's episodes reach it."""
+
+    share: Fraction
+    ratio: Annotated[float, Field(ge=1)]
+    limit: Count | None = None
+    inclusive: bool = False  # exactly `share` is enough
+
+    def next_cutoff(self, cutoff: int, lengths: np.ndarray) -> int:
+        share = np.mean(lengths >= cutoff)
+        if share < self.share or (share == self.share and not self.inclusive):
+            return cutoff
+        return min(floor(self.ratio * cutoff), self.limit or 2**31 - 1)
+
+
+class PopulationSettings(ModelSettings, AlgorithmSettings):
+    population: Count  # offspring in a generation
+    min_steps: Whole = 0  # more offspring are added until they have played this many steps
+    mutation_power: Positive  # σ
+    mutation_schedule: MutationSchedule | None = None
+    cutoff: Count | None = None  # steps in a training episode
+    cutoff_growth: CutoffGrowth | None = None
+    # The share of training episodes that feed the observation normaliser. At 0 there is none.
+    observation_share: Fraction = 0.0
+    observation_generations: Count | None = None  # after which the normaliser is frozen
+    test_episodes: Whole = 30
+    cut_test_episodes: bool = False  # the cutoff applies to them too
+    count_test_steps: bool = False  # against the budget
+
+    @model_validator(mode="after")
+    def _growth_has_a_start(self) -> Self:
+        growth = self.cutoff_growth
+        if growth and (self.cutoff is None or self.cutoff > (growth.limit or self.cutoff)):
+            raise ValueError("cutoff_growth needs a cutoff to start from, no larger than its limit")
+        return self
+
+    def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
+        model = build_model(self, info.observation, info.action)
+        if model.init == "inverse_glorot" and not self.input_files():
+            raise InputError(
+                f"model: {self.model} starts with outputs of 1e9 or more, and is kept only to "
+                "decode old genomes; use Model or LargeModel"
+            )
+        if self.observation_share and (info.kind == "atari" or info.observation.kind != "box"):
+            raise InputError(
+                f"observation_share: is {self.observation_share}, but the observations of "
+                f"{env.id} are not normalised; set it to 0"
+            )
+        if env.id == "maze" and self.cutoff and self.cutoff < (info.max_episode_steps or 0):
+            raise InputError(
+                f"cutoff: is {self.cutoff}, but the maze pays only on its last step; "
+                f"use {info.max_episode_steps} or more"
+            )
+
+    def power_at(self, generations: int, steps: int) -> float:
+        schedule = self.mutation_schedule
+        if schedule is None:
+            return self.mutation_power
+        return schedule.value(self.mutation_power, generations, steps)

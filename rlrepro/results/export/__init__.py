@@ -1,0 +1,1 @@
+"""Policies for programs that lack rlrepro."""

@@ -1,0 +1,1 @@
+"""The page for exploring a population."""

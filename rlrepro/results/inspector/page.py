@@ -1,0 +1,144 @@
+"""One self-contained page for exploring a population, after VINE (Wang et al. 2018)."""
+
+import shlex
+from base64 import b64encode
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlrepro.files import write_atomically
+from rlrepro.gym_tf import registry
+from rlrepro.results.destination import prepare_destination
+from rlrepro.results.inspector.populations import Generation, History, read_history
+from rlrepro.results.inspector.projection import Reduction, project
+
+# A point takes 27 bytes of the page. t-SNE's limit is its time.
+MAX_POINTS = {"pca": 1_000_000, "tsne": 5_000}
+BACKDROP_POINTS = 25_000  # of earlier generations, so that the page need not decode them all
+COLOURS = 64
+
+
+def write_inspector(
+    run: Path, out: Path, *, reduction: Reduction = "pca", env: str | None = None
+) -> dict[str, int]:
+    """Returns how many generations, offspring and points it holds. `env` joins its commands."""
+    from jinja2 import Environment, PackageLoader
+
+    prepare_destination(out, (".html", ".htm"))
+    command = ["rlrepro", "viz", str(run.resolve())]
+    if env:
+        command += ["--env", registry.resolve(env)]
+    history = read_history(run, MAX_POINTS[reduction])
+    totals = {
+        "generations": len(history.generations),
+        "offspring": sum(generation.count for generation in history.generations),
+        "points": sum(len(generation.fitness) for generation in history.generations),
+    }
+    data = _plots(history, reduction) | {
+        "command": shlex.join(command),
+        "replayNote": _replay_note(history, env),
+        "noReplayNote": _no_replay_note(history),
+    }
+    templates = Environment(
+        loader=PackageLoader("rlrepro.results.inspector", "assets"), autoescape=True
+    )
+    page = templates.get_template("inspector.html").render(
+        title=run.resolve().name,
+        subtitle=history.description,
+        notes=_notes(history, totals),
+        data=data,
+    )
+    write_atomically(out, page.encode(errors="replace"))
+    return totals
+
+
+def _plots(history: History, reduction: Reduction) -> dict[str, Any]:
+    generations = history.generations
+    points, axes = project([_with_parent(generation) for generation in generations], reduction)
+    maze = _maze() if history.env_id == "maze" else None
+    walls = [np.reshape(maze["walls"], (-1, 2))] if maze else []
+    extremes = [(g.number, g.summary[end]) for g in generations for end in ("worst", "best")]
+    return {
+        "generations": [
+            _packed(generation, own, max(BACKDROP_POINTS // len(generations), 1))
+            for generation, own in zip(generations, points, strict=True)
+        ],
+        "axes": axes,
+        "bounds": _bounds(np.concatenate(points + walls)),
+        "maze": maze,
+        "colours": _colours(),
+        "fitnessRange": _bounds(np.array(extremes))[1],
+        "scores": history.scores,
+        "scoreName": "parent" if history.upstream_writer else "run's score",
+        "curveBounds": _bounds(np.array(extremes + history.scores)),
+    }
+
+
+def _with_parent(generation: Generation) -> np.ndarray:
+    if generation.parent_behaviour is None:
+        return generation.behaviours
+    return np.vstack([generation.behaviours, generation.parent_behaviour])
+
+
+def _packed(generation: Generation, points: np.ndarray, backdrop_points: int) -> dict[str, Any]:
+    """Columns as bytes, which the page decodes when it first draws the generation."""
+    shown = len(generation.fitness)
+    measures = np.array([*points[:shown].T, generation.fitness], "<f4")
+    counts = np.array([generation.offspring, generation.lengths], "<u4")
+    backdrop = points[shown - 1 :: -ceil(shown / backdrop_points)].astype("<f4")
+    return generation.summary | {
+        "number": generation.number,
+        "count": generation.count,
+        "shown": shown,
+        "parent": points[shown].tolist() if len(points) > shown else None,
+        "replayable": generation.replayable,
+        "backdrop": b64encode(backdrop.tobytes()).decode(),
+        "packed": b64encode(measures.tobytes() + counts.tobytes()).decode(),
+    }
+
+
+def _bounds(points: np.ndarray) -> list[list[float]]:
+    return np.stack([points.min(axis=0), points.max(axis=0)], axis=1).tolist()
+
+
+def _maze() -> dict[str, Any]:
+    from rlrepro.gym_tf.envs.maze import GOAL, START, WALLS
+
+    return {"walls": np.reshape(WALLS, (-1, 4)).tolist(), "start": START, "goal": GOAL}
+
+
+def _colours() -> list[str]:
+    """Viridis, less the darkest part, which would vanish on the page."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0.18, 1, COLOURS))]
+
+
+def _notes(history: History, totals: dict[str, int]) -> list[str]:
+    notes = []
+    if totals["points"] < totals["offspring"]:
+        notes.append(
+            f"Thinned to {totals['points']:,} of {totals['offspring']:,} offspring, "
+            "evenly by fitness rank within each generation."
+        )
+    first, last = history.generations[0].number, history.generations[-1].number
+    if totals["generations"] <= last - first:
+        notes.append(f"{totals['generations']:,} of generations {first} to {last} were recorded.")
+    return notes
+
+
+def _replay_note(history: History, env: str | None) -> str:
+    if history.upstream_writer is None:
+        return "Replays this offspring's own episode."
+    note = "Plays this offspring's weights. Upstream's simulator and seeding give other episodes."
+    needs_game = history.upstream_writer != "mujoco_es" and not env
+    return note + (" Add --env GAME unless the path names it." if needs_game else "")
+
+
+def _no_replay_note(history: History) -> str:
+    note = "It cannot be replayed: its generation's folder has no parent .h5 file."
+    saved = [generation.number for generation in history.generations if generation.replayable]
+    return f"{note} The last that has one is generation {saved[-1]}." if saved else note

@@ -1,0 +1,138 @@
+"""What the inspector shows, read from one of our runs or from one of upstream's VINE folders."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rlrepro.errors import InputError
+from rlrepro.legacy import vine, vine_tables
+from rlrepro.runs.folder.clouds import read_cloud
+from rlrepro.runs.folder.layout import RunFolder
+
+# Wide behaviours are held until all are projected together, so their number is bounded too.
+MAX_BEHAVIOUR_BYTES = 2**28
+
+
+@dataclass(frozen=True, eq=False)
+class Generation:
+    """The arrays hold the offspring that are shown, worst first."""
+
+    number: int
+    count: int  # before any thinning
+    summary: dict[str, float]  # of fitness: worst, low, mean, high, best
+    offspring: np.ndarray  # their numbers within the generation
+    fitness: np.ndarray
+    behaviours: np.ndarray
+    lengths: np.ndarray  # 0 where unknown
+    parent_behaviour: np.ndarray | None
+    replayable: bool
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    description: str
+    env_id: str | None
+    generations: list[Generation]
+    scores: list[tuple[int, float]]  # the learning curve, by generation
+    upstream_writer: vine_tables.Writer | None = None
+
+
+def read_history(path: Path, max_points: int) -> History:
+    history = (_read_vine if vine.is_vine_folder(path) else _read_run)(path, max_points)
+    first = history.generations[0]
+    for generation in history.generations:
+        if (width := generation.behaviours.shape[1]) != first.behaviours.shape[1]:
+            raise InputError(
+                f"{path}: behaviours have {first.behaviours.shape[1]} numbers in generation "
+                f"{first.number} but {width} in generation {generation.number}; "
+                "keep each run in a folder of its own"
+            )
+    return history
+
+
+def _read_run(path: Path, max_points: int) -> History:
+    run = RunFolder(path)
+    experiment, clouds = run.experiment(), run.clouds()
+    if not clouds:
+        raise InputError(
+            f"{path} ({experiment.algorithm}) has recorded no offspring; inspect a neuroevolution "
+            "run that has finished a generation, or use `rlrepro report` for learning curves"
+        )
+    generations = []
+    for number, file in sorted(clouds.items()):
+        cloud = read_cloud(file)
+        generations.append(
+            _thinned(
+                number,
+                cloud.fitness,
+                cloud.behaviours,
+                cloud.lengths,
+                most=max_points // len(clouds),
+                most_bytes=MAX_BEHAVIOUR_BYTES // len(clouds),
+                offspring=cloud.rows["offspring"],
+                count=cloud.shared["count"],
+                parent_behaviour=cloud.shared.get("parent_behaviour"),
+            )
+        )
+    scores = [(row["iteration"], row["score"]) for row in run.metrics() if row["score"] is not None]
+    description = f"{experiment.algorithm.upper()} on {experiment.env.id}, seed {experiment.seed}"
+    return History(description, experiment.env.id, generations, scores)
+
+
+def _read_vine(path: Path, max_points: int) -> History:
+    folders = vine_tables.generation_folders(path)
+    saved = set(vine.saved_generations(path))
+    generations, scores = [], []
+    for number, folder in folders.items():
+        table = vine_tables.read_generation(folder)
+        scores.append((number, table.parent_fitness))
+        generations.append(
+            _thinned(
+                number,
+                table.fitness,
+                table.behaviours,
+                table.lengths,
+                most=max_points // len(folders),
+                most_bytes=MAX_BEHAVIOUR_BYTES // len(folders),
+                parent_behaviour=table.parent_behaviour,
+                replayable=number in saved,
+            )
+        )
+    kind = {"mujoco_es": "MuJoCo ES", "atari_es": "Atari ES", "atari_ga": "Atari GA"}[table.writer]
+    return History(f"Upstream's {kind} records", None, generations, scores, table.writer)
+
+
+def _thinned(
+    number: int,
+    fitness: np.ndarray,
+    behaviours: np.ndarray,
+    lengths: np.ndarray | None,
+    *,
+    most: int,
+    most_bytes: int,
+    parent_behaviour: np.ndarray | None,
+    offspring: np.ndarray | None = None,
+    count: int | None = None,
+    replayable: bool = True,
+) -> Generation:
+    """Keeps evenly spaced ranks, and so the worst, the best and the shape of the distribution."""
+    most = max(min(most, most_bytes // behaviours[0].nbytes), 2)
+    # Of equals the first made comes last, as it is the one that selection prefers.
+    order = np.argsort(-fitness.astype(np.float64), kind="stable")[::-1]
+    rows = order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
+    worst, low, high, best = np.percentile(fitness, [0, 10, 90, 100]).tolist()
+    mean = float(fitness.mean(dtype=np.float64))
+    if parent_behaviour is not None:
+        parent_behaviour = np.asarray(parent_behaviour).astype(behaviours.dtype)
+    return Generation(
+        number=number,
+        count=count or len(fitness),
+        summary={"worst": worst, "low": low, "mean": mean, "high": high, "best": best},
+        offspring=rows if offspring is None else offspring[rows],
+        fitness=fitness[rows],
+        behaviours=behaviours[rows],
+        lengths=np.zeros_like(rows) if lengths is None else lengths[rows],
+        parent_behaviour=parent_behaviour,
+        replayable=replayable,
+    )

@@ -1,0 +1,1 @@
+"""Runs compared in figures, tables and a page."""

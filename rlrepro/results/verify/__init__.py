@@ -1,0 +1,1 @@
+"""Verdicts against published results."""

@@ -1,0 +1,1 @@
+"""From a file and flags to a checked experiment."""

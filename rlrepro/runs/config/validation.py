@@ -1,0 +1,98 @@
+"""A config's keys, and pydantic's complaints about them as one line."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from rlrepro.errors import InputError, suggest
+from rlrepro.runs.algorithms import ALGORITHMS, algorithm_class
+from rlrepro.runs.config.experiment import Experiment
+
+
+def known_keys(algorithm: Any) -> list[str]:
+    """Every dotted key that a config of this algorithm can have."""
+    keys = list(_keys_of(Experiment))
+    if (name := str(algorithm).lower()) in ALGORITHMS:
+        keys += _keys_of(algorithm_class(name).settings_type, "settings.")
+    return list(dict.fromkeys(keys))
+
+
+def full_key(key: str, algorithm: Any) -> str:
+    """The dotted key that --set means by `key`, which may leave out its leading parts."""
+    keys = known_keys(algorithm)
+    if key in keys or key.startswith("pins."):
+        return key
+    matches = [known for known in keys if known.endswith(f".{key}")]
+    direct = [known for known in matches if known == f"settings.{key}"]
+    if len(direct or matches) == 1:
+        return (direct or matches)[0]
+    if matches:
+        raise InputError(f"--set {key}: ambiguous; say {' or '.join(matches)}")
+    names = keys if "." in key else [known.rpartition(".")[2] for known in keys]
+    raise InputError(f"--set {key}: {algorithm} has no such setting; {_nearest(key, names)}")
+
+
+def validate(document: dict[str, Any], locate: Callable[[str], str]) -> Experiment:
+    """`locate` says where the user wrote a dotted key, such as "ga.toml: settings.model"."""
+    try:
+        return Experiment.model_validate(document)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and is the more useful to hear of.
+        problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+        keys = known_keys(document.get("algorithm"))
+        raise InputError(_explain(dict(problem), keys, locate)) from None
+
+
+def _explain(problem: dict[str, Any], keys: list[str], locate: Callable[[str], str]) -> str:
+    # pydantic's location also names the members of unions, which users never see.
+    key = ""
+    for part in problem["loc"]:
+        if (longer := f"{key}.{part}".lstrip(".")) in keys:
+            key = longer
+    value = repr(problem["input"])[:80]
+    if problem["type"] == "extra_forbidden":
+        unknown = str(problem["loc"][-1])
+        siblings = [k.rpartition(".")[2] for k in keys if k.rpartition(".")[0] == key]
+        elsewhere = [k for k in keys if k.endswith(f".{unknown}") or k == unknown]
+        remedy = f"write it as {elsewhere[0]}" if elsewhere else _nearest(unknown, siblings)
+        return f"{locate(f'{key}.{unknown}'.lstrip('.'))} = {value}: unknown key; {remedy}"
+    if problem["type"] == "missing":
+        return f"{locate(key)} is missing; add it"
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should be", "give")
+    if problem["type"] == "literal_error" and isinstance(problem["input"], str):
+        choices = problem["ctx"]["expected"].split("'")[1::2]
+        if (nearest := suggest(problem["input"], choices)).startswith("did"):
+            reason += f"; {nearest}"
+    elif problem["type"] in ("int_from_float", "int_parsing", "int_type"):
+        reason = "give a whole number"
+    elif problem["type"] in ("model_type", "dict_type"):
+        reason = "give a table of keys"
+    reason = reason.replace("give greater", "give a value greater")
+    reason = reason.replace("give less", "give a value less")
+    if isinstance(problem["input"], dict) and problem["type"] == "value_error":
+        return f"{locate(key)}: {reason}"
+    return f"{locate(key)} = {value}: {reason}"
+
+
+def _nearest(unknown: str, names: list[str]) -> str:
+    from rlrepro.legacy.configs import our_names
+
+    ours = (key.rpartition(".")[2] for key in our_names(unknown))
+    if meant := [f"'{name}'" for name in dict.fromkeys(ours) if name in names]:
+        return f"upstream's {unknown} is {' or '.join(meant)} here"
+    return suggest(unknown, names)
+
+
+def _keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        yield prefix + name
+        for inner in _models_in(field.annotation):
+            yield from _keys_of(inner, f"{prefix}{name}.")
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,69 @@
+"""Saving and finding the state from which a run goes on."""
+
+import logging
+from dataclasses import dataclass
+from typing import Self
+
+from rlrepro.core.algorithm import State
+from rlrepro.core.policy import Policy
+from rlrepro.core.snapshot import policy_from_tree, policy_to_tree
+from rlrepro.core.storage import DamagedFile, read_tree, write_tree
+from rlrepro.errors import InputError
+from rlrepro.runs.folder.layout import RunFolder
+
+KEPT = 3
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Position:
+    """The runner's own part of a checkpoint."""
+
+    iteration: int = 0
+    seconds: float = 0.0
+    score: float | None = None
+    best_score: float | None = None
+    best: Policy | None = None
+
+    def to_tree(self) -> State:
+        return vars(self) | {"best": policy_to_tree(self.best) if self.best else None}
+
+    @classmethod
+    def from_tree(cls, tree: State) -> Self:
+        best = tree.pop("best")
+        return cls(**tree, best=policy_from_tree(best) if best else None)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    position: Position
+    state: State
+
+
+def save(folder: RunFolder, position: Position, state: State) -> None:
+    path = folder.new_file("checkpoints", position.iteration)
+    write_tree(path, "checkpoint", {"position": position.to_tree(), "algorithm": state})
+    for old in list(folder.checkpoints().values())[:-KEPT]:
+        old.unlink()
+
+
+def newest(folder: RunFolder) -> Checkpoint | None:
+    """The newest sound checkpoint. Damaged ones after it are set aside, as *.damaged."""
+    damaged = []
+    for path in reversed(folder.checkpoints().values()):
+        try:
+            tree = read_tree(path, "checkpoint")
+        except DamagedFile:
+            damaged.append(path)
+            continue
+        for bad in damaged:
+            log.warning("%s is damaged; falling back to the earlier checkpoint %s", bad, path.name)
+            bad.replace(bad.with_suffix(".damaged"))
+        return Checkpoint(Position.from_tree(tree["position"]), tree["algorithm"])
+    if damaged:
+        raise InputError(
+            f"{damaged[0].parent}: every checkpoint is damaged; restore one from a copy, "
+            "or delete them all and resume, which repeats the run from its start"
+        )
+    return None

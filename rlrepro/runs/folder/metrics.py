@@ -1,0 +1,94 @@
+"""Writes each iteration's row to metrics.jsonl and to TensorBoard."""
+
+import json
+import logging
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from rlrepro.core.algorithm import Metrics
+from rlrepro.files import write_failure
+from rlrepro.runs.folder.layout import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+class MetricsLog:
+    def __init__(self, folder: RunFolder, iteration: int, steps: int) -> None:
+        """Drops the rows after `iteration`, which the run is about to compute again."""
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        self._folder = folder
+        events = folder.subfolder("tensorboard") / f"events.out.tfevents.{time.time_ns()}"
+        with self._writing():
+            self._rows = folder.metrics_path.open("a+b")
+            self._cut_after(iteration)
+            self._events = RecordWriter(events.open("wb"))
+            self._emit(Event(file_version="brain.Event:2"))
+            # Tells TensorBoard to forget what earlier files hold beyond this step.
+            self._emit(Event(step=steps + 1, session_log=SessionLog(status=SessionLog.START)))
+
+    def append(self, row: Metrics) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+
+        row = _plain(row)
+        event = Event(step=row["steps"])
+        for tag, value in row.items():
+            if isinstance(value, int | float):
+                event.summary.value.add(tag=tag, simple_value=value)
+        with self._writing():
+            self._rows.write(json.dumps(row).encode() + b"\n")
+            self._rows.flush()
+            self._emit(event)
+
+    def sync(self) -> None:
+        """Call before a checkpoint, which must never be ahead of its rows."""
+        with self._writing():
+            os.fsync(self._rows.fileno())
+
+    def close(self) -> None:
+        for file in (self._rows, self._events):
+            with suppress(OSError):  # a full disk has been reported by the write that met it
+                file.close()
+
+    def _cut_after(self, iteration: int) -> None:
+        self._rows.seek(0)
+        end = kept = 0
+        for line in self._rows:
+            with suppress(ValueError, KeyError, TypeError):
+                number = json.loads(line)["iteration"]
+                if number > iteration or not line.endswith(b"\n"):
+                    break
+                end, kept = self._rows.tell(), kept + 1
+        self._rows.truncate(end)
+        if kept < iteration:
+            log.warning("%s lacks %d rows", self._folder.metrics_path, iteration - kept)
+
+    def _emit(self, event: Any) -> None:
+        event.wall_time = time.time()
+        self._events.write(event.SerializeToString())
+        self._events.flush()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise write_failure(self._folder.metrics_path, error) from error
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON has it: no NumPy types, and null for NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""Searches over a config's settings."""

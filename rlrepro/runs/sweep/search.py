@@ -1,0 +1,242 @@
+"""An Optuna search over a config's settings.
+
+Trials come in batches, each proposed from the run's seed and the results of the earlier batches
+alone. So the search is the same on any number of cores, and across a kill.
+"""
+
+import json
+import math
+import os
+import sys
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+from rlrepro.core.seeds import generator
+from rlrepro.errors import InputError, RunError
+from rlrepro.runs import evaluation
+from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.folder.layout import RunFolder, read_json, write_json
+from rlrepro.runs.parallel.local import run_all
+from rlrepro.runs.parallel.sharing import progress_shown, share_of
+from rlrepro.runs.runner import Resources, available_cores, resume_run, start_run
+from rlrepro.runs.sweep.search_space import Space, search_space, with_settings
+
+DEFAULT_TRIALS = 20
+DEFAULT_BATCH = 4
+RANDOM_TRIALS = 8  # before the sampler starts to model the scores
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    settings: dict[str, Any]
+    state: Literal["waiting", "complete", "failed"] = "waiting"
+    score: float | None = None
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"trial-{self.number:04d}"
+
+    def flags(self) -> list[str]:
+        return [f"{key}={json.dumps(value)}" for key, value in self.settings.items()]
+
+    def describe(self) -> str:
+        outcome = f"failed: {self.error}" if self.error else f"scored {self.score:,.6g}"
+        return f"{self.name} ({', '.join(self.flags())}) {outcome}"
+
+
+@dataclass(frozen=True)
+class Study:
+    out: str
+    trials: list[Trial]
+    best: Trial | None  # None if every trial failed
+
+
+def sweep(
+    config: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    ranges: Mapping[str, str] | None = None,
+    trials: int = DEFAULT_TRIALS,
+    batch: int = DEFAULT_BATCH,
+    episodes: int = evaluation.DEFAULT_EPISODES,
+    resources: Resources = Resources(),
+    **changes: Any,
+) -> Study:
+    """`changes` are `load_experiment`'s. A sweep that `out` holds goes on, to `trials` in all."""
+    if not find_spec("optuna"):
+        raise InputError("sweep needs Optuna; run `pip install 'rlrepro[sweep]'`")
+    base = load_experiment(config, **changes)
+    if base.steps is None and base.iterations is None:
+        raise InputError(f"{base.name} has no budget; give --steps or --iterations")
+    space = search_space(base, ranges or {}, changes.get("overrides") or {})
+    search = _Search(base, space, RunFolder(os.path.abspath(out)), batch, episodes, resources)
+    search.require_own_folder()
+    with search.folder.locked():
+        done = search.run(trials)
+    scored = [trial for trial in done if trial.state == "complete"]
+    return Study(os.fspath(out), done, max(scored, key=lambda t: t.score or 0.0, default=None))
+
+
+@dataclass(frozen=True)
+class _Search:
+    base: Experiment
+    space: Space
+    folder: RunFolder
+    batch: int
+    episodes: int
+    resources: Resources
+
+    @property
+    def _record(self) -> Path:
+        return self.folder.path / "sweep.json"
+
+    @property
+    def _cores(self) -> int:
+        return self.resources.workers or available_cores()
+
+    def require_own_folder(self) -> None:
+        if not self._record.is_file() and not self.folder.is_unused():
+            raise InputError(
+                f"{self.folder.path} exists, and is neither a sweep nor an empty folder; "
+                "give another --out"
+            )
+
+    def run(self, count: int) -> list[Trial]:
+        trials = self._load()
+        count = max(count, len(trials))
+        for first in range(0, count, self.batch):
+            end = min(first + self.batch, count)
+            if len(trials) < end:
+                trials += self._propose(trials[:first], end - first)[len(trials) - first :]
+                self._save(trials)
+            waiting = [trial for trial in trials[first:end] if trial.state == "waiting"]
+            # On one core, each result is shown and saved as it comes.
+            size = self.batch if self.resources.ray_address or self._cores > 1 else 1
+            for start in range(0, len(waiting), size):
+                for trial in self._play(waiting[start : start + size]):
+                    trials[trial.number] = trial
+                    if self.resources.progress:
+                        print(trial.describe(), file=sys.stderr)
+                self._save(trials)
+        return trials
+
+    def _propose(self, earlier: list[Trial], count: int) -> list[Trial]:
+        """A longer list starts with the shorter one."""
+        import optuna
+
+        space = self.space
+        distributions = {key: span.distribution() for key, span in space.items()}
+        seed = int(generator(self.base.seed, "sweep", len(earlier)).integers(2**31))
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            sampler = optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=RANDOM_TRIALS, constant_liar=True
+            )
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        for trial in earlier:
+            params = {key: space[key].to_optuna(value) for key, value in trial.settings.items()}
+            # The sampler ignores a trial that is marked failed, and would go back there.
+            value = -math.inf if trial.score is None else trial.score
+            study.add_trial(
+                optuna.trial.create_trial(params=params, distributions=distributions, value=value)
+            )
+        asked = [study.ask(distributions) for _ in range(count)]
+        return [
+            Trial(ask.number, {key: space[key].from_optuna(ask.params[key]) for key in space})
+            for ask in asked
+        ]
+
+    def _play(self, trials: list[Trial]) -> list[Trial]:
+        resources, each = self.resources, share_of(self.resources, len(trials))
+        folders = {trial.name: RunFolder(self.folder.path / trial.name) for trial in trials}
+        jobs = [
+            _Job(self.base, trial, folders[trial.name], self.episodes, each) for trial in trials
+        ]
+        with progress_shown(folders, resources.progress and not each.progress):
+            return run_all(
+                _finished,
+                jobs,
+                self._cores,
+                resources.ray_address,
+                env=self.base.env.id,
+                cores=each.workers or 1,
+                folder=self.folder.path,
+            )
+
+    def _plan(self) -> dict[str, Any]:
+        """All that decides the trials."""
+        shaping = {"algorithm", "seed", "steps", "iterations", "schedule_steps", "env", "settings"}
+        return {
+            "config": self.base.model_dump(mode="json", include=shaping),
+            "ranges": {key: asdict(span) for key, span in self.space.items()},
+            "batch": self.batch,
+            "episodes": self.episodes,
+        }
+
+    def _save(self, trials: list[Trial]) -> None:
+        write_json(self._record, self._plan() | {"trials": [asdict(trial) for trial in trials]})
+
+    def _load(self) -> list[Trial]:
+        if not self._record.exists():
+            return []
+        saved = read_json(self._record)
+        trials = saved.pop("trials")
+        if difference := _first_difference(saved, self._plan()):
+            raise InputError(
+                f"{self.folder.path} holds a sweep with {difference}; "
+                "repeat its command to go on, or give another --out"
+            )
+        return [Trial(**trial) for trial in trials]
+
+
+@dataclass(frozen=True)
+class _Job:
+    base: Experiment
+    trial: Trial
+    folder: RunFolder
+    episodes: int
+    resources: Resources
+
+
+def _finished(job: _Job) -> Trial:
+    """Settings that clash, or that diverge, fail their own trial and no other."""
+    try:
+        experiment = with_settings(job.base, job.trial.settings)
+    except InputError as error:
+        return replace(job.trial, state="failed", error=str(error))
+    try:
+        return replace(job.trial, state="complete", score=_trained_score(experiment, job))
+    except (RunError, MemoryError) as error:
+        # A full disk says nothing about the settings, and a failure is never tried again.
+        if isinstance(error.__cause__, OSError):
+            raise
+        return replace(job.trial, state="failed", error=str(error) or "out of memory")
+
+
+def _trained_score(experiment: Experiment, job: _Job) -> float:
+    if job.folder.exists():
+        resume_run(job.folder, resources=job.resources)
+    else:
+        start_run(experiment, job.folder.path, job.resources)
+    subject = evaluation.select(job.folder.last)
+    episodes = evaluation.episodes_for(subject, episodes=job.episodes)
+    if not math.isfinite(score := evaluation.score(subject.policy, episodes).mean):
+        raise RunError(f"its last policy scores {score}")
+    return score
+
+
+def _first_difference(saved: Any, now: Any, key: str = "") -> str | None:
+    if isinstance(saved, dict) and isinstance(now, dict):
+        names = dict.fromkeys(chain(saved, now))
+        found = (_first_difference(saved.get(n), now.get(n), f"{key}.{n}") for n in names)
+        return next(filter(None, found), None)
+    return None if saved == now else f"{key[1:]} = {json.dumps(saved)}, not {json.dumps(now)}"

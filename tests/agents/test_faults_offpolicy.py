@@ -1,0 +1,264 @@
+"""The right behaviour for each of the originals' faults, and the settings' refusals."""
+
+import gymnasium
+import numpy as np
+import optree
+import pytest
+from agent_helpers import agent, assert_close, env_shaped, named
+from gymnasium import spaces
+
+from rlrepro.agents import dqn
+from rlrepro.agents.parts import sum_tree
+from rlrepro.agents.parts.optimisers import gradient_of
+from rlrepro.agents.parts.replay_buffer import Transitions
+from rlrepro.errors import InputError, RunError
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.system.arrays import HOST
+
+BOUNDS = spaces.Box(np.float32([0, -10]), np.float32([4, -9]))
+TWO = spaces.Discrete(2)
+TINY = {"layers": [4], "batch_size": 4, "steps_per_iteration": 12}
+NEVER = {"learning_starts": 10**6}
+
+
+def counting(action_space, *, reward=1.0, ends_at=None, actions=None):
+    """Shows the steps played. Its time limit is 4, and it adds what it is told to `actions`."""
+
+    class Counting(gymnasium.Env):
+        def __init__(self):
+            self.observation_space, self.action_space = spaces.Box(0, 9, (1,)), action_space
+
+        def reset(self, *, seed=None, options=None):
+            self.steps = 0
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            self.steps += 1
+            if actions is not None:
+                actions.append(action.copy())
+            return np.float32([self.steps]), reward, self.steps == ends_at, False, {}
+
+    return EnvConfig(id=named(Counting), max_episode_steps=4)
+
+
+def played(algorithm, env, **settings):
+    """The first twelve transitions in the replay, with no learning."""
+    with agent(algorithm, env, steps=10**7, **TINY | NEVER | settings) as learner:
+        learner.step()
+        return learner.replay.trimmed(learner.knowledge.experience.buffer).rows
+
+
+def noise(**settings):
+    """[episode, step] of DDPG's first action, from an actor whose output is 0."""
+    settings |= {"nb_rollout_steps": 12, "output_init_range": 1e-30}
+    return played("ddpg", counting(BOUNDS), **settings).actions[:, 0].reshape(3, 4)
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_t1_a_time_limit_keeps_the_final_observation_and_its_bootstrap(terminal):
+    rows = played("dqn", counting(TWO), time_limit_is_terminal=terminal)
+    assert rows.inputs[:5, 0].tolist() == [0, 1, 2, 3, 0]
+    assert rows.reached[:5, 0].tolist() == [1, 2, 3, 4, 1]
+    assert rows.terminal[:5].tolist() == [False, False, False, terminal, False]
+
+
+def test_y8_the_failure_reward_is_not_given_at_the_time_limit():
+    punished = {"terminal_reward": -100, "time_limit_is_terminal": True}
+    assert played("dqn", counting(TWO), **punished).rewards[:4].tolist() == [1, 1, 1, 1]
+    rewards = played("dqn", counting(TWO, ends_at=3), **punished).rewards
+    assert rewards[:4].tolist() == [1, 1, -100, 1]
+
+
+def test_y1_noise_fades_by_a_true_fraction_of_the_episodes():
+    assert_close(noise(noise_fade_episodes=4) / noise(), np.repeat([[1], [0.75], [0.5]], 4, 1))
+    assert (np.abs(noise(noiseless_every=2)) > 1e-9).all(axis=1).tolist() == [False, True, False]
+
+
+def test_ornstein_uhlenbeck_noise_is_pulled_back_and_starts_each_episode_at_0():
+    normals = noise(noise_type="normal", noise_std=0.01) / 0.01
+    expected, x = [], np.zeros(3)
+    for step in range(4):
+        x = x - 0.5 * 0.25 * x + 0.1 * 0.5 * max(0, 1 - step / 2) * normals[:, step]
+        expected.append(x)
+    ours = noise(noise_theta=0.5, noise_dt=0.25, noise_std=0.1, noise_fade_steps=2)
+    assert_close(ours, np.transpose(expected))
+
+
+def test_y2_targets_start_as_copies():
+    with agent("ddpg", counting(BOUNDS), **TINY) as learner:
+        for network in learner.knowledge.learner:
+            assert np.array_equal(network.target, network.theta)
+
+
+def test_y3_actions_are_clipped_and_stored_on_one_scale_whatever_the_bounds():
+    sent = []
+    loud = {"noise_type": "normal", "noise_std": 1.0, "nb_rollout_steps": 12}
+    stored = played("ddpg", counting(BOUNDS, actions=sent), **loud).actions
+    assert (stored.min(), stored.max()) == (-1, 1)
+    assert_close(sent, [2, -9.5] + stored * [2, 0.5])
+
+
+def test_y4_ddpg_uses_its_gamma_and_stable_baselines_steps_both_networks_at_once():
+    rng = np.random.default_rng(0)
+    inputs, actions = rng.normal(size=(4, 1)).astype("f4"), rng.normal(size=(4, 2)).astype("f4")
+    batch = Transitions(inputs, actions, np.ones(4, "f4"), inputs + 1, np.arange(4) == 3)
+    with agent("ddpg", counting(BOUNDS), gamma=0.5, critic_lr=1.0, **TINY) as ours:
+
+        @ours.compiler
+        def run(learner, batch):
+            (actor, critic), after = learner, ours.update(learner, batch)[0]
+            following = ours.q(
+                critic.target, batch.reached, ours.outputs(actor.target, batch.reached)
+            )
+            loss = ours.actor_loss(actor.theta, critic.theta, batch.inputs)
+            return ours.targets(learner, batch), following, after, gradient_of(loss, actor.theta)
+
+        targets, following, after, gradient = run(ours.initial_learner(), batch)
+    np.testing.assert_allclose(targets, 1 + 0.5 * following * [1, 1, 1, 0], rtol=1e-6)
+    assert np.abs(following).min() > 1e-5
+    np.testing.assert_allclose(10 * after.actor.slots.velocity, gradient, rtol=1e-4, atol=1e-12)
+
+
+def test_k5_priorities_use_the_action_taken_honour_the_end_and_weigh_the_loss():
+    settings = {"layers": [], "batch_size": 2, "gamma": 0.5, "loss": "mse", "learning_rate": 0}
+    settings |= {"prioritized_replay": True, "prioritized_replay_alpha": 0.5}
+    settings |= {"prioritized_replay_eps": 0.25, "prioritized_replay_beta0": 0.5}
+    settings |= {
+        "first_priority": "error",
+        "learning_starts": 0,
+        "exploration_schedule": "per_episode",
+    }
+    with agent("dqn", counting(TWO), **settings) as ours:
+        theta = np.float32([0, 0, 1, 4])  # Q is [1, 4] everywhere
+        learner = ours.initial_learner()._replace(theta=theta, target=theta)
+        buffer, state = ours.replay.empty(), np.zeros((1, 1), "f4")
+        for action, reward, terminal in ((1, 0.25, True), (0, 14.75, False)):
+            one = Transitions(
+                state, np.int32([action]), np.float32([reward]), state, np.array([terminal])
+            )
+            buffer = ours.replay.add(HOST, buffer, one, False, ours.first_priority(learner, one))
+        slots = np.array([[0, 1]])
+        # The errors are 0.25 - 4 and 14.75 + 0.5 * 4 - 1.
+        assert_close(sum_tree.read(HOST, buffer.priorities, slots), [[2, 4]])
+        _, _, tallies = ours.learn(learner, buffer, slots)
+        assert_close(tallies[0, 0, 2], (3.75**2 + 0.5**0.5 * 15.75**2) / 2)
+
+        learner = learner._replace(theta=np.float32([0, 0, 8, 1]))
+        learner, buffer, _ = ours.learn(learner, buffer, slots)
+        # Now 0.25 - 1, and 14.75 + 0.5 * 1 - 8: the online network picks the target's worse action.
+        assert_close(sum_tree.read(HOST, buffer.priorities, slots), [[1, 7.5**0.5]])
+        assert_close(learner.largest_priority, 7.5**0.5)
+
+        _, shares = ours.draw(np.random.default_rng(0), 50)
+        assert (np.sort(shares * 2).astype(int) == [0, 1]).all()
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [("mse_all_actions", [2**2 / 2, (0.5**2 + 2**2) / 2]), ("huber", [1.5, 1.5])],
+)
+def test_a_second_minibatch_learns_from_the_first_ones_targets(loss, expected):
+    settings = {"layers": [], "batch_size": 2, "nminibatches": 2, "learning_rate": 0.5}
+    state = np.zeros((2, 1), "f4")
+    batch = Transitions(state, np.int32([0, 1]), np.float32([3, 2]), state, np.ones(2, bool))
+    with agent("dqn", counting(TWO), steps=1000, loss=loss, **settings) as ours:
+        # Q is [1, 4], and Adam's first step moves it to [1.5, 4].
+        learner = ours.initial_learner()._replace(theta=np.float32([0, 0, 1, 4]))
+        _, (tallies, _) = ours.compiler(ours.update)(learner, dqn.Batch(batch))
+    assert_close(tallies[:, 2], expected)
+
+
+def test_k8_a_dqn_snapshot_acts_greedily():
+    with agent("dqn", env_shaped((3,), spaces.Discrete(5)), steps=10**4, dueling=True) as ours:
+        policy = ours.policy()
+    seen = np.random.default_rng(0).normal(size=(200, 3))
+    for sample in (False, True):
+        assert np.array_equal(policy.act(seen, sample=sample), policy.outputs(seen).argmax(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [("linear", 0.8 - 0.7 * 12 / 100), ("per_episode", 0.8 - 3 * 0.1), ("per_batch", 0.8 * 0.9**3)],
+)
+def test_exploration_follows_its_schedule(schedule, expected):
+    settings = {"exploration_initial_eps": 0.8, "exploration_final_eps": 0.1, "nminibatches": 2}
+    settings |= {"exploration_schedule": schedule, "exploration_decay": 0.1, **TINY, **NEVER}
+    with agent("dqn", counting(TWO), steps=10**7, exploration_fraction=1e-5, **settings) as ours:
+        ours.step()
+        learner, experience = ours.knowledge
+        learner = learner._replace(slots=learner.slots._replace(updates=6))
+        assert ours.exploration_rate(HOST, learner, experience) == pytest.approx(expected)
+
+
+def test_dqn_trains_after_each_episode_and_copies_its_target_on_time():
+    settings = {"train_freq": "episode", "gradient_steps": 5, "learning_starts": 4, **TINY}
+    settings |= {"target_network_update_freq": 18, "nminibatches": 2}
+    with agent("dqn", counting(TWO, ends_at=3), steps=100, **settings) as ours:
+        start = ours.policy().theta
+        assert (ours.step()["updates"], ours.steps) == (2 * 5 * 2, 9)
+        assert np.array_equal(ours.knowledge.learner.target, start)
+        ours.step()
+        assert np.array_equal(ours.knowledge.learner.target, ours.policy().theta)
+        assert not np.array_equal(ours.policy().theta, start)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "actions", "settings"),
+    [
+        ("ddpg", BOUNDS, {**TINY, "nb_rollout_steps": 4, "nb_train_steps": 1}),
+        ("dqn", TWO, {**TINY, "learning_starts": 0, "prioritized_replay": True, "loss": "mse"}),
+        ("reinforce", TWO, {"net_arch": [4], "steps_per_iteration": 12}),
+    ],
+)
+def test_r2_an_overflowing_loss_reaches_nothing_and_is_reported(algorithm, actions, settings):
+    with agent(algorithm, counting(actions, reward=3e38), steps=1000, **settings) as ours:
+        before = ours.knowledge.learner
+        for _ in range(2):
+            metrics = ours.step()
+            assert (metrics["updates"], metrics["skipped_updates"] > 0) == (0, True)
+        after = ours.knowledge.learner
+        if algorithm == "dqn":  # the errors themselves are finite
+            after = after._replace(largest_priority=before.largest_priority)
+        optree.tree_map(np.testing.assert_array_equal, after, before)
+        assert all(np.isfinite(array).all() for array in ours.state()["arrays"].values())
+        with pytest.raises(RunError, match="diverged"):
+            ours.step()
+
+
+def test_t1_reinforce_adds_the_baselines_value_of_what_a_time_limit_cut_off():
+    with agent("reinforce", counting(TWO), net_arch=[], gamma=0.5) as ours:
+        theta = np.float32([0, 0, 0, 0, 2, 0])  # V is twice the steps played
+        draws = optree.tree_map(lambda x: x[0], ours.draw(np.random.default_rng(0), 1))
+        _, segment, _ = ours.play(theta, ours.initial_actor(), draws)
+        returns = ours.compiler(ours.prepare)(theta, segment).returns
+    assert returns[:, 0].tolist() == [2.375, 2.75, 3.5, 1 + 0.5 * 8]
+
+
+@pytest.mark.parametrize(
+    ("config", "changes", "words"),
+    [
+        ("ddpg/pendulum", {"env": "CartPole-v1"}, "ddpg needs continuous actions, but CartPole-v1"),
+        ("ddpg/pendulum", {"env": counting(spaces.Box(0, np.inf)).id}, "needs bounded actions"),
+        ("ddpg/pendulum", {"steps": 99}, "steps is 99, less than one rollout of 100"),
+        ("ddpg/pendulum", {"steps": 100}, "steps is 100, less than batch_size"),
+        ("ddpg/pendulum", {"overrides": {"buffer_size": 100}}, "the replay must hold a batch"),
+        ("ddpg/pendulum", {"overrides": {"nb_rollout_steps": 181.99}}, "give a whole number"),
+        ("ddpg/pendulum", {"overrides": {"layers": []}}, "layers is empty"),
+        ("ddpg/pendulum", {"overrides": {"observation_range": [0, 5]}}, "observation_range is"),
+        ("ddpg/pendulum", {"overrides": {"noise_dt": 10}}, "noise_theta × noise_dt is 1.5"),
+        ("dqn/cartpole", {"env": "Pendulum-v1"}, "dqn needs Discrete actions"),
+        ("dqn/cartpole", {"steps": 999}, "less than learning_starts"),
+        ("dqn/cartpole", {"overrides": {"nminibatches": 3}}, "does not divide batch_size"),
+        ("dqn/cartpole", {"overrides": {"policy": "CnnPolicy"}}, "needs images"),
+        ("reinforce/cartpole", {"env": counting(TWO).id}, "has no time limit"),
+        (
+            "reinforce/cartpole",
+            {"overrides": {"policy": "MlpLstmPolicy", "update_per": "step"}},
+            "learns from whole episodes",
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(config, changes, words):
+    with pytest.raises(InputError, match=words):
+        load_experiment(config, **changes)

@@ -1,0 +1,137 @@
+"""The GPU's evaluator, run on the CPU, against the default one."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from batched_cases import (
+    CPU,
+    TwoDevices,
+    assert_same,
+    batched,
+    broadcast_for,
+    make_task,
+    plain,
+    ragged_jobs,
+)
+
+from rlrepro.core.players.contract import Episode
+from rlrepro.core.policy import weights_sha256
+from rlrepro.core.policy_spec import Normaliser
+from rlrepro.errors import RunError
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.neuroevolution.evaluators.gpu.evaluator import (
+    BatchedEvaluator,
+    slots_that_fit,
+    tickets,
+)
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, Job
+from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.search import episodes as arena
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.runner import Resources, make_algorithm
+from rlrepro.system.processes import Workers
+
+
+def test_atari_episodes_on_two_devices_are_the_default_evaluators_step_for_step():
+    env = EnvConfig(id="frostbite", preprocessing="antialiased", max_episode_steps=70)
+    task = make_task(env, "ModelVirtualBN", behaviour="trajectory")
+    jobs, broadcast = ragged_jobs(task, [40, 1, None, 23]), broadcast_for(task)
+    expected = plain(task, jobs, broadcast)
+    assert {outcome.cut for outcome in expected} == {True, False}
+    assert any(outcome.score for outcome in expected)
+    with closing(Workers(TwoDevices, [()])) as process:
+        process.submit(0, "play", task, jobs, broadcast)
+        found, devices = process.result(0)
+    assert_same(found, expected)
+    assert devices == [{"CPU:1"}, {"CPU:2"}] * 2
+
+
+def test_a_ga_on_atari_ends_with_the_same_weights_and_scores(monkeypatch):
+    small = {"population": 5, "parents": 2, "cutoff": 40, "test_episodes": 1}
+    small |= {"validation_candidates": 2, "validation_episodes": 1}
+    experiment = load_experiment("ga/frostbite-quick", overrides=small)
+
+    def run():
+        with closing(make_algorithm(experiment, Resources(workers=1))) as algorithm:
+            scores = [algorithm.step()["PopulationEpRewMean"] for _ in range(2)]
+            return scores, weights_sha256(algorithm.policy())
+
+    expected = run()
+    monkeypatch.setattr(arena, "make_evaluator", lambda _, t: BatchedEvaluator(t, [CPU], 2, 1))
+    assert run() == expected
+
+
+# The default player sums a layer in another order, so these agree up to rounding.
+@pytest.mark.parametrize(
+    ("env", "model", "settings", "cutoffs"),
+    [
+        ("CartPole-v1", "SimpleClassifier", {"behaviour": "trajectory"}, [None, 5, 16]),
+        (
+            EnvConfig(id="maze", max_episode_steps=32),
+            "SimpleClassifier",
+            {"action_bins": 5},
+            [None, 20],
+        ),
+        ("LunarLanderContinuous-v3", "LinearClassifier", {"action_noise": 0.2}, [None, 9]),
+        ("FrozenLake-v1", "LinearClassifier", {"behaviour": "trajectory"}, [None, 2]),
+    ],
+    ids=["cartpole", "maze", "on the host", "discrete observations"],
+)
+def test_other_environments_agree_with_the_default_evaluator(env, model, settings, cutoffs):
+    task = make_task(env, model, **settings)
+    jobs, broadcast = ragged_jobs(task, cutoffs, sample=True), broadcast_for(task)
+    assert_same(batched(task, jobs, broadcast), plain(task, jobs, broadcast), tolerance=1e-3)
+
+
+@pytest.mark.parametrize("env", ["Pendulum-v1", "LunarLanderContinuous-v3"])
+def test_noise_statistics_and_a_new_broadcast_reach_every_slot(env):
+    task = make_task(env, "MujocoPolicy", normalised=True, hidden=(130, 9), action_noise=0.3)
+    jobs = ragged_jobs(task, [35, 16, 3], sample=True, observe=True)
+    first, old = broadcast_for(task), task.spec.normaliser
+    moved = replace(task.spec, normaliser=Normaliser(-old.mean, 2 * old.std, old.clip))
+    second = Broadcast(moved, broadcast_for(task, seed=1).vector)
+    with closing(BatchedEvaluator(task, [CPU], 3, cores=1)) as evaluator:
+        for broadcast in (first, second):
+            found = evaluator.evaluate(jobs, broadcast)
+            assert_same(found, plain(task, jobs, broadcast), tolerance=1e-3)
+        # Other slots and other neighbours change no bit.
+        assert_same(evaluator.evaluate(jobs[::-1], second)[::-1], found)
+    assert_same(batched(task, jobs, second, slots=17), found)
+
+
+def test_an_evaluation_that_is_broken_off_leaves_nothing_for_the_next():
+    task = make_task("FrozenLake-v1", "LinearClassifier")
+    jobs, broadcast = ragged_jobs(task, [None, 2]) * 20, broadcast_for(task)
+
+    def interrupt(episodes, steps):
+        raise KeyboardInterrupt
+
+    with closing(BatchedEvaluator(task, [CPU], 2, cores=1)) as evaluator:
+        with pytest.raises(KeyboardInterrupt):
+            evaluator.evaluate(jobs, broadcast, progress=interrupt)
+        assert evaluator.evaluate([], broadcast) == []
+        assert_same(evaluator.evaluate(jobs[:9], broadcast), plain(task, jobs[:9], broadcast))
+
+
+def test_a_fault_in_a_groups_thread_reaches_the_caller():
+    task = make_task("LunarLanderContinuous-v3", "LinearClassifier")
+    broken = Broadcast(task.spec, np.full_like(broadcast_for(task).vector, np.nan))
+    with pytest.raises(RunError, match="LunarLanderContinuous-v3, step 1"):
+        batched(task, [Job(Candidate(None), Episode(0))], broken)
+
+
+def test_two_hundred_atari_test_episodes_are_thirty_to_play():
+    jobs = [Job(Candidate(Genome(1)), Episode(seed)) for seed in range(200)]
+    distinct = tickets(jobs, make_task("frostbite", "Model").spec)
+    assert [positions for _, positions in distinct] == [list(range(k, 200, 30)) for k in range(30)]
+
+
+def test_the_slots_fit_the_free_memory():
+    spec = make_task("frostbite", "LargeModel").spec
+    counts = [slots_that_fit(spec, free) for free in (2.5e9, 4e9, 8e9, 80e9)]
+    assert 1 <= counts[0] < counts[1] < counts[2] == counts[3] == 64
+    assert 1e9 + 2 * counts[1] * 4 * spec.architecture.num_params < 0.6 * 4e9
+    with pytest.raises(RunError, match=r"2.0 GB of GPU memory are free, but this model needs 2.3"):
+        slots_that_fit(spec, 2e9)

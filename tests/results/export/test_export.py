@@ -1,0 +1,176 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from rlrepro.cli.main import run
+from rlrepro.core.actions import choose
+from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.forward import Network
+from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import Normaliser, PolicySpec
+from rlrepro.core.snapshot import save_policy
+from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.results.export import formats
+from rlrepro.results.export.keras_model import to_keras
+
+VECTOR = Space(kind="box", shape=(5,))
+IMAGE = Space(kind="box", shape=(9, 8, 2))
+THREE = Space(kind="discrete", choices=(3,))
+GROUPS = Space(kind="multi_discrete", choices=(2, 3))
+BOUNDED = Space(kind="box", shape=(2,), low=(-1.0, 0.0), high=(0.5, 3.0))
+HALF_OPEN = Space(kind="box", shape=(2,), low=(0.0, None), high=(None, 0.1))
+BATCH = 6
+
+
+def dense(name, units, **more):
+    return Layer(kind="dense", name=name, units=units, **more)
+
+
+def conv(name, **more):
+    return Layer(kind="conv", name=name, units=3, size=3, stride=2, **more)
+
+
+def observations_of(space, rng, count=BATCH):
+    if space.kind == "box":
+        return (2 * rng.standard_normal((count, *space.shape))).astype(np.float32)
+    drawn = rng.integers(space.choices, size=(count, len(space.choices))).astype(np.float32)
+    return drawn[:, 0] if space.kind == "discrete" else drawn
+
+
+def policy_of(observation, action, layers, head, *, normalised=False, frames=1):
+    rng = np.random.default_rng(0)
+    shape = observation.shape or (sum(observation.choices),)
+    shape = (frames, *shape) if frames > 1 else shape
+    architecture = Architecture(input_shape=shape, layers=tuple(layers), head=head)
+    spec = PolicySpec(
+        architecture,
+        EnvConfig(id="CartPole-v1"),
+        observation,
+        action,
+        Normaliser(rng.normal(size=shape), rng.uniform(0.5, 2, shape), 1.5) if normalised else None,
+        observations_of(observation, rng, 16) if architecture.needs_reference_batch else None,
+        frames,
+    )
+    return Policy(spec, 0.5 * rng.standard_normal(architecture.num_params))
+
+
+POLICIES = {
+    "convolutions": lambda: policy_of(
+        IMAGE,
+        THREE,
+        [
+            conv("a", activation="relu", norm="virtual"),
+            Layer(kind="max_pool", name="pool", size=2, stride=1),
+            conv("b", padding="valid", activation="elu", norm="virtual_affine"),
+            dense("c", 4, activation="lrelu", norm="virtual_affine"),
+            dense("d", 4),
+            Layer(kind="dueling", name="q"),
+        ],
+        Head(kind="argmax"),
+    ),
+    "lstm": lambda: policy_of(
+        VECTOR,
+        HALF_OPEN,
+        [
+            Layer(kind="lstm", name="plain", units=3),
+            Layer(kind="lstm", name="normalised", units=4, norm="layer"),
+            dense("out", 2),
+        ],
+        Head(kind="gaussian"),
+        normalised=True,
+    ),
+    "frames": lambda: policy_of(
+        VECTOR,
+        BOUNDED,
+        [dense("a", 4, per_frame=True, activation="relu"), dense("b", 2, activation="tanh")],
+        Head(kind="squashed"),
+        normalised=True,
+        frames=3,
+    ),
+    "bins": lambda: policy_of(
+        GROUPS, BOUNDED, [dense("out", 6)], Head(kind="bins", bins=(0.0, 0.2, 1.0))
+    ),
+    "groups": lambda: policy_of(THREE, GROUPS, [dense("out", 5)], Head(kind="categorical")),
+    "identity": lambda: policy_of(VECTOR, BOUNDED, [dense("out", 2)], Head(kind="identity")),
+    "softplus": lambda: policy_of(
+        VECTOR, BOUNDED, [dense("out", 4)], Head(kind="gaussian_softplus")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_the_keras_file_acts_as_the_policy_does(name, tmp_path):
+    policy, rng = POLICIES[name](), np.random.default_rng(1)
+    spec, architecture = policy.spec, policy.spec.architecture
+    to_keras(policy).save(tmp_path / "model.keras")
+    import tf_keras
+
+    model = tf_keras.models.load_model(tmp_path / "model.keras")
+    network, seen = Network(spec, policy.theta), []
+    memory = {"state": np.zeros((BATCH, architecture.state_size), "f4")} if name == "lstm" else {}
+    for _ in range(4):
+        seen.append(observations_of(spec.observation_space, rng))
+        frames = np.stack([seen[0], seen[0], *seen][-3:], axis=1)
+        result = model({"observations": frames if name == "frames" else seen[-1], **memory})
+        memory = {key: result[key] for key in memory}
+        outputs = network.outputs(seen[-1])
+        actions = choose(architecture.head, spec.action_space, outputs)
+        np.testing.assert_allclose(result["outputs"], outputs, atol=1e-4)
+        np.testing.assert_allclose(result["actions"], actions, atol=1e-4, strict=False)
+        assert result["actions"].shape == actions.shape
+
+
+WITHOUT_RLREPRO = """
+import json, sys
+sys.modules["rlrepro"] = None
+import tensorflow as tf, tf_keras
+observations, state = (tf.constant(value) for value in json.load(sys.stdin))
+saved = tf.saved_model.load("out/saved_model")
+results = [
+    saved(observations, state),
+    saved.signatures["serving_default"](observations=observations, state=state),
+    tf_keras.models.load_model("out/model.keras")({"observations": observations, "state": state}),
+]
+print(json.dumps([result["actions"].numpy().tolist() for result in results]))
+"""
+
+
+def test_the_command_writes_models_that_load_without_rlrepro(tmp_path, capsys):
+    policy, out = POLICIES["lstm"](), tmp_path / "out"
+    save_policy(policy, tmp_path / "policy.h5")
+    assert run(["export", str(tmp_path / "policy.h5"), "--out", str(out), "--json"]) == 0
+    assert sorted(json.loads(capsys.readouterr().out).values()) == sorted(map(str, out.iterdir()))
+    description = json.loads((out / "policy.json").read_text())
+    assert description["logstd"] == policy.theta[-2:].tolist()
+
+    observations = observations_of(VECTOR, np.random.default_rng(2))
+    state = np.zeros((BATCH, description["state_size"]))
+    printed = subprocess.run(
+        [sys.executable, "-c", WITHOUT_RLREPRO],
+        input=json.dumps([observations.tolist(), state.tolist()]),
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    np.testing.assert_allclose(json.loads(printed), [policy.act(observations)] * 3, atol=1e-5)
+
+
+def test_a_folder_in_use_is_refused_and_left_alone(tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert run(["export", "missing.h5", "--out", str(tmp_path)]) == 2
+    assert "new or empty folder" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_full_disk_leaves_nothing_behind(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(formats, "_write_saved_model", fail)
+    with pytest.raises(RuntimeError, match="No space left"):
+        formats.export_policy(POLICIES["identity"](), tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,151 @@
+import pytest
+from toys import cartpole_policy
+
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.results.verify import published
+from rlrepro.results.verify.comparison import compare, objection_to_plan
+from rlrepro.results.verify.measure import Measurement, play, random_play
+from rlrepro.results.verify.protocols import Protocol, objection_to, protocol_for
+from rlrepro.results.verify.published import all_rows, budget_text, row_for
+from rlrepro.runs.config.resolve import SHIPPED, load_experiment, shipped_documents
+from support import shared_file
+
+PINNED = [name for name, document in shipped_documents().items() if "published" in document]
+
+
+def games_of(source):
+    rows = (row for row in all_rows() if row.source == source and row.budget_unit == "frames")
+    return sorted({row.environment for row in rows})
+
+
+def finished(experiment, score, seed=0):
+    platform = {"versions": {}}
+    steps, iterations = experiment.steps or 1, experiment.iterations or 1
+    return Measurement(seed, score, 1, steps, iterations, 1, 1.0, "", platform)
+
+
+def test_the_scores_are_those_that_were_transcribed():
+    assert (SHIPPED / "scores.csv").read_bytes() == shared_file("published/scores.csv").read_bytes()
+
+
+def test_every_row_has_a_citation_and_an_environment_that_runs():
+    assert len(all_rows()) == 701
+    assert {row.source for row in all_rows()} <= set(published.CITATIONS)
+    assert {
+        r.environment for r in all_rows() if not published.environment_id(r.environment)
+    } == set()
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_a_pinned_config_finds_its_row_and_has_its_budget(name):
+    experiment = load_experiment(name)
+    row = row_for(experiment)
+    assert experiment.source
+    assert {"tensorflow", "numpy", "gymnasium"} <= set(experiment.pins)
+    if row.budget_unit != "days_on_16_cores":
+        assert row.spent(experiment.steps or 0, experiment.iterations or 0) == row.budget
+    assert objection_to_plan(experiment, experiment) == objection_to(row)
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "score"),
+    [
+        ("ga/frostbite", None, 4536),
+        ("ga/frostbite-6b", None, 6220),
+        ("ga/frostbite-v1", None, 4801),
+        ("rs/frostbite", None, 1164),
+        ("es/frostbite", None, 370),
+        ("nsra-es/frostbite", None, 3785.4),
+        ("ns-es/humanoid-trap", None, 14.1),
+        ("ppo/pendulum", None, -168.285),
+        ("ppo/mujoco-cleanrl", "Walker2d-v4", 2287.95),
+    ],
+)
+def test_scores_by_hand(name, env, score):
+    assert row_for(load_experiment(name, env=env)).score == score
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "source", "count"),
+    [(name, "such2017_v3", 13) for name in ("ga", "rs", "es")]
+    + [(name, "conti2018", 12) for name in ("ns-es", "nsr-es", "nsra-es")],
+)
+def test_env_picks_the_row_of_each_of_a_papers_games(algorithm, source, count):
+    assert len(games_of(source)) == count
+    for game in games_of(source):
+        experiment = load_experiment(f"{algorithm}/frostbite", env=game)
+        row = row_for(experiment)
+        assert (row.algorithm, row.environment) == (algorithm.upper(), game)
+        assert row.budget == 4 * experiment.steps
+        assert {"ale-py", f"rom-{experiment.env.id}"} <= set(experiment.pins)
+
+
+def test_a_budget_picks_among_a_sources_rows():
+    assert row_for(load_experiment("ga/frostbite", steps=1_500_000_000)).score == 6220
+    assert row_for(load_experiment("ga/frostbite", steps=5_000_000)).score == 4536
+
+
+def test_no_human_starts_row_judges_a_run():
+    rows = [row for row in all_rows() if row.algorithm.startswith("A3C")]
+    assert len(rows) == 3 * 57 + 13
+    assert all("human starts" in objection_to(row) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "statistic"),
+    [
+        ("ga/frostbite", "the best policy for 200 episodes, with deterministic actions", "median"),
+        ("es/frostbite", "the last policy for 10 episodes, with deterministic actions", "mean"),
+        ("ppo/acrobot", "the last policy for 150,000 steps, with sampled actions", "mean"),
+        ("ddpg/pendulum", "the last policy for 150,000 steps, with deterministic actions", "mean"),
+        ("ppo/mujoco-cleanrl", "the last 100 training episodes", "mean"),
+    ],
+)
+def test_each_source_keeps_its_protocol(name, words, statistic):
+    protocol = protocol_for(row_for(load_experiment(name)))
+    assert (protocol.describe(), protocol.statistic) == (words, statistic)
+
+
+def test_changed_hyperparameters_are_judged_and_listed():
+    experiment = load_experiment("ppo/cartpole", overrides={"gamma": 0.5})
+    result = compare(experiment, [finished(experiment, 499)])
+    assert result.verdict == "pass"
+    assert result.changes == ["gamma = 0.5 (ppo/cartpole has 0.98)"]
+
+
+def test_a_config_moved_to_another_task_is_listed_against_that_tasks_own():
+    experiment = load_experiment("ppo/acrobot", env="MountainCar-v0")
+    result = compare(experiment, [finished(experiment, -140)])
+    assert result.published_score == -143.501
+    assert "n_steps = 256 (ppo/mountaincar has 16)" in result.changes
+
+
+def test_the_ga_is_judged_in_frames_by_the_median():
+    experiment = load_experiment("ga/frostbite")
+    runs = [finished(experiment, score, seed) for seed, score in enumerate((200, 4500, 4700))]
+    result = compare(experiment, runs)
+    assert (result.verdict, result.score, result.budget) == ("pass", 4500, 10**9)
+
+
+def test_play_takes_the_fewest_whole_episodes_that_fill_the_steps():
+    assert play(cartpole_policy(), Protocol("last", steps=1001)) == [500, 500, 500]
+
+
+def test_play_samples_only_where_the_source_did():
+    timid = cartpole_policy(cartpole_policy().theta / 100)
+    assert play(timid, Protocol("last", episodes=2)) == [500, 500]
+    assert max(play(timid, Protocol("last", episodes=5, sample=True))) < 150
+
+
+def test_random_play_on_tasks_where_it_is_known():
+    assert random_play(EnvConfig(id="MountainCar-v0")) == -200
+    # 999 steps, each costing 0.1 × the mean square of a uniform action.
+    continuous = random_play(EnvConfig(id="MountainCarContinuous-v0"))
+    assert continuous == pytest.approx(-33.3, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("amount", "text"), [(600, "600 x"), (100_096, "100.1k x"), (6 * 10**9, "6B x")]
+)
+def test_budget_text(amount, text):
+    assert budget_text(amount, "x") == text

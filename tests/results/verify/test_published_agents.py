@@ -1,0 +1,115 @@
+import json
+import shutil
+from dataclasses import replace
+from hashlib import sha256
+
+import pytest
+
+from rlrepro.errors import RunError
+from rlrepro.results.verify import published_agents
+from rlrepro.results.verify.downloads import MAX_BYTES, Weights, genome_in, locate
+from support import shared_file
+
+GENOME = [7, [8, 0.002]]
+
+
+def checksum(content):
+    return sha256(content).hexdigest()
+
+
+AGENT = Weights("owner/name/abc", "agents/Task.pkl", checksum(b"weights"), checksum(b"moments"))
+PROGRAM = Weights("owner/name/abc", "display.py", checksum(json.dumps(GENOME).encode()))
+
+
+def put(root, files):
+    for path, content in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(content)
+
+
+@pytest.fixture
+def site(server):
+    files = {"agents/Task.pkl": b"weights", "agents/Task/obs_rms.pkl": b"moments"}
+    put(server.root / AGENT.origin, files)
+    return server
+
+
+def test_a_download_brings_the_statistics_and_happens_once(site):
+    file = locate(AGENT)
+    assert file.read_bytes() == b"weights"
+    assert (file.parent / "Task" / "obs_rms.pkl").read_bytes() == b"moments"
+    assert locate(AGENT) == file
+    assert site.asked == [
+        "/owner/name/abc/agents/Task.pkl",
+        "/owner/name/abc/agents/Task/obs_rms.pkl",
+    ]
+
+
+def test_a_damaged_cache_is_downloaded_again(site):
+    locate(AGENT).write_bytes(b"weig")
+    assert locate(AGENT).read_bytes() == b"weights"
+
+
+def test_the_users_folder_comes_first_and_only_the_right_file_counts(site, tmp_path):
+    files = {"a/Task.pkl": b"other", "b/Task.pkl": b"weights", "b/Task/obs_rms.pkl": b"moments"}
+    put(tmp_path / "mine", files)
+    assert locate(AGENT, tmp_path / "mine") == tmp_path / "mine" / "b" / "Task.pkl"
+    assert site.asked == []
+
+
+@pytest.mark.parametrize("content", [b"weight", b"weights" + bytes(MAX_BYTES)], ids=["cut", "huge"])
+def test_a_download_with_another_checksum_is_not_kept(site, tmp_path, content):
+    put(site.root / AGENT.origin, {AGENT.path: content})
+    with pytest.raises(RunError, match=r"does not have the published checksum.*--weights"):
+        locate(AGENT)
+    assert not any(path.is_file() for path in (tmp_path / "cache").rglob("*"))
+
+
+def test_a_missing_file_gives_its_address_and_the_remedy(site):
+    with pytest.raises(RunError, match=r"owner/name/abc/gone\.pkl.*404.*--weights"):
+        locate(replace(AGENT, path="gone.pkl"))
+
+
+def test_the_genome_is_parsed_out_of_a_program_that_never_runs(server, tmp_path):
+    trace = tmp_path / "ran"
+    program = f"open({str(trace)!r}, 'w')\nsizes = [1, 2]\nseeds = [7,\n [8, 2e-3]]\n".encode()
+    put(server.root / PROGRAM.origin, {"display.py": program})
+    assert genome_in(locate(PROGRAM).read_bytes(), PROGRAM.checksum) == GENOME
+    assert not trace.exists()
+
+
+@pytest.mark.parametrize("text", [b"seeds = [7, [8, 0.003]]", b"[7, [f(), 0.002]]", b"[7,", b"\0"])
+def test_any_other_text_holds_no_genome(text):
+    assert genome_in(text, PROGRAM.checksum) is None
+
+
+@pytest.mark.parametrize("name", published_agents.AGENTS)
+def test_each_checksum_is_that_of_the_published_file(name):
+    shared_file("golden/agents/trained")
+    assert locate(published_agents.AGENTS[name].weights, shared_file("golden")).is_file()
+
+
+@pytest.fixture
+def acrobot(monkeypatch):
+    """The zoo's Acrobot agent, which needs its statistics, for fewer steps than the zoo played."""
+    agent = published_agents.AGENTS["replay/ppo-acrobot"]
+    agent = replace(agent, protocol=replace(agent.protocol, steps=3000))
+    monkeypatch.setitem(published_agents.AGENTS, agent.name, agent)
+    return agent
+
+
+def test_a_published_agent_is_downloaded_played_and_judged(acrobot, server, verify):
+    served = server.root / acrobot.weights.origin / "trained_agents"
+    shutil.copytree(shared_file("golden/agents/trained/ppo2"), served / "ppo2")
+    code, (result,) = verify(acrobot.name)
+    assert (code, result["published_score"], len(server.asked)) == (0, -85.137, 2)
+    assert result["score"] == pytest.approx(-85, abs=15)
+
+
+def test_a_published_file_is_known_by_its_checksum(acrobot, verify, refusal, tmp_path):
+    original = shared_file("golden/agents/trained/ppo2/Acrobot-v1.pkl")
+    copy = shutil.copy(original, tmp_path / "renamed.pkl")
+    assert "needs its published statistics" in refusal("verify", copy)
+    shutil.copytree(original.with_suffix(""), tmp_path / "renamed")
+    code, (result,) = verify(copy)
+    assert (code, result["name"]) == (0, acrobot.name)

@@ -1,0 +1,40 @@
+"""`verify` on a real algorithm, with as few seeds as will show each verdict."""
+
+import pytest
+
+import rlrepro
+from rlrepro.errors import InputError
+from rlrepro.runs.config.documents import read_document
+from rlrepro.runs.parallel.local import run_all
+
+
+def test_ppo_passes_on_cartpole(verify, tmp_path):
+    code, (result,) = verify("ppo/cartpole", "--seeds", 1, "--out", tmp_path)
+    assert (code, result["changes"], result["published_score"]) == (0, [], 500)
+
+
+def test_ppo_that_does_not_learn_fails(verify, tmp_path):
+    flags = ["--set", "learning_rate=0", "--seeds", 1, "--out", tmp_path]
+    code, (result,) = verify("ppo/cartpole", *flags)
+    assert (code, result["changes"]) == (1, ["learning_rate = 0.0 (ppo/cartpole has 0.001)"])
+    assert result["score"] == pytest.approx(result["random_play"], abs=3)
+
+
+def test_seeds_in_parallel_equal_seeds_in_turn(tmp_path):
+    def runs(workers):
+        flags = {"seeds": 2, "iterations": 1, "out": tmp_path / str(workers), "workers": workers}
+        (result,) = rlrepro.verify("rs/cartpole-quick", progress=False, **flags).results
+        return [(run.seed, run.score, run.weights_sha256) for run in result.runs]
+
+    first, second = runs(2)
+    assert [first, second] == runs(1)
+    assert first[2] != second[2]
+
+
+def test_parallel_results_keep_their_order():
+    assert run_all(abs, [-3, 1, -2, 0, -5], workers=2) == [3, 1, 2, 0, 5]
+
+
+def test_a_workers_refusal_reaches_the_caller(tmp_path):
+    with pytest.raises(InputError, match="absent"):
+        run_all(read_document, [tmp_path / "absent.toml"] * 2, workers=2)

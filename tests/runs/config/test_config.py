@@ -1,0 +1,130 @@
+import codecs
+import random
+from contextlib import suppress
+
+import pytest
+
+from rlrepro.cli import main
+from rlrepro.errors import InputError
+from rlrepro.runs.config.resolve import load_experiment, shipped_names
+
+TOML = """\
+extends = "ga/frostbite"
+name = "mine"
+description = "Caf\u00e9"
+steps = 5000
+[env]
+id = "space_invaders"
+[settings]
+population = 100
+"""
+JSON = """{"extends": "ga/frostbite", "name": "mine", "description": "Caf\u00e9", "steps": 5e3,
+"env": {"id": "space_invaders"}, "settings": {"population": 100.0}}"""
+UPSTREAM = """{"game": "frostbite", "model": "Model", "population_size": 50, "timesteps": 1e6,
+"episode_cutoff_mode": 500, "mutation_power": 0.002, "num_test_episodes": 2,
+"selection_threshold": 5, "validation_threshold": 2, "num_validation_episodes": 3}"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="my confég.toml"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + TOML.encode(),
+        TOML.replace("\n", "\r\n"),
+        TOML.replace("\n", "\r"),
+        TOML.encode("utf-16"),
+        TOML.encode("utf-16-be"),
+        TOML.replace("5000", "5e3").replace("100", "100.0"),
+        TOML.replace("space_invaders", "SpaceInvaders"),
+        TOML.replace("space_invaders", "SpaceInvadersNoFrameskip-v4"),
+        JSON,
+        JSON.encode("utf-16"),
+    ],
+    ids=range(10),
+)
+def test_a_config_means_the_same_however_it_was_saved(write, saved):
+    assert load_experiment(write(saved, "other")) == load_experiment(write(TOML))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (TOML.replace("population", "popluation"), ["popluation", "'population'"]),
+        (TOML.replace("space_invaders", "frostbit"), ["env.id", "frostbit", "'frostbite'"]),
+        (TOML.replace("= 100", "= 5"), ["population", "5", "20"]),
+        (TOML.replace("= 100", "= 99.5"), ["settings.population = 99.5", "whole number"]),
+        (TOML.replace("= 100", "= true"), ["population = True", "whole number"]),
+        (TOML.replace("5000", "-1"), ["steps = -1"]),
+        (TOML.replace("5000", "inf"), ["steps = inf"]),
+        ("population = 7\n" + TOML, ["write it as settings.population"]),
+        (TOML + "population = 200\n", ["duplicate key", "population = 200"]),
+        (JSON.replace('"steps"', '"name": "x", "steps"'), ["duplicate key 'name'"]),
+        (TOML.encode("latin-1"), ["UTF-8"]),
+        (TOML.replace("ga/frostbite", "my confég.toml"), ["circle"]),
+        (TOML.replace("ga/frostbite", "ga/frostbit"), ["extends", "'ga/frostbite'"]),
+        ('algorithm = "pop"\nenv = "maze"', ["algorithm = 'pop'", "ppo"]),
+        ("", ["algorithm is missing"]),
+        ("format_version = 2\n" + TOML, ["upgrade"]),
+        ("a = " + "[" * 5000, ["nested"]),
+        ('{"a": ' * 50_000, ["nested"]),
+        ("#" * 2**21, ["bytes"]),
+    ],
+    ids=range(19),
+)
+def test_a_bad_config_gets_one_line_and_no_run(write, refusal, tmp_path, content, words):
+    line = refusal("train", write(content), "--out", tmp_path / "run")
+    assert [word for word in ["my confég.toml", *words] if word not in line] == [], line
+    assert not (tmp_path / "run").exists()
+
+
+def test_set_takes_bare_and_dotted_keys(refusal):
+    bare = load_experiment("ga/frostbite", overrides={"population": 64})
+    assert bare.settings.population == 64
+    assert bare == load_experiment("ga/frostbite", overrides={"settings.population": 64})
+    assert "'population'" in refusal("show", "ga/frostbite", "--set", "populaton=64")
+    assert "is 'population'" in refusal("show", "ga/frostbite", "--set", "population_size=64")
+    assert "--set population = 'x'" in refusal("show", "ga/frostbite", "--set", "population=x")
+
+
+def test_upstreams_file_is_set_and_refused_in_its_own_keys(write, refusal):
+    assert load_experiment(write(UPSTREAM), overrides={"timesteps": 77}).steps == 77
+    assert "timesteps" in refusal("show", write(UPSTREAM.replace("1e6", "-3")))
+    assert "game" in refusal("show", write(UPSTREAM.replace('"game": "frostbite",', "")))
+
+
+def test_a_shorter_budget_leaves_the_schedules_alone():
+    assert load_experiment("ppo/cartpole", steps=10_000).horizon == 100_000
+    assert load_experiment("ppo/cartpole", steps=300_000).horizon == 300_000
+    assert load_experiment("ppo/cartpole", overrides={"steps": 10_000}).horizon == 10_000
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_what_show_prints_is_the_same_config(name, write, capsys):
+    assert main.run(["show", name]) == 0
+    again, shipped = load_experiment(write(capsys.readouterr().out)), load_experiment(name)
+    assert again.model_dump(exclude={"departures"}) == shipped.model_dump(exclude={"departures"})
+    assert shipped.source
+    assert shipped.pins
+
+
+@pytest.mark.parametrize("sound", [TOML, JSON, UPSTREAM], ids=["toml", "json", "upstream"])
+def test_a_mangled_config_loads_or_is_refused(write, sound):
+    rng = random.Random(0)
+    values = ["[]", "{}", "[1]", '""', "null", "true", "-1", "1e999", "nan", "9" * 30, '"\\u0000"']
+    refused = 0
+    for _ in range(400):
+        words = sound.replace(",", " ,").replace("\n", " \n ").split(" ")
+        words[rng.randrange(len(words))] = rng.choice(values + words)
+        refused += 1
+        with suppress(InputError):
+            load_experiment(write(" ".join(words)))
+            refused -= 1
+    assert 0 < refused < 400

@@ -19,7 +19,7 @@ _HOMES = {
     "load_policy": "runs.loading",
     "resume": "api",
     "train": "api",
-    "verify": "results.verify",
+    "verify": "results.verify.verification",
 }
 
 

@@ -11,7 +11,7 @@ setup: .venv/installed
 .venv/installed: setup.cfg requirements.lock
 	$(PYTHON) -m venv .venv
 	@echo "Installing TensorFlow and the rest into .venv (a few minutes the first time)"
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[box2d,dev,mujoco,ray,sweep]'
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[box2d,dev,mujoco,ray,sweep,tsne]'
 	@touch $@
 
 demo: setup

@@ -43,6 +43,7 @@ class AdvantageSettings(ActorCriticSettings):
     alpha: Decay = 0.99
     epsilon: Positive = 1e-5
     momentum: Decay = 0.0
+    initial_mean_square: NonNegative | None = None  # RMSProp's; None is as `optimiser` says
     separate_optimisers: bool = False  # the actor steps, and then the critic
 
     @property
@@ -80,7 +81,9 @@ class AdvantageAgent(OnPolicyAgent):
     @property
     def optimiser(self) -> Optimiser:
         s = self.settings
-        return Optimiser(s.optimiser, s.epsilon, s.max_grad_norm, s.alpha, s.momentum)
+        return Optimiser(
+            s.optimiser, s.epsilon, s.max_grad_norm, s.alpha, s.momentum, s.initial_mean_square
+        )
 
     def initial_slots(self, theta: np.ndarray) -> tuple[Slots, ...]:
         return tuple(self.optimiser.initial(len(theta)) for _ in self.settings.parts)

@@ -127,7 +127,7 @@ class DDPG(OffPolicyAgent):
         rng, span = generator(self.context.seed, "weights"), self.settings.output_init_range
 
         def trained(optimiser: Optimiser, *parts: Architecture) -> Trained:
-            theta = np.concatenate([initial_theta(part, self.settings.init, rng) for part in parts])
+            theta = initial_theta(parts, self.settings, rng)
             if span is not None:
                 kernel, bias = (prod(v.shape) for v in parts[-1].variables()[-2:])
                 theta[-kernel - bias : -bias] = rng.uniform(-span, span, kernel)

@@ -5,7 +5,7 @@ prioritised replay (Schaul et al. 2016).
 """
 
 from collections.abc import Callable
-from math import log
+from math import log, prod
 from operator import itemgetter
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -20,7 +20,7 @@ from rlrepro.agents.loop.off_policy import (
     OffPolicySettings,
     soft_update,
 )
-from rlrepro.agents.loop.settings import Decay, Length, Positive, Rate, segment_steps
+from rlrepro.agents.loop.settings import Decay, Length, NonNegative, Positive, Rate, segment_steps
 from rlrepro.agents.loop.training_env import image_scaling
 from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
 from rlrepro.agents.networks.initialisers import initial_theta
@@ -51,6 +51,8 @@ class DQNSettings(OffPolicySettings):
     optimiser: OptimiserKind = "adam"
     epsilon: Positive = 1e-8  # the optimiser's
     alpha: Decay = 0.95  # RMSProp's
+    initial_mean_square: NonNegative | None = None  # RMSProp's; None is as `optimiser` says
+    clip_grad_per_variable: bool = False  # to max_grad_norm each, not all of them together
     # mse_all_actions regresses every output: the others on their values before the update.
     loss: Literal["huber", "mse", "mse_all_actions"] = "huber"
     target_network_update_freq: Count | None = 500  # steps; None is no target network
@@ -123,15 +125,22 @@ class DQN(OffPolicyAgent):
         self.replay = self.make_replay(
             np.zeros((), np.int32), prioritised=settings.prioritized_replay
         )
+        sizes = tuple(prod(variable.shape) for variable in self.acting.variables())
         self.optimiser = Optimiser(
-            settings.optimiser, settings.epsilon, settings.max_grad_norm, settings.alpha
+            settings.optimiser,
+            settings.epsilon,
+            settings.max_grad_norm,
+            settings.alpha,
+            initial_mean_square=settings.initial_mean_square,
+            variable_sizes=sizes if settings.clip_grad_per_variable else (),
         )
         self._outputs = self.compiled(self.outputs)
         self._priority_of = self.compiled(self.priority_of)
 
     def initial_learner(self) -> Learner:
         settings = self.settings
-        theta = initial_theta(self.acting, settings.init, generator(self.context.seed, "weights"))
+        rng = generator(self.context.seed, "weights")
+        theta = initial_theta([self.acting], settings, rng)
         target = theta.copy() if settings.target_network_update_freq else None
         return Learner(theta, self.optimiser.initial(len(theta)), target, np.array(1.0))
 

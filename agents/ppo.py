@@ -35,6 +35,7 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive | None = 0.5
     epsilon: Positive = 1e-5
+    unbiased_advantage_std: bool = False  # their variance divides by n − 1, as in PyTorch
 
     @model_validator(mode="after")
     def _check_minibatches(self) -> Self:
@@ -177,7 +178,10 @@ class PPO(OnPolicyAgent):
 
         advantages = returns - old_values
         advantages -= tf.reduce_mean(advantages)
-        advantages /= tf.sqrt(tf.reduce_mean(advantages * advantages)) + 1e-8
+        variance, count = tf.reduce_mean(advantages * advantages), returns.shape[0]
+        if self.settings.unbiased_advantage_std and count > 1:
+            variance *= count / (count - 1)
+        advantages /= tf.sqrt(variance) + 1e-8
         ratio = tf.exp(old_neglogp - neglogp)
         clipped_ratio = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
         policy_loss = tf.reduce_mean(tf.maximum(-advantages * ratio, -advantages * clipped_ratio))

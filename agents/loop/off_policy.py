@@ -12,7 +12,7 @@ from pydantic import model_validator
 from rlrepro.agents.loop.agent import Agent, Clock, Output, numpy_network
 from rlrepro.agents.loop.settings import AgentSettings, Positive
 from rlrepro.agents.loop.training_env import Situation
-from rlrepro.agents.networks.initialisers import Init
+from rlrepro.agents.networks.initialisers import InitSettings
 from rlrepro.agents.networks.layers import dense_pass, forward, split_weights
 from rlrepro.agents.parts.replay_buffer import Buffer, FrameReplay, Replay, Transitions
 from rlrepro.core.algorithm import Context
@@ -27,10 +27,9 @@ from rlrepro.system.arrays import GRAPH, Array, Tree
 from rlrepro.system.runtime import tf
 
 
-class OffPolicySettings(AgentSettings):
+class OffPolicySettings(AgentSettings, InitSettings):
     layers: tuple[Count, ...] = (64, 64)
     act_fun: Activation = "relu"
-    init: Init = "glorot"
     buffer_size: Count = 50_000
     batch_size: Count = 32
     learning_starts: Whole = 0  # and never before the replay holds one batch

@@ -96,9 +96,10 @@ class Task:
         seen, frames = self._encode(HOST, observation), None
         if self.settings.frame_stack > 1:
             seen = frames = np.repeat(seen[:, None], self.settings.frame_stack, axis=1)
-        # stable-baselines leaves the very first observations out of the statistics.
         observed = Moments.initial(seen.shape[1:]) if self._running.norm_obs else None
-        scale = RewardScale.initial(self.size) if self._running.norm_reward else None
+        if observed and self._running.norm_obs_counts_ends:
+            observed = observed.merged(HOST, seen.astype(np.float64))
+        scale = RewardScale.initial(self.size, self._running) if self._running.norm_reward else None
         books = Books(np.zeros(self.size), np.zeros(self.size, np.int32), scale)
         inputs = self._inputs(HOST, seen, observed)
         return Situation(env, inputs, np.ones(self.size, bool), frames, observed, books)
@@ -128,12 +129,14 @@ class Task:
 
         stacks = settings.frame_stack > 1
         seen = self._encode(xp, feedback.observation)
-        reached: Array = self._encode(xp, feedback.reached) if with_reached or stacks else None
+        reached = self._encode(xp, feedback.reached)
         frames = None
         if stacks:
             reached = xp.concatenate([now.frames[:, 1:], reached[:, None]], 1)
             seen = frames = xp.where(rows(over, reached), seen[:, None], reached)
         observed = now.observed
+        if observed and self._running.norm_obs_counts_ends:
+            observed = observed.merged_where(xp, xp.cast(reached, np.float64), over)
         if observed:
             seen = xp.cast(seen, np.float64)
             observed = observed.merged(xp, seen)
@@ -190,7 +193,7 @@ class Task:
             reward = xp.where(~outcome.terminated, reward, settings.terminal_reward)
         if scale:
             reward = xp.cast(reward, np.float64)
-            scale = scale.merged(xp, reward, outcome.ended, settings.gamma)
+            scale = scale.merged(xp, reward, outcome.ended, outcome.terminated, self._running)
             reward = scale.scale(xp, reward, self._running.clip_reward)
         going = ~outcome.over
         books = Books(xp.where(going, report.score, 0), xp.where(going, report.length, 0), scale)

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
-from rlrepro.agents.networks.initialisers import Init, initial_theta
+from rlrepro.agents.networks.initialisers import Init, InitSettings, initial_theta
 from rlrepro.agents.networks.layers import (
     Memory,
     Weights,
@@ -31,7 +31,7 @@ class Towers(Settings):
     vf: tuple[Entry, ...] = ()
 
 
-class ActorCriticSettings(AgentSettings):
+class ActorCriticSettings(AgentSettings, InitSettings):
     policy: Literal[
         "MlpPolicy",
         "MlpLstmPolicy",
@@ -119,9 +119,7 @@ class ActorCritic:
         # stable-baselines forgets to shrink a recurrent policy's last layer.
         small = 1.0 if self.settings.recurrent and init == "orthogonal" else 0.01
         scales = {"pi": small, "vf": 1.0}
-        return np.concatenate(
-            [initial_theta(a, init, rng, scales) for a in (self.actor, self.critic)]
-        )
+        return initial_theta((self.actor, self.critic), self.settings, rng, scales)
 
     def blank_memory(self, size: int) -> Memory:
         return blank_memory((*self.actor.layers, *self.critic.layers), size)

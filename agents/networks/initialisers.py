@@ -1,6 +1,6 @@
-"""Each source's starting weights. Biases start at 0 and gains at 1, except under `normal`."""
+"""Each source's starting weights. Biases start at 0 and gains at 1, unless stated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod, sqrt
 from typing import Literal
 
@@ -8,32 +8,42 @@ import numpy as np
 
 from rlrepro.agents.loop.blas import one_blas_thread
 from rlrepro.core.architecture import Architecture
+from rlrepro.schema import Settings
 
 # orthogonal: stable-baselines' PPO2 and A2C. fan_in: yrlu's A3C and DDPG. normal: its DQN and
-# REINFORCE. glorot: Keras's default, with He's for convolutions. uniform_fan_in: the DDPG paper.
+# REINFORCE, biases too. glorot: Keras's default, with He's for convolutions. uniform_fan_in: the
+# DDPG paper and PyTorch.
 Init = Literal["orthogonal", "fan_in", "normal", "glorot", "uniform_fan_in"]
 
 _TRUNCATED_DEVIATION = 0.87962566  # of a standard normal cut at ±2
 
 
+class InitSettings(Settings):
+    init: Init = "glorot"  # how kernels are drawn
+    uniform_biases: bool = False  # biases start within ±1/√fan-in, as in PyTorch
+
+
 def initial_theta(
-    architecture: Architecture,
-    init: Init,
+    architectures: Iterable[Architecture],
+    settings: InitSettings,
     rng: np.random.Generator,
     output_scales: Mapping[str, float] | None = None,
 ) -> np.ndarray:
     """`output_scales` gives output layers their column lengths, under orthogonal and fan_in."""
-    arrays = {}
-    for name, shape, _ in architecture.variables():
+    arrays, fan_in = [], 1
+    for name, shape, _ in (variable for a in architectures for variable in a.variables()):
         layer, part = name.split("/")
         if part.startswith("w"):
             scale = (output_scales or {}).get(layer, None if part == "w" else 1.0)
-            arrays[name] = _kernel(init, shape, scale, rng)
-        elif part == "b" and init == "normal":
-            arrays[name] = rng.standard_normal(shape)
+            arrays.append(_kernel(settings.init, shape, scale, rng))
+            fan_in = prod(shape[:-1])
+        elif part == "b" and settings.uniform_biases:
+            arrays.append(rng.uniform(-1, 1, shape) / sqrt(fan_in))
+        elif part == "b" and settings.init == "normal":
+            arrays.append(rng.standard_normal(shape))
         else:
-            arrays[name] = np.full(shape, float(part.startswith("g")))
-    return architecture.flatten(arrays)
+            arrays.append(np.full(shape, float(part.startswith("g"))))
+    return np.concatenate(arrays, axis=None, dtype=np.float32)
 
 
 def _kernel(

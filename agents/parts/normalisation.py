@@ -1,20 +1,27 @@
 """Running normalisation of observations and rewards: stable-baselines' VecNormalize."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from rlrepro.agents.loop.settings import AgentSettings, Positive
-from rlrepro.system.arrays import HOST, Array
+from rlrepro.schema import Fraction
+from rlrepro.system.arrays import HOST, Array, rows
 
 EPSILON = 1e-8
 
 
 class NormalisationSettings(AgentSettings):
-    norm_obs: bool = False
-    norm_reward: bool = False
-    clip_obs: Positive = 10.0
-    clip_reward: Positive = 10.0
+    norm_obs: bool = False  # standardise observations by their running mean and variance
+    norm_reward: bool = False  # divide rewards by the deviation of a running return
+    clip_obs: Positive = 10.0  # in deviations
+    clip_reward: Positive = 10.0  # likewise
+    norm_reward_gamma: Fraction | None = None  # the running return's discount; None is `gamma`
+    # The running return restarts after any episode, as in stable-baselines; or as in Gymnasium,
+    # just before a terminal reward, and never at a time limit.
+    norm_reward_restart: Literal["after_episode", "at_termination"] = "after_episode"
+    # Whether the statistics count the run's first observations and each episode's last.
+    norm_obs_counts_ends: bool = False
 
 
 class Moments(NamedTuple):
@@ -39,6 +46,16 @@ class Moments(NamedTuple):
             variance += xp.sum((batch - mean) ** 2, 0) / total
         return Moments(self.mean + shift * added, variance, total)
 
+    def merged_where(self, xp: Any, batch: Array, counts: Array) -> "Moments":
+        """Likewise, with only the rows for which `counts` [n] is true."""
+        weights = rows(xp.cast(counts, np.float64), batch)
+        size = xp.sum(weights, None)
+        mean = xp.sum(weights * batch, 0) / xp.maximum(size, 1.0)
+        shift, total = mean - self.mean, self.count + size
+        squares = self.variance * self.count + xp.sum(weights * (batch - mean) ** 2, 0)
+        variance = (squares + shift * shift * self.count * size / total) / total
+        return Moments(self.mean + shift * size / total, variance, total)
+
     def deviation(self, xp: Any) -> Array:
         return xp.sqrt(self.variance + EPSILON)
 
@@ -53,11 +70,24 @@ class RewardScale(NamedTuple):
     running: Array  # [n]
 
     @staticmethod
-    def initial(size: int) -> "RewardScale":
-        zeros = np.zeros(size)
-        return RewardScale(Moments.initial(()).merged(HOST, zeros), zeros)
+    def initial(size: int, settings: NormalisationSettings) -> "RewardScale":
+        zeros, moments = np.zeros(size), Moments.initial(())
+        if settings.norm_reward_restart == "after_episode":
+            moments = moments.merged(HOST, zeros)
+        return RewardScale(moments, zeros)
 
-    def merged(self, xp: Any, reward: Array, ended: Array, gamma: float) -> "RewardScale":
+    def merged(
+        self,
+        xp: Any,
+        reward: Array,
+        ended: Array,
+        terminated: Array,
+        settings: NormalisationSettings,
+    ) -> "RewardScale":
+        gamma = settings.gamma if settings.norm_reward_gamma is None else settings.norm_reward_gamma
+        if settings.norm_reward_restart == "at_termination":
+            running = xp.where(~terminated, self.running, 0) * gamma + reward
+            return RewardScale(self.moments.merged(xp, running), running)
         running = self.running * gamma + reward
         return RewardScale(self.moments.merged(xp, running), xp.where(~ended, running, 0))
 

@@ -37,19 +37,28 @@ class Optimiser:
     max_grad_norm: float | None = None
     alpha: float = 0.99
     momentum: float = 0.0
+    initial_mean_square: float | None = None  # None is as `kind` says
+    variable_sizes: tuple[int, ...] = ()  # if given, each variable is clipped on its own
 
     def initial(self, size: int) -> Slots:
         keeps_mean = self.kind in ("adam", "rmsprop_centred") or self.momentum
-        mean_square = np.full(size, self.kind in ("rmsprop", "rmsprop_centred"), np.float32)
+        start = self.initial_mean_square
+        if start is None:
+            start = self.kind in ("rmsprop", "rmsprop_centred")
+        mean_square = np.full(size, start, np.float32)
         return Slots(np.zeros(size, np.float32) if keeps_mean else None, mean_square, np.array(0))
 
     def apply(
         self, theta: Array, slots: Slots, loss: Array, gradient: Array, rate: Array
     ) -> Applied:
         wide = tf.cast(gradient, tf.float64)
-        norm = clipped_norm = tf.sqrt(tf.reduce_sum(wide * wide))
-        if self.max_grad_norm is not None:
-            shrink = self.max_grad_norm / tf.maximum(norm, self.max_grad_norm)
+        norm = clipped_norm = _norm(wide)
+        if (limit := self.max_grad_norm) and self.variable_sizes:
+            parts = tf.split(wide, self.variable_sizes)
+            wide = tf.concat([x * (limit / tf.maximum(_norm(x), limit)) for x in parts], 0)
+            gradient, clipped_norm = tf.cast(wide, tf.float32), _norm(wide)
+        elif limit:
+            shrink = limit / tf.maximum(norm, limit)
             gradient, clipped_norm = tf.cast(wide * shrink, tf.float32), norm * shrink
         ok = tf.math.is_finite(loss) & (clipped_norm < _LARGEST_NORM)
 
@@ -83,6 +92,10 @@ class Optimiser:
         if self.momentum:
             step += self.momentum * slots.velocity
         return step, Slots(step if self.momentum else None, mean_square, slots.updates + 1)
+
+
+def _norm(vector: Array) -> Array:
+    return tf.sqrt(tf.reduce_sum(vector * vector))
 
 
 def gradient_of(loss: Array, theta: Array) -> Array:

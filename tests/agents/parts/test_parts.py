@@ -8,9 +8,9 @@ from rlrepro.agents.loop.agent import numpy_network
 from rlrepro.agents.loop.compiled import Compiler
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
-from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.agents.networks.initialisers import InitSettings, initial_theta
 from rlrepro.agents.networks.layers import dense_pass
-from rlrepro.agents.parts.normalisation import Moments, RewardScale
+from rlrepro.agents.parts.normalisation import Moments, NormalisationSettings, RewardScale
 from rlrepro.agents.parts.optimisers import Optimiser
 from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.core.architecture import Architecture, Head, Layer
@@ -75,6 +75,19 @@ def test_r2_an_unclipped_gradient_whose_square_overflows_is_not_applied(compiled
     np.testing.assert_equal(after[:3], (*before, False))
 
 
+def test_rmsprops_mean_square_can_start_at_zero():
+    optimiser = Optimiser("rmsprop", 0.09, alpha=0.99, initial_mean_square=0.0)
+    applied = optimiser.apply(np.zeros(1, "f4"), optimiser.initial(1), 0.0, np.float32([4]), 1.0)
+    assert_close(applied.theta, [-4 / np.sqrt(0.16 + 0.09)])
+
+
+def test_each_variables_gradient_can_be_clipped_on_its_own():
+    optimiser = Optimiser("rmsprop", 1e12, 5.0, alpha=0, variable_sizes=(2, 1))
+    gradient = np.float32([30, 40, 2])
+    applied = optimiser.apply(np.zeros(3, "f4"), optimiser.initial(3), 0.0, gradient, 1e6)
+    assert_close(applied.theta, [-3, -4, -2])
+
+
 def test_advantages_match_stable_baselines(compiled):
     golden = Recording("sb_gae")
     keys = "rewards", "values", "dones", "last_values"
@@ -88,14 +101,15 @@ def test_advantages_match_stable_baselines(compiled):
 
 def test_normalisation_matches_stable_baselines():
     golden = Recording("sb_vecnormalize").arrays
-    observed, scale = Moments.initial((3,)), RewardScale.initial(4)
+    settings = NormalisationSettings(gamma=0.5, norm_reward_gamma=0.99)
+    observed, scale = Moments.initial((3,)), RewardScale.initial(4, settings)
     assert_close(observed.standardise(HOST, golden["batch/reset_obs"], 10), golden["out/reset_obs"])
     for step, training in enumerate(golden["batch/training"]):
         seen, rewards, dones = (golden[f"batch/{k}"][step] for k in ("obs", "rewards", "dones"))
         seen, rewards = seen.astype(np.float64), rewards.astype(np.float64)
         if training:
             observed = observed.merged(HOST, seen)
-            scale = scale.merged(HOST, rewards, dones.astype(bool), 0.99)
+            scale = scale.merged(HOST, rewards, dones.astype(bool), None, settings)
         for prefix, moments in (("obs", observed), ("ret", scale.moments)):
             for key, ours in zip(("mean", "var", "count"), moments, strict=True):
                 assert_close(ours, golden[f"out/{prefix}_{key}"][step])
@@ -142,8 +156,9 @@ def test_each_initialiser_has_its_sources_spread():
     layers = Layer(kind="dense", name="a", units=200), Layer(kind="dense", name="out", units=50)
     architecture = Architecture(input_shape=(300,), layers=layers, head=Head(kind="identity"))
 
-    def drawn(init):
-        theta = initial_theta(architecture, init, np.random.default_rng(0), {"out": 0.01})
+    def drawn(init, **more):
+        settings = InitSettings(init=init, **more)
+        theta = initial_theta([architecture], settings, np.random.default_rng(0), {"out": 0.01})
         return architecture.unflatten(theta)
 
     orthogonal, fan_in = drawn("orthogonal"), drawn("fan_in")
@@ -155,6 +170,9 @@ def test_each_initialiser_has_its_sources_spread():
     assert drawn("glorot")["a/w"].max() == pytest.approx((6 / 500) ** 0.5, rel=0.01)
     assert drawn("uniform_fan_in")["a/w"].max() == pytest.approx(300**-0.5, rel=0.01)
     assert drawn("normal")["a/b"].std() == pytest.approx(1, rel=0.2)
+    pytorch = drawn("uniform_fan_in", uniform_biases=True)
+    assert np.abs(pytorch["a/b"]).max() == pytest.approx(300**-0.5, rel=0.02)
+    assert np.abs(pytorch["out/b"]).max() == pytest.approx(200**-0.5, rel=0.05)
 
 
 def test_sampled_choices_follow_their_probabilities():

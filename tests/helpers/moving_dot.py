@@ -57,6 +57,15 @@ class Blind(Dot):
     render = gymnasium.Env.render
 
 
+class BrokenRender(Dot):
+    """Breaks once the film has begun."""
+
+    def render(self):
+        if self.place == 3:
+            raise KeyError("camera")
+        return super().render()
+
+
 class Unrepeatable(Dot):
     def step(self, action):
         self.pay = np.random.default_rng().random()

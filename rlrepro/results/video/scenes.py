@@ -12,9 +12,9 @@ from PIL import Image
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.select import make_player
 from rlrepro.core.policy import Policy
-from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.make import make_dynamics, make_gymnasium
+from rlrepro.results.video.frames import FrameReader
 from rlrepro.results.video.maze_picture import maze_picture
 from rlrepro.results.video.mujoco_camera import MujocoCamera
 from rlrepro.results.video.network_view import NetworkView
@@ -38,13 +38,16 @@ class Scene:
         self._path: list[np.ndarray] = []
         self.env: Any = make_gymnasium(config, None if self._is_maze else "rgb_array")
         is_mujoco = hasattr(self.env.unwrapped, "mujoco_renderer")
-        self._render = (MujocoCamera(self.env) if is_mujoco else self.env).render
+        camera = MujocoCamera(self.env) if is_mujoco else self.env
+        self._frames = FrameReader(camera.render, config.id)
         self.network = NetworkView(policy, _action_names(self.env)) if network else None
         self.step, self.score = 0, 0.0
         self._warned = False
 
     def play(self) -> None:
-        self._check_rendering()
+        if not self._is_maze:  # a fault in drawing shows before the episode, which may be long
+            self.env.reset(seed=self.episode.seed)
+            self._frames.read()
         spec = self._policy.spec
         with closing(make_player(spec, Recording(trace=True))) as player:
             [self.outcome] = player.play(self._policy.theta, [self.episode])
@@ -80,7 +83,7 @@ class Scene:
         """Enlarged by a whole factor, to at most `side` pixels if it is smaller than that."""
         if self._is_maze:
             return maze_picture(self.env.unwrapped, self._path, side)
-        picture = Image.fromarray(np.asarray(self._render(), np.uint8)).convert("RGB")
+        picture = self._frames.read()
         factor = max(side // max(picture.size), 1)
         size = (factor * picture.width, factor * picture.height)
         return picture.resize(size, Image.Resampling.NEAREST)
@@ -97,21 +100,6 @@ class Scene:
             self._path.append(self.env.unwrapped.position)
         if self.network:
             self.network.see(observation if states is None else self._observations[self.step])
-
-    def _check_rendering(self) -> None:
-        """Before the episode, which may be long."""
-        if self._is_maze:
-            return
-        self.env.reset(seed=self.episode.seed)
-        try:
-            shape = np.asarray(self._render()).shape
-        except NotImplementedError:
-            shape = ()
-        if len(shape) != 3:
-            raise InputError(
-                f"{self.env_id} draws no picture; make its render() return an "
-                "RGB array under render_mode='rgb_array'"
-            )
 
     def _warn_of_drift(self) -> None:
         if not self._warned:

@@ -116,7 +116,7 @@ def test_the_wrong_environment_names_both_shapes_and_the_likely_one(tmp_path, re
     assert all(part in line for part in ("(376,)", "(4,)", "likely for Humanoid-v1"))
 
 
-def test_b11_an_es_offspring_is_its_parent_plus_signed_noise():
+def test_an_es_offspring_is_its_parent_plus_signed_noise():
     run = shared_file(VINE)
     centre = vine.parent(run, 97).theta
     policy, episode = vine.offspring(run, 97, 1)
@@ -126,7 +126,7 @@ def test_b11_an_es_offspring_is_its_parent_plus_signed_noise():
     assert (episode.seed, episode.sample) == (1643446350, True)
 
 
-def test_b11_a_ga_offspring_is_its_decoded_genome_and_may_have_seed_0(tmp_path):
+def test_a_ga_offspring_is_its_decoded_genome_and_may_have_seed_0(tmp_path):
     rows = [[0.5, 0.5, 10, 90, 7, 3], [0.5, 0.5, 20, 100, 7, 1234, 0]]
     folder = write_generation(tmp_path / "frostbite", 2, [0.5, 0.5, 10, 90, 7, 3, 0.005], rows)
     shutil.copy(shared_file(f"{GOLDEN}/snapshots/ga_atari.h5"), folder / "snapshot_parent_0002.h5")

@@ -161,6 +161,16 @@ def test_refusals_write_nothing(tmp_path, monkeypatch, refusal, arguments, messa
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
 
 
+def test_a_render_that_raises_gives_one_line_and_leaves_the_old_video(tmp_path, capsys):
+    snapshot, out = write_snapshot(tmp_path / "a.h5", "BrokenRender"), tmp_path / "a.mp4"
+    out.write_text("old")
+    assert main.run(["viz", *snapshot, "--out", str(out)]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert "BrokenRender: render() raised KeyError: 'camera' (moving_dot.py, line" in line
+    assert {path.name for path in tmp_path.iterdir()} == {"a.h5", "a.mp4"}
+    assert out.read_text() == "old"
+
+
 def test_a_failed_encoder_leaves_the_old_video(tmp_path, monkeypatch, capsys):
     encoder, out = tmp_path / "encoder", tmp_path / "a.mp4"
     encoder.write_text("#!/bin/sh\necho No space left on device >&2\nexit 1\n")

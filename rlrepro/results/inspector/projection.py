@@ -1,14 +1,18 @@
 """Behaviours of any width as points on a plane, one plane for all generations."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from rlrepro.errors import InputError
+
 Reduction = Literal["pca", "tsne"]
 
 PCA_FIT_VALUES = 2**23
+FULL_SVD_SIDE = 500  # past this, finding every axis takes seconds
 TSNE_INPUT_WIDTH = 50
 TSNE_PERPLEXITY = 30
 
@@ -16,6 +20,13 @@ TSNE_PERPLEXITY = 30
 class Projection(NamedTuple):
     points: list[np.ndarray]  # float32 [n, 2] for each group given
     axes: tuple[str, str]
+
+
+def require_reduction(reduction: Reduction) -> None:
+    if reduction == "tsne" and find_spec("sklearn") is None:
+        raise InputError(
+            "--reduce tsne needs scikit-learn; run pip install 'rlrepro[tsne]', or use --reduce pca"
+        )
 
 
 def project(groups: list[np.ndarray], reduction: Reduction = "pca") -> Projection:
@@ -32,7 +43,7 @@ def project(groups: list[np.ndarray], reduction: Reduction = "pca") -> Projectio
 
 
 def _scaled(behaviours: np.ndarray) -> np.ndarray:
-    """Only RAM is divided by 255 (B22): positions keep their units."""
+    """Only RAM is divided by 255: positions keep their units."""
     return behaviours / 255.0 if behaviours.dtype == np.uint8 else behaviours.astype(np.float64)
 
 
@@ -40,8 +51,6 @@ def _fit_pca(
     groups: list[np.ndarray], components: int
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
     """A function onto `components` columns, and each column's share of the variance."""
-    from sklearn.decomposition import PCA
-
     share = min(1.0, PCA_FIT_VALUES / sum(group.size for group in groups))
     rng = np.random.default_rng(0)
     sample = np.concatenate(
@@ -51,13 +60,28 @@ def _fit_pca(
         ]
     )
     basis, shares = np.zeros((components, sample.shape[1])), np.zeros(components)
+    mean = sample.mean(axis=0)
     # Identical behaviours have no principal axes, and a few have fewer than we ask for.
     if np.ptp(sample, axis=0).any():
-        found = min(components, *sample.shape)
-        pca = PCA(found, random_state=0).fit(sample)
-        basis[:found], shares[:found] = pca.components_, pca.explained_variance_ratio_
-    mean = sample.mean(axis=0)
+        centred = sample - mean
+        lengths, axes = _principal_axes(centred, components)
+        basis[: len(axes)], shares[: len(axes)] = axes, lengths**2 / np.sum(centred**2)
     return lambda group: ((_scaled(group) - mean) @ basis.T).astype(np.float32), shares
+
+
+def _principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` singular values, the largest first, and their axes as rows."""
+    from scipy.sparse.linalg import svds
+
+    side = min(centred.shape)
+    if side <= FULL_SVD_SIDE:
+        _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
+    else:
+        _, lengths, axes = svds(centred, count, v0=np.random.default_rng(0).normal(size=side))
+    order = np.argsort(-lengths, kind="stable")[:count]
+    # An axis has no direction of its own. Fixing one gives every machine the same picture.
+    signs = [np.sign(axis[np.abs(axis).argmax()]) for axis in axes[order]]
+    return lengths[order], axes[order] * np.c_[signs]
 
 
 def _tsne(groups: list[np.ndarray]) -> list[np.ndarray]:

@@ -14,14 +14,14 @@ def plane_in(width, sizes):
     return [(points @ basis + 5).astype(np.float32) for points in flat], flat
 
 
-def test_b22_only_ram_is_divided_by_255():
+def test_only_ram_is_divided_by_255():
     ends = np.array([[0, 0, 0], [255, 0, 0]])
     [ram], _ = project([ends.astype(np.uint8)])
     [positions], _ = project([ends.astype(np.float32)])
     assert (pdist(ram).item(), pdist(positions).item()) == pytest.approx((1, 255))
 
 
-def test_b22_generations_of_different_sizes_keep_their_own_points():
+def test_generations_of_different_sizes_keep_their_own_points():
     groups, flat = plane_in(10, [3, 40, 1, 17])
     points, _ = project(groups)
     assert [len(group) for group in points] == [3, 40, 1, 17]
@@ -33,6 +33,15 @@ def test_a_fit_on_a_sample_finds_the_same_plane(monkeypatch):
     groups, flat = plane_in(10, [200, 300])
     points, _ = project(groups)
     assert pdist(np.concatenate(points)) == pytest.approx(pdist(np.concatenate(flat)), abs=1e-3)
+
+
+@pytest.mark.parametrize("full_svd_side", [500, 5])
+def test_pca_agrees_with_scikit_learns(monkeypatch, full_svd_side):
+    reference = pytest.importorskip("sklearn.decomposition").PCA(2)
+    monkeypatch.setattr(projection, "FULL_SVD_SIDE", full_svd_side)
+    behaviours = np.random.default_rng(0).normal(size=(60, 12)) * np.arange(12)
+    [points], _ = project([behaviours])
+    assert points == pytest.approx(reference.fit_transform(behaviours), abs=1e-4)
 
 
 def test_the_axes_state_their_share_of_the_variance():

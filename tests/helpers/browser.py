@@ -76,3 +76,10 @@ def visit(browser, path, **page_options):
         yield seen
     finally:
         page.close()
+
+
+def leave_and_come_back(page):
+    """The page is loaded anew, and the browser puts its controls as they were."""
+    page.goto("about:blank")
+    page.go_back()
+    page.evaluate("new Promise(requestAnimationFrame)")

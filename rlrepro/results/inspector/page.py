@@ -12,7 +12,7 @@ from rlrepro.files import write_atomically
 from rlrepro.gym_tf import registry
 from rlrepro.results.destination import prepare_destination
 from rlrepro.results.inspector.populations import Generation, History, read_history
-from rlrepro.results.inspector.projection import Reduction, project
+from rlrepro.results.inspector.projection import Reduction, project, require_reduction
 
 # A point takes 27 bytes of the page. t-SNE's limit is its time.
 MAX_POINTS = {"pca": 1_000_000, "tsne": 5_000}
@@ -27,9 +27,8 @@ def write_inspector(
     from jinja2 import Environment, PackageLoader
 
     prepare_destination(out, (".html", ".htm"))
-    command = ["rlrepro", "viz", str(run.resolve())]
-    if env:
-        command += ["--env", registry.resolve(env)]
+    require_reduction(reduction)
+    flags = [shlex.join(["--env", registry.resolve(env)])] if env else []
     history = read_history(run, MAX_POINTS[reduction])
     totals = {
         "generations": len(history.generations),
@@ -37,7 +36,8 @@ def write_inspector(
         "points": sum(len(generation.fitness) for generation in history.generations),
     }
     data = _plots(history, reduction) | {
-        "command": shlex.join(command),
+        "path": shlex.quote(str(run.resolve())),
+        "flags": flags,
         "replayNote": _replay_note(history, env),
         "noReplayNote": _no_replay_note(history),
     }
@@ -47,11 +47,22 @@ def write_inspector(
     page = templates.get_template("inspector.html").render(
         title=run.resolve().name,
         subtitle=history.description,
+        heading=_heading(history, reduction),
         notes=_notes(history, totals),
         data=data,
     )
     write_atomically(out, page.encode(errors="replace"))
     return totals
+
+
+def _heading(history: History, reduction: Reduction) -> str:
+    """What a point's place means."""
+    words = [history.behaviour_name]
+    if (episodes := history.generations[-1].episodes) > 1:
+        words.append(f"mean of {episodes} episodes")
+    if history.generations[0].behaviours.shape[1] > 2:
+        words.append(f"reduced by {'PCA' if reduction == 'pca' else 't-SNE'}")
+    return ", ".join(words)
 
 
 def _plots(history: History, reduction: Reduction) -> dict[str, Any]:
@@ -71,15 +82,16 @@ def _plots(history: History, reduction: Reduction) -> dict[str, Any]:
         "colours": _colours(),
         "fitnessRange": _bounds(np.array(extremes))[1],
         "scores": history.scores,
-        "scoreName": "parent" if history.upstream_writer else "run's score",
+        "scoreName": history.parent_name if history.upstream_writer else "logged score",
+        "parentName": history.parent_name.capitalize(),
         "curveBounds": _bounds(np.array(extremes + history.scores)),
     }
 
 
 def _with_parent(generation: Generation) -> np.ndarray:
-    if generation.parent_behaviour is None:
+    if generation.parent.behaviour is None:
         return generation.behaviours
-    return np.vstack([generation.behaviours, generation.parent_behaviour])
+    return np.vstack([generation.behaviours, generation.parent.behaviour])
 
 
 def _packed(generation: Generation, points: np.ndarray, backdrop_points: int) -> dict[str, Any]:
@@ -93,6 +105,9 @@ def _packed(generation: Generation, points: np.ndarray, backdrop_points: int) ->
         "count": generation.count,
         "shown": shown,
         "parent": points[shown].tolist() if len(points) > shown else None,
+        "parentFitness": generation.parent.fitness,
+        "episodes": generation.episodes,
+        "byEpisode": generation.by_episode,
         "replayable": generation.replayable,
         "backdrop": b64encode(backdrop.tobytes()).decode(),
         "packed": b64encode(measures.tobytes() + counts.tobytes()).decode(),
@@ -124,6 +139,11 @@ def _notes(history: History, totals: dict[str, int]) -> list[str]:
             f"Thinned to {totals['points']:,} of {totals['offspring']:,} offspring, "
             "evenly by fitness rank within each generation."
         )
+    if any(generation.by_episode for generation in history.generations):
+        notes.append(
+            "This run recorded each of an offspring's episodes apart. "
+            "Selection saw their mean, not the scores shown."
+        )
     first, last = history.generations[0].number, history.generations[-1].number
     if totals["generations"] <= last - first:
         notes.append(f"{totals['generations']:,} of generations {first} to {last} were recorded.")
@@ -132,8 +152,8 @@ def _notes(history: History, totals: dict[str, int]) -> list[str]:
 
 def _replay_note(history: History, env: str | None) -> str:
     if history.upstream_writer is None:
-        return "Replays this offspring's own episode."
-    note = "Plays this offspring's weights. Upstream's simulator and seeding give other episodes."
+        return "Both replay this offspring's own episode."
+    note = "Both play this offspring's weights, but not the episode that was recorded."
     needs_game = history.upstream_writer != "mujoco_es" and not env
     return note + (" Add --env GAME unless the path names it." if needs_game else "")
 

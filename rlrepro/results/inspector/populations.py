@@ -2,16 +2,27 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from rlrepro.errors import InputError
+from rlrepro.gym_tf import ids, registry
+from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.legacy import vine, vine_tables
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
 
 # Wide behaviours are held until all are projected together, so their number is bounded too.
 MAX_BEHAVIOUR_BYTES = 2**28
+MAX_GENERATIONS = 20_000
+
+
+class Parent(NamedTuple):
+    """The GA's elite, or the centre of an evolution strategy. A run may have measured neither."""
+
+    fitness: float | None
+    behaviour: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +36,10 @@ class Generation:
     fitness: np.ndarray
     behaviours: np.ndarray
     lengths: np.ndarray  # 0 where unknown
-    parent_behaviour: np.ndarray | None
+    parent: Parent
     replayable: bool
+    episodes: int  # behind each row
+    by_episode: bool  # a row is one of an offspring's several episodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +48,8 @@ class History:
     env_id: str | None
     generations: list[Generation]
     scores: list[tuple[int, float]]  # the learning curve, by generation
+    behaviour_name: str
+    parent_name: str
     upstream_writer: vine_tables.Writer | None = None
 
 
@@ -59,9 +74,13 @@ def _read_run(path: Path, max_points: int) -> History:
             f"{path} ({experiment.algorithm}) has recorded no offspring; inspect a neuroevolution "
             "run that has finished a generation, or use `rlrepro report` for learning curves"
         )
+    _refuse_too_many(path, len(clouds))
+    episodes = getattr(experiment.settings, "episodes_per_offspring", 1)
     generations = []
     for number, file in sorted(clouds.items()):
         cloud = read_cloud(file)
+        # Release 0.1.0 recorded each of an offspring's episodes apart.
+        by_episode = episodes > 1 and "episodes" not in cloud.shared
         generations.append(
             _thinned(
                 number,
@@ -72,16 +91,37 @@ def _read_run(path: Path, max_points: int) -> History:
                 most_bytes=MAX_BEHAVIOUR_BYTES // len(clouds),
                 offspring=cloud.rows["offspring"],
                 count=cloud.shared["count"],
-                parent_behaviour=cloud.shared.get("parent_behaviour"),
+                episodes=cloud.shared.get("episodes", 1),
+                by_episode=by_episode,
+                parent=Parent(*map(cloud.shared.get, ("parent_fitness", "parent_behaviour"))),
             )
         )
     scores = [(row["iteration"], row["score"]) for row in run.metrics() if row["score"] is not None]
     description = f"{experiment.algorithm.upper()} on {experiment.env.id}, seed {experiment.seed}"
-    return History(description, experiment.env.id, generations, scores)
+    return History(
+        description,
+        experiment.env.id,
+        generations,
+        scores,
+        _behaviour_name(experiment.env.id),
+        cloud.shared.get(
+            "parent_role", "elite" if cloud.shared.get("vector") is None else "centre"
+        ),
+    )
+
+
+def _behaviour_name(env_id: str) -> str:
+    if env_id in GAMES:
+        return "Final RAM"
+    if env_id == ids.MAZE or ids.on_mujoco(env_id):
+        return "Final position"
+    # Any other environment may define a behaviour of its own.
+    return "Last observation" if env_id in registry.IN_GRAPH else "Final behaviour"
 
 
 def _read_vine(path: Path, max_points: int) -> History:
     folders = vine_tables.generation_folders(path)
+    _refuse_too_many(path, len(folders))
     saved = set(vine.saved_generations(path))
     generations, scores = [], []
     for number, folder in folders.items():
@@ -95,12 +135,28 @@ def _read_vine(path: Path, max_points: int) -> History:
                 table.lengths,
                 most=max_points // len(folders),
                 most_bytes=MAX_BEHAVIOUR_BYTES // len(folders),
-                parent_behaviour=table.parent_behaviour,
+                parent=Parent(table.parent_fitness, table.parent_behaviour),
                 replayable=number in saved,
             )
         )
     kind = {"mujoco_es": "MuJoCo ES", "atari_es": "Atari ES", "atari_ga": "Atari GA"}[table.writer]
-    return History(f"Upstream's {kind} records", None, generations, scores, table.writer)
+    return History(
+        f"VINE records of Uber's {kind}",
+        None,
+        generations,
+        scores,
+        "Final RAM" if table.behaviours.dtype == np.uint8 else "Recorded behaviour",
+        "elite" if table.writer == "atari_ga" else "centre",
+        upstream_writer=table.writer,
+    )
+
+
+def _refuse_too_many(path: Path, generations: int) -> None:
+    if generations > MAX_GENERATIONS:
+        raise InputError(
+            f"{path} holds {generations:,} generations, and the limit is {MAX_GENERATIONS:,}; "
+            "inspect a folder that holds some of them"
+        )
 
 
 def _thinned(
@@ -111,10 +167,12 @@ def _thinned(
     *,
     most: int,
     most_bytes: int,
-    parent_behaviour: np.ndarray | None,
+    parent: Parent,
     offspring: np.ndarray | None = None,
     count: int | None = None,
     replayable: bool = True,
+    episodes: int = 1,
+    by_episode: bool = False,
 ) -> Generation:
     """Keeps evenly spaced ranks, and so the worst, the best and the shape of the distribution."""
     most = max(min(most, most_bytes // behaviours[0].nbytes), 2)
@@ -123,8 +181,8 @@ def _thinned(
     rows = order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
     worst, low, high, best = np.percentile(fitness, [0, 10, 90, 100]).tolist()
     mean = float(fitness.mean(dtype=np.float64))
-    if parent_behaviour is not None:
-        parent_behaviour = np.asarray(parent_behaviour).astype(behaviours.dtype)
+    if parent.behaviour is not None:
+        parent = parent._replace(behaviour=np.ravel(parent.behaviour).astype(behaviours.dtype))
     return Generation(
         number=number,
         count=count or len(fitness),
@@ -133,6 +191,8 @@ def _thinned(
         fitness=fitness[rows],
         behaviours=behaviours[rows],
         lengths=np.zeros_like(rows) if lengths is None else lengths[rows],
-        parent_behaviour=parent_behaviour,
+        parent=parent,
         replayable=replayable,
+        episodes=episodes,
+        by_episode=by_episode,
     )

@@ -1,11 +1,12 @@
 import json
 import re
 import shlex
+import sys
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from browser import chromium, visit
+from browser import chromium, leave_and_come_back, visit
 from matplotlib import colormaps
 from vine_folders import write_generation
 
@@ -132,6 +133,83 @@ def test_zooming_keeps_the_point_under_the_pointer(opened, tmp_path):
         assert point_at(page, 5, 5) == pytest.approx(other)
 
 
+def test_only_a_single_click_on_a_point_changes_the_selection(opened, tmp_path):
+    with opened(write_run(tmp_path / "run")) as page:
+        page.mouse.click(*point_at(page, 5, 5))
+        page.mouse.move(*point_at(page, 5, 5))
+        for _ in range(10):
+            page.mouse.wheel(0, -200)
+            page.evaluate("new Promise(requestAnimationFrame)")
+            if page.evaluate("cloud.x(1) < cloud.left"):
+                break
+        # Drags (3, 3) to just outside the axes, where it is not drawn.
+        left = page.locator("#cloud").bounding_box()["x"] + page.evaluate("cloud.left")
+        across, down = point_at(page, 3, 3)
+        page.mouse.move(across, down)
+        page.mouse.down()
+        page.mouse.move(left - 4, down)
+        page.mouse.up()
+        assert point_at(page, 3, 3)[0] == pytest.approx(left - 4, abs=1.5)
+        page.mouse.click(left - 4, down)
+        page.mouse.click(left + 2, down)
+        page.click("#curve", position={"x": 5, "y": 30})
+        page.mouse.click(*point_at(page, 6, 20, "curve"))
+        page.keyboard.press("ArrowRight")
+        assert page.inner_text("#selected") == "Offspring 2 of generation 6"
+        page.click("#reset-view")
+        page.mouse.move(*point_at(page, 3, 3))
+        page.mouse.wheel(0, -200)
+        page.locator("#reset-view:enabled").wait_for()
+        page.mouse.dblclick(*point_at(page, 3, 3))
+        assert page.is_disabled("#reset-view")
+        assert page.inner_text("#selected") == "Offspring 2 of generation 6"
+
+
+def test_a_leader_clicked_during_play_stays_selected(opened, tmp_path):
+    with opened(write_run(tmp_path / "run")) as page:
+        page.clock.install()
+        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+        page.click("#play")
+        page.hover("#leaders button:nth-child(2)")
+        page.mouse.down()
+        page.clock.run_for(1000)  # longer than a generation is shown
+        page.mouse.up()
+        page.clock.run_for(5000)
+        assert page.inner_text("#selected") == "Offspring 0 of generation 4"
+        assert page.inner_text("#play") == "Play"
+
+
+def test_after_back_the_picture_agrees_with_the_controls(opened, tmp_path):
+    with opened(write_run(tmp_path / "run")) as page:
+        page.keyboard.press("ArrowLeft")
+        page.uncheck("#earlier")
+        page.uncheck("#own-colours")
+        picture = page.evaluate("cloud.canvas.toDataURL()")
+        leave_and_come_back(page)
+        assert (page.input_value("#slider"), page.is_checked("#earlier")) == ("1", False)
+        assert (page.inner_text("#generation"), page.inner_text("#high")) == ("Generation 5", "40")
+        assert page.evaluate("cloud.canvas.toDataURL()") == picture
+
+
+def test_a_small_laptop_shows_the_key_and_both_commands(opened, tmp_path):
+    rows = [[k, k, k, 0, 9, 1] for k in range(20)]
+    run = tmp_path / ("a long name " * 15) / "run"
+    folder = write_generation(run, 100, [7, 7, 1234.5, 0.02], rows)
+    (folder / "snapshot_parent_0100.h5").touch()
+    with opened(run) as page:
+        page.set_viewport_size({"width": 1280, "height": 590})
+        assert page.evaluate("document.documentElement.scrollHeight") == 590
+        assert page.inner_text("#parent-key") == "Centre, fitness 1,234.5"
+        page.locator("#cloud").evaluate("() => drawCloud()")
+        page.mouse.move(*point_at(page, 7, 7))
+        assert page.inner_text("#tooltip").endswith("Centre\nfitness 1,234.5\nat (7, 7)")
+        assert shlex.split(page.inner_text("#evaluate-command"))[:3] == [
+            "rlrepro",
+            "evaluate",
+            str(run),
+        ]
+
+
 def test_a_run_of_one_offspring_is_drawn(opened, tmp_path):
     write_generation(tmp_path / "run", 0, [0, 0, 0, 0.02], [[0, 0, 0, 0, 1000, 1]])
     with opened(tmp_path / "run") as page:
@@ -164,6 +242,9 @@ def test_thinning_is_said_and_keeps_the_best_and_the_worst(opened, tmp_path, mon
 def test_upstreams_ram_is_reduced(opened, reduction, axis):
     with opened(DATA / "viewer" / "atari_es", reduction=reduction, env="Frostbite") as page:
         assert page.evaluate("run.axes[0]").startswith(axis)
+        assert (
+            page.inner_text("#heading") == f"Final RAM, reduced by {axis[:-2].replace('PC', 'PCA')}"
+        )
         assert page.inner_text("#details").startswith("fitness 10 · 60 steps")
 
 
@@ -184,12 +265,16 @@ def test_a_points_command_replays_that_offspring(opened, tmp_path, monkeypatch, 
         page.keyboard.press("ArrowLeft")
         page.click("#leaders button:nth-child(4)")
         command = shlex.split(page.inner_text("#command"))
+        scoring = shlex.split(page.inner_text("#evaluate-command"))
+        assert page.inner_text("#heading") == "Final position"
+        assert page.inner_text("#parent-key").startswith("Centre" if "es/" in config else "Elite")
         fitness = page.evaluate("columns(current()).fitness[state.selected]")
         others = page.evaluate("[...columns(current()).fitness]")
     assert others.count(fitness) == 1
     monkeypatch.setattr("rlrepro.results.video.recording.LARGE_SIDE", 32)
     [episode] = answer(*command[1:])["episodes"]
     assert (episode["score"], episode["length"]) == (fitness, 400)
+    assert answer(*scoring[1:])["returns"] == [fitness]
 
 
 def test_the_command_line_counts_what_the_page_holds(tmp_path, walk_config, capsys):
@@ -199,6 +284,19 @@ def test_the_command_line_counts_what_the_page_holds(tmp_path, walk_config, caps
     text = re.search(r'application/json">(.*)</script>', (tmp_path / "a.html").read_text())[1]
     summaries = [(g["number"], g["worst"], g["mean"]) for g in json.loads(text)["generations"]]
     assert summaries == [(number, 0, 2) for number in range(1, 7)]
+
+
+def test_tsne_without_scikit_learn_names_the_extra(tmp_path, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    arguments = ["inspect", DATA / "viewer" / "atari_es", "--out", tmp_path / "a.html"]
+    assert "rlrepro[tsne]" in refusal(*arguments, "--reduce", "tsne")
+    assert main.run(list(map(str, arguments))) == 0
+
+
+def test_too_many_generations_are_refused(tmp_path, refusal, monkeypatch):
+    monkeypatch.setattr("rlrepro.results.inspector.populations.MAX_GENERATIONS", 2)
+    line = refusal("inspect", write_run(tmp_path / "run"), "--out", tmp_path / "a.html")
+    assert "holds 3 generations, and the limit is 2" in line
 
 
 def test_refusals(tmp_path, refusal):

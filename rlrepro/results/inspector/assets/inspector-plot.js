@@ -67,6 +67,11 @@ class Plot {
     ];
   }
 
+  /** Whether a position lies within the axes, and not in their margin. */
+  contains(x, y) {
+    return x >= this.left && x <= this.left + this.width && y >= this.top && y <= this.top + this.height;
+  }
+
   /** Draws the grid and its labels, and clips what follows to the area within. */
   axes(xRange, yRange, leastXStep = 0) {
     Object.assign(this, { xRange, yRange });
@@ -140,7 +145,8 @@ class Plot {
   }
 
   label(text, x, y, colour) {
-    Object.assign(this.pen, { fillStyle: colour, textAlign: "left" });
+    Object.assign(this.pen, { fillStyle: colour, strokeStyle: "#000", lineWidth: 3, textAlign: "left" });
+    this.pen.strokeText(text, this.x(x) + 12, this.y(y));
     this.pen.fillText(text, this.x(x) + 12, this.y(y));
   }
 }

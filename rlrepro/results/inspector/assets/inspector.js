@@ -9,7 +9,16 @@ const LEAST_ZOOM = 1e-5;
 
 const cloud = new Plot(element("cloud"), run.axes);
 const curve = new Plot(element("curve"), ["generation", ""]);
-const state = { index: 0, selected: 0, hovered: null, view: null, drag: null, timer: null };
+const state = {
+  index: null, // of the generation shown
+  selected: 0, // a row of it, as `hovered` and `beforeClick` are
+  hovered: null,
+  beforeClick: null,
+  view: null, // the ranges of a zoom
+  drag: null,
+  wasDragged: false,
+  timer: null, // during Play
+};
 const current = () => generations[state.index];
 
 function decoded(base64) {
@@ -55,8 +64,11 @@ function wholeView() {
   return [around(xRange, (unit * cloud.width) / 2), around(yRange, (-unit * cloud.height) / 2)];
 }
 
-function drawMaze({ walls, start, goal }) {
+function drawWalls({ walls }) {
   for (const [x1, y1, x2, y2] of walls) cloud.line([[x1, y1], [x2, y2]], "#c4cbd9", 2.5);
+}
+
+function drawStartAndGoal({ start, goal }) {
   for (const [name, place, colour] of [["start", start, "#c4cbd9"], ["goal", goal, cssColour("--score")]]) {
     cloud.marker(...place, 7, colour);
     cloud.label(name, ...place, colour);
@@ -78,7 +90,7 @@ function drawCloud() {
   cloud.measure();
   cloud.axes(...(state.view ?? wholeView()));
   if (element("earlier").checked) drawEarlier();
-  if (run.maze) drawMaze(run.maze);
+  if (run.maze) drawWalls(run.maze);
   const { x, y, fitness } = columns(current());
   const radius = Math.min(60 / x.length ** 0.42, 5);
   const range = colourRange();
@@ -88,6 +100,7 @@ function drawCloud() {
     if (radius < 2) cloud.speck(x[k], y[k], 3);
     else cloud.dot(x[k], y[k], radius);
   }
+  if (run.maze) drawStartAndGoal(run.maze);
   if (current().parent) cloud.marker(...current().parent, 8, "#fff", "diamond");
   cloudPicture = cloud.pen.getImageData(0, 0, cloud.canvas.width || 1, cloud.canvas.height || 1);
   element("reset-view").disabled = !state.view;
@@ -122,31 +135,56 @@ function drawCurve() {
   if (state.hovered !== null) curve.marker(number, fitness[state.hovered], 5, "#fff");
 }
 
+const nameOf = (row) => `${current().byEpisode ? "Episode" : "Offspring"} ${columns(current()).number[row]}`;
+
+function describePlace(point) {
+  return `at (${point.slice(0, run.axes[1] ? 2 : 1).map((value) => formatNumber(value, 4)).join(", ")})`;
+}
+
 function describe(row) {
   const { x, y, fitness, length } = columns(current());
-  const place = run.axes[1] ? [x[row], y[row]] : [x[row]];
-  return [
-    `fitness ${formatNumber(fitness[row])}`,
-    ...(length[row] ? [`${formatNumber(length[row], 9)} steps`] : []),
-    `at (${place.map((value) => formatNumber(value, 4)).join(", ")})`,
-  ];
+  const steps = `${formatNumber(length[row], 9)} steps${current().episodes > 1 ? " an episode" : ""}`;
+  return [`fitness ${formatNumber(fitness[row])}`, ...(length[row] ? [steps] : []), describePlace([x[row], y[row]])];
+}
+
+function describeParent() {
+  const { parentFitness } = current();
+  return [run.parentName, ...(parentFitness === null ? [] : [`fitness ${formatNumber(parentFitness)}`])];
+}
+
+function showCommand(id, name, flags) {
+  const unbroken = (textContent, className = "") => Object.assign(document.createElement("span"), { textContent, className });
+  const path = unbroken(run.path, "path");
+  path.title = run.path;
+  element(id).replaceChildren(`rlrepro ${name} `, path, ...flags.flatMap((flag) => [" ", unbroken(flag)]));
+  element(id).nextElementSibling.textContent = "Copy";
+}
+
+function replayNote({ replayable, episodes }) {
+  if (!replayable) return run.noReplayNote;
+  return episodes > 1 ? `viz films the first of its ${episodes} episodes; evaluate plays them all.` : run.replayNote;
 }
 
 function select(row) {
   const { number: generation, replayable } = current();
   const offspring = columns(current()).number[row];
   state.selected = row;
-  element("selected").textContent = `Offspring ${offspring} of generation ${generation}`;
+  element("selected").textContent = `${nameOf(row)} of generation ${generation}`;
   element("details").textContent = describe(row).join(" · ");
-  const flags = [`--generation ${generation}`, `--offspring ${offspring}`, "--out offspring.mp4"];
-  const unbroken = (textContent) => Object.assign(document.createElement("span"), { textContent });
-  element("command").replaceChildren(run.command, ...flags.flatMap((flag) => [" ", unbroken(flag)]));
-  element("copy").textContent = "Copy";
+  const flags = [...run.flags, `--generation ${generation}`, `--offspring ${offspring}`];
+  showCommand("command", "viz", [...flags, "--out offspring.mp4"]);
+  showCommand("evaluate-command", "evaluate", flags);
   element("replay").hidden = !replayable;
-  element("replay-note").textContent = replayable ? run.replayNote : run.noReplayNote;
+  element("replay-note").textContent = replayNote(current());
   for (const button of element("leaders").children) {
     button.setAttribute("aria-pressed", Number(button.dataset.row) === row);
   }
+}
+
+function choose(row) {
+  pause();
+  select(row);
+  drawMarkers();
 }
 
 function listLeaders() {
@@ -157,7 +195,7 @@ function listLeaders() {
     const name = Object.assign(document.createElement("small"), { textContent: `#${number[row]}` });
     button.append(formatNumber(fitness[row], 4), name);
     button.dataset.row = row;
-    button.onclick = () => (select(row), drawMarkers());
+    button.onclick = () => choose(row);
     button.onpointerenter = () => hover(row);
     button.onpointerleave = () => hover(null);
     buttons.push(button);
@@ -167,19 +205,25 @@ function listLeaders() {
 }
 
 function showLegend() {
-  const { shown, count, parent } = current();
+  const { shown, count, parent, parentFitness, byEpisode } = current();
   const [low, high] = colourRange();
   const colours = high > low ? run.colours : Array(2).fill(colourOf(low, [low, high]));
   element("low").textContent = formatNumber(low, 4);
   element("high").textContent = high > low ? formatNumber(high, 4) : "for all";
   element("ramp").style.background = `linear-gradient(to right, ${colours})`;
-  element("parent-key").hidden = !parent;
+  element("parent-key").hidden = !parent && parentFitness === null;
+  element("parent-key").classList.toggle("key", Boolean(parent));
+  element("parent-key").textContent = describeParent().join(", ");
+  element("earlier-key").hidden = !element("earlier").checked || state.index === 0;
   element("count").textContent =
-    (shown < count ? `thinned to ${formatNumber(shown)} of ` : "") + `${formatNumber(count)} offspring`;
+    (shown < count ? `thinned to ${formatNumber(shown)} of ` : "") + `${formatNumber(count)} ${byEpisode ? "episodes" : "offspring"}`;
 }
 
-function showGeneration(index) {
-  state.index = Math.min(Math.max(index, 0), generations.length - 1);
+function showGeneration(wanted) {
+  const index = Math.min(Math.max(wanted, 0), generations.length - 1);
+  if (index === state.index) return;
+  state.index = index;
+  state.beforeClick = null;
   state.hovered = null;
   element("tooltip").hidden = true;
   element("slider").value = state.index;
@@ -191,19 +235,28 @@ function showGeneration(index) {
   drawCloud();
 }
 
-function togglePlay() {
-  if (state.timer) {
-    state.timer = clearInterval(state.timer);
-  } else {
-    const atEnd = () => state.index === generations.length - 1;
-    if (atEnd()) showGeneration(0);
-    state.timer = setInterval(() => {
-      showGeneration(state.index + 1);
-      if (atEnd()) togglePlay();
-    }, Math.min(Math.max((1000 * PLAY_SECONDS) / generations.length, 40), 700));
-  }
-  element("play").textContent = state.timer ? "Pause" : "Play";
+function followControls() {
+  showGeneration(Number(element("slider").value));
+  showLegend();
+  drawCloud();
 }
+
+function play() {
+  const atEnd = () => state.index === generations.length - 1;
+  if (atEnd()) showGeneration(0);
+  state.timer = setInterval(() => {
+    showGeneration(state.index + 1);
+    if (atEnd()) pause();
+  }, Math.min(Math.max((1000 * PLAY_SECONDS) / generations.length, 40), 700));
+  element("play").textContent = "Pause";
+}
+
+function pause() {
+  state.timer = clearInterval(state.timer);
+  element("play").textContent = "Play";
+}
+
+const togglePlay = () => (state.timer ? pause() : play());
 
 function hover(row) {
   if (row === state.hovered) return;
@@ -223,16 +276,31 @@ function showTooltip(event, lines) {
 
 /** The row nearest the pointer. Of several on one spot, the fittest, which is drawn on top. */
 function rowAt({ offsetX, offsetY }) {
+  if (!cloud.contains(offsetX, offsetY)) return null;
   const { x, y } = columns(current());
   let [nearest, least] = [null, HOVER_PIXELS ** 2];
   for (let k = 0; k < x.length; k++) {
-    const distance = (cloud.x(x[k]) - offsetX) ** 2 + (cloud.y(y[k]) - offsetY) ** 2;
-    if (distance <= least) [nearest, least] = [k, distance];
+    const [across, down] = [cloud.x(x[k]), cloud.y(y[k])];
+    const distance = (across - offsetX) ** 2 + (down - offsetY) ** 2;
+    if (distance <= least && cloud.contains(across, down)) [nearest, least] = [k, distance];
   }
   return nearest;
 }
 
+/** The diamond often lies on an offspring, and then both are described. */
+function describeAt({ offsetX, offsetY }, row) {
+  const { parent } = current();
+  const lines = row === null ? [] : [nameOf(row), ...describe(row)];
+  const onParent = parent && Math.hypot(cloud.x(parent[0]) - offsetX, cloud.y(parent[1]) - offsetY) <= HOVER_PIXELS;
+  if (onParent && cloud.contains(offsetX, offsetY)) {
+    lines.push(...(lines.length ? [""] : []), ...describeParent(), describePlace(parent));
+  }
+  return lines.length ? lines : null;
+}
+
+/** The generation nearest the pointer, or null in the margin. */
 function indexAt({ offsetX, offsetY }) {
+  if (!curve.contains(offsetX, offsetY)) return null;
   const [value] = curve.valueAt(offsetX, offsetY);
   const gaps = generations.map(({ number }) => Math.abs(number - value));
   return gaps.reduce((nearest, gap, index) => (gap < gaps[nearest] ? index : nearest), 0);
@@ -253,6 +321,7 @@ function pan(event) {
 }
 
 function zoom(event) {
+  if (!cloud.contains(event.offsetX, event.offsetY)) return;
   event.preventDefault();
   const factor = Math.exp(Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 400, 0.3));
   const centre = cloud.valueAt(event.offsetX, event.offsetY);
@@ -266,6 +335,8 @@ function zoom(event) {
 
 Object.assign(cloud.canvas, {
   onpointerdown(event) {
+    if (event.button !== 0) return;
+    if (rowAt(event) !== null) pause(); // or the point would be gone before the button is released
     cloud.canvas.setPointerCapture(event.pointerId);
     state.drag = { from: [event.offsetX, event.offsetY], view: [cloud.xRange, cloud.yRange] };
   },
@@ -273,47 +344,60 @@ Object.assign(cloud.canvas, {
     if (state.drag) return pan(event);
     const row = rowAt(event);
     hover(row);
-    showTooltip(event, row !== null && [`Offspring ${columns(current()).number[row]}`, ...describe(row)]);
+    showTooltip(event, describeAt(event, row));
   },
-  onpointerup(event) {
-    const row = state.drag?.moved ? null : rowAt(event);
+  onpointerup() {
+    state.wasDragged = state.drag?.moved;
     state.drag = null;
-    if (row === null) return;
-    if (state.timer) togglePlay();
-    select(row);
-    drawMarkers();
+  },
+  onclick(event) {
+    if (event.detail > 1) return;
+    state.beforeClick = state.selected;
+    const row = state.wasDragged ? null : rowAt(event);
+    if (row !== null) choose(row);
   },
   onpointercancel: () => (state.drag = null),
   onpointerleave: (event) => (hover(null), showTooltip(event, null)),
-  ondblclick: () => setView(null),
+  ondblclick() {
+    select(state.beforeClick ?? state.selected); // its first click was no choice
+    setView(null);
+  },
 });
 cloud.canvas.addEventListener("wheel", zoom, { passive: false });
 
 Object.assign(curve.canvas, {
-  onpointerdown: (event) => showGeneration(indexAt(event)),
+  onpointerdown: (event) => event.button === 0 && showGeneration(indexAt(event) ?? state.index),
   onpointermove(event) {
     const index = indexAt(event);
-    if (event.buttons && index !== state.index) showGeneration(index);
+    if (index === null) return showTooltip(event, null);
+    if (event.buttons === 1) showGeneration(index);
     const figures = ["best", "mean", "worst"].map((name) => `${name} ${formatNumber(generations[index][name])}`);
-    showTooltip(event, [`Generation ${generations[index].number}`, ...figures]);
+    const { number } = generations[index];
+    const score = run.scores.find(([scored]) => scored === number);
+    if (score) figures.push(`${run.scoreName} ${formatNumber(score[1])}`);
+    showTooltip(event, [`Generation ${number}`, ...figures]);
   },
   onpointerleave: (event) => showTooltip(event, null),
 });
 
-element("slider").max = generations.length - 1;
 element("slider").oninput = (event) => showGeneration(Number(event.target.value));
 element("slider").disabled = element("play").disabled = generations.length === 1;
 element("play").onclick = togglePlay;
-element("earlier").onchange = drawCloud;
-element("own-colours").onchange = () => (showLegend(), drawCloud());
+element("earlier").onchange = element("own-colours").onchange = followControls;
+// Play replaces what these hold, which would swallow a click that has begun.
+element("leaders").onpointerdown = element("selection").onpointerdown = pause;
 element("reset-view").onclick = () => setView(null);
 element("score-key").textContent = run.scoreName;
 element("score-key").hidden = !run.scores.length;
-element("copy").onclick = async () => {
-  getSelection().selectAllChildren(element("command"));
-  const copied = await navigator.clipboard?.writeText(element("command").textContent).then(() => true, () => false);
-  element("copy").textContent = copied ? "Copied" : "Press Ctrl-C";
-};
+for (const button of element("replay").querySelectorAll("button")) {
+  button.onclick = async () => {
+    const command = button.previousElementSibling;
+    pause();
+    getSelection().selectAllChildren(command);
+    const copied = await navigator.clipboard?.writeText(command.textContent).then(() => true, () => false);
+    button.textContent = copied ? "Copied" : "Ctrl-C";
+  };
+}
 
 document.onkeydown = (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
@@ -324,6 +408,8 @@ document.onkeydown = (event) => {
   event.preventDefault();
 };
 
-showGeneration(generations.length - 1);
+showGeneration(Number(element("slider").value));
+// After Back, the browser puts the controls as they were, and fires no event but this.
+window.onpageshow = followControls;
 cloud.whenResized(drawCloud);
 curve.whenResized(drawCurve);

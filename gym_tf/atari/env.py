@@ -52,6 +52,10 @@ class BatchedAtari(ABC):
         """int32 [n]."""
 
     @abstractmethod
+    def life_lost(self, slots: Tensor) -> Tensor:
+        """bool [n]: whether the last step cost a life, and left another."""
+
+    @abstractmethod
     def history(self, slot: int) -> tuple[int, np.ndarray]:
         """The no-op count, which is 0 before any reset, and the uint8 actions since."""
 
@@ -111,7 +115,9 @@ class NativeAtari(BatchedAtari):
             preprocess=preprocess,
             double_sums=bool(rows.weights.dtype == np.float64),
             rounding=recipe.rounding,
-            repeats_first_image=recipe.repeats_first_image,
+            repeats_first_image=config.repeats_first_image,
+            fire_at_start=config.fire_at_start,
+            restart_after_lost_life=config.restart_after_lost_life,
         )
 
     def reset(self, slots: Tensor, seeds: Tensor) -> None:
@@ -135,6 +141,9 @@ class NativeAtari(BatchedAtari):
 
     def lives(self, slots: Tensor) -> Tensor:
         return self._ops.rlrepro_atari_status(self.handle, slots).lives
+
+    def life_lost(self, slots: Tensor) -> Tensor:
+        return self._ops.rlrepro_atari_status(self.handle, slots).life_lost
 
     def history(self, slot: int) -> tuple[int, np.ndarray]:
         noops, actions = self._ops.rlrepro_atari_history(self.handle, slot)
@@ -172,6 +181,9 @@ class PortableAtari(BatchedAtari):
 
     def lives(self, slots: Tensor) -> Tensor:
         return self._each(lambda game: [game.ale.lives()], [(np.int32, ())], slots)[0]
+
+    def life_lost(self, slots: Tensor) -> Tensor:
+        return self._each(lambda game: [game.life_lost], [(np.bool_, ())], slots)[0]
 
     def history(self, slot: int) -> tuple[int, np.ndarray]:
         game = self._games[slot]

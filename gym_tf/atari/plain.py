@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.atari.preprocessing import RECIPES, preprocess
+from rlrepro.gym_tf.atari.preprocessing import preprocess
 from rlrepro.gym_tf.spec import ATARI_STARTS, FRAMES_PER_STEP, EnvConfig, noop_count
 
 NOOP, FIRE = 0, 1  # joystick codes
@@ -25,11 +25,12 @@ class PlainAtari(gymnasium.Env):
         self.render_mode = render_mode
         self.noops = 0  # with `actions`, all that decides the episode so far
         self.actions = bytearray()
+        self.life_lost = False  # in the last step
         self.stack = np.zeros(games.OBSERVATION_SHAPE, np.float32)
         self.screens = np.zeros((2, *self.ale.getScreenDims(), 3), np.uint8)
         self._loaded = self.ale.cloneState()
         self._joystick = [action.value for action in self.ale.getMinimalActionSet()]
-        self._preprocessing = config.preprocessing
+        self._config = config
         self._step_limit = games.step_limit(config)
         self.observation_space = gymnasium.spaces.Box(0, 1, games.OBSERVATION_SHAPE, np.float32)
         self.action_space = gymnasium.spaces.Discrete(len(self._joystick))
@@ -42,14 +43,9 @@ class PlainAtari(gymnasium.Env):
             int(self.np_random.integers(ATARI_STARTS)) if seed is None else seed
         )
         self.actions.clear()
+        self.life_lost = False
         self._rewind()
-        self._hold(NOOP, self.noops)
-        if FIRE in self._joystick:
-            self._hold(self._joystick[1], FRAMES_PER_STEP)
-            self._hold(self._joystick[2], FRAMES_PER_STEP)
-        image = self._image()
-        past = image if RECIPES[self._preprocessing].repeats_first_image else np.zeros_like(image)
-        self.stack = np.dstack([past, past, past, image])
+        self._start(self.noops)
         return self.stack.copy(), {"lives": self.ale.lives()}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -60,8 +56,14 @@ class PlainAtari(gymnasium.Env):
             raise ValueError(f"action {action} is outside 0 to {len(self._joystick) - 1}")
         reward = 0.0
         if not any(self._ending()):
+            lives = self.ale.lives()
             reward = self._hold(self._joystick[action], FRAMES_PER_STEP)
-            self.stack = np.dstack([self.stack[..., 1:], self._image()])
+            # Some games show no lives for a few frames before they end.
+            self.life_lost = 0 < self.ale.lives() < lives
+            if self.life_lost and self._config.restart_after_lost_life:
+                reward += self._start(FRAMES_PER_STEP)
+            else:
+                self.stack = np.dstack([self.stack[..., 1:], self._image()])
             self.actions.append(action)
         return self.stack.copy(), reward, *self._ending(), {"lives": self.ale.lives()}
 
@@ -78,6 +80,17 @@ class PlainAtari(gymnasium.Env):
         self.ale.restoreState(self._loaded)
         self.ale.reset_game()
 
+    def _start(self, noop_frames: int) -> float:
+        """Begins a game or a life, and its frame stack. Returns the reward earned meanwhile."""
+        reward = self._hold(NOOP, noop_frames)
+        if self._config.fire_at_start and FIRE in self._joystick:
+            reward += self._hold(self._joystick[1], FRAMES_PER_STEP)
+            reward += self._hold(self._joystick[2], FRAMES_PER_STEP)
+        image = self._image()
+        past = image if self._config.repeats_first_image else np.zeros_like(image)
+        self.stack = np.dstack([past, past, past, image])
+        return reward
+
     def _hold(self, joystick: int, frames: int) -> float:
         """After game over the emulator stands still, so both screens are then the last one."""
         reward = sum(self.ale.act(joystick) for _ in range(frames - 1))
@@ -87,7 +100,7 @@ class PlainAtari(gymnasium.Env):
         return float(reward)
 
     def _image(self) -> np.ndarray:
-        return preprocess(self._preprocessing, self.screens)
+        return preprocess(self._config.preprocessing, self.screens)
 
     def _ending(self) -> tuple[bool, bool]:
         terminated = self.ale.game_over()

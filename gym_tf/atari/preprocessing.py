@@ -1,4 +1,4 @@
-"""From the last two screens to one 84 × 84 image, in the three published ways.
+"""From the last two screens to one 84 × 84 image, in the published ways.
 
 Each way is a grey rule, a table of taps for each axis, and a rounding. The compiled emulator is
 handed the same tables and adds in the same order, so both give the same bits.
@@ -51,8 +51,20 @@ def _byte_grey_of_brighter(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return ((red * 9798 + green * 19235 + blue * 3735 + (1 << 14)) >> 15).astype(np.float32)
 
 
+def _swapped_grey_of_brighter(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Rec. 709's luma with green and blue swapped, as muupan/async-rl has it, cut to a byte."""
+    red, green, blue = np.moveaxis(np.maximum(first, second), -1, 0)
+    return np.trunc(red * 0.2126 + green * 0.0722 + blue * 0.7152).astype(np.float32)
+
+
 def _aligned_corners(size: int) -> np.ndarray:
     positions = np.arange(SIDE)[:, None] * (size - 1) / (SIDE - 1)
+    return np.maximum(0, 1 - np.abs(np.arange(size) - positions)).astype(np.float32)
+
+
+def _aligned_centres(size: int) -> np.ndarray:
+    """OpenCV's INTER_LINEAR, which may differ by one grey level: it sums in fixed point."""
+    positions = (np.arange(SIDE)[:, None] + 0.5) * size / SIDE - 0.5
     return np.maximum(0, 1 - np.abs(np.arange(size) - positions)).astype(np.float32)
 
 
@@ -76,6 +88,9 @@ RECIPES: dict[AtariPreprocessing, Recipe] = {
     "bilinear": Recipe(_brighter_grey, _aligned_corners, "none", repeats_first_image=False),
     "antialiased": Recipe(_grey_of_brighter, _triangle, "down", repeats_first_image=True),
     "area": Recipe(_byte_grey_of_brighter, _overlap, "nearest", repeats_first_image=True),
+    "opencv_linear": Recipe(
+        _swapped_grey_of_brighter, _aligned_centres, "nearest", repeats_first_image=False
+    ),
 }
 
 

@@ -107,6 +107,8 @@ void AtariConfigure(const Call& call) {
   consoles->rules = {
       call.Attribute<std::vector<int>>("joystick"),
       call.Attribute<int64_t>("step_limit"),
+      call.Attribute<bool>("fire_at_start"),
+      call.Attribute<bool>("restart_after_lost_life"),
       call.Attribute<bool>("preprocess"),
       {{call.Values<float>(1), call.Values<float>(1) + kColours * kColours},
        ReadTaps(call, 2, kScreenWidth),
@@ -128,6 +130,8 @@ RLREPRO_OP(AtariConfigure)
     .Attr("size: int >= 1")
     .Attr("joystick: list(int)")
     .Attr("step_limit: int >= 1")
+    .Attr("fire_at_start: bool")
+    .Attr("restart_after_lost_life: bool")
     .Attr("preprocess: bool")
     .Attr("double_sums: bool")
     .Attr("rounding: {'none', 'down', 'nearest'}")
@@ -212,9 +216,11 @@ void AtariStatus(const Call& call) {
   const Subset subset(call);
   uint8_t* ram = call.Output<uint8_t>(0, {subset.size, kRamBytes});
   int32_t* lives = call.Output<int32_t>(1, {subset.size});
+  bool* life_lost = call.Output<bool>(2, {subset.size});
   for (int64_t i = 0; i < subset.size; ++i) {
     std::copy_n(subset[i].emulator().Ram(), kRamBytes, ram + i * kRamBytes);
     lives[i] = subset[i].emulator().Lives();
+    life_lost[i] = subset[i].life_lost();
   }
 }
 
@@ -223,7 +229,8 @@ RLREPRO_OP(AtariStatus)
     .Input("slots: int32")
     .Output("ram: uint8")
     .Output("lives: int32")
-    .SetShapeFn(PerSlot({{kRamBytes}, {}}));
+    .Output("life_lost: bool")
+    .SetShapeFn(PerSlot({{kRamBytes}, {}, {}}));
 
 // A slot that was never reset has no no-ops and no actions.
 void AtariHistory(const Call& call) {

@@ -21,12 +21,12 @@ def seeds(*values):
 
 
 def view(env, slots):
-    parts = env.observation(slots), env.final_state(slots), env.lives(slots)
+    parts = env.observation(slots), env.final_state(slots), env.lives(slots), env.life_lost(slots)
     return [part.numpy().tobytes() for part in parts]
 
 
 def plain_view(plains):
-    rows = [(game.stack, game.behaviour(), np.int32(game.ale.lives())) for game in plains]
+    rows = [(g.stack, g.behaviour(), np.int32(g.ale.lives()), g.life_lost) for g in plains]
     return [np.array(part).tobytes() for part in zip(*rows, strict=True)]
 
 
@@ -66,7 +66,12 @@ def test_area_preprocessing_is_the_rounded_mean_of_what_each_cell_covers():
 
 @pytest.mark.parametrize(
     ("game", "preprocessing"),
-    [("seaquest", "bilinear"), ("air_raid", "antialiased"), ("breakout", "area")],
+    [
+        ("seaquest", "bilinear"),
+        ("air_raid", "antialiased"),
+        ("breakout", "area"),
+        ("pong", "opencv_linear"),
+    ],
 )
 def test_any_subset_of_slots_has_the_bits_of_the_plain_game(native, game, preprocessing):
     config, rng = EnvConfig(id=game, preprocessing=preprocessing), np.random.default_rng(0)
@@ -81,6 +86,60 @@ def test_any_subset_of_slots_has_the_bits_of_the_plain_game(native, game, prepro
         expected = [plains[s].step(a)[1:4] for s, a in zip(slots, actions, strict=True)]
         assert list(zip(*map(np.asarray, env.step(slots, actions)), strict=True)) == expected
         assert view(env, [0, 1, 2]) == plain_view(plains)
+
+
+def test_opencv_linear_preprocessing_is_the_bilinear_filter_on_the_swapped_grey():
+    screens = recording("es")["screens"][20]
+    grey = (screens.max(axis=0) * [0.2126, 0.0722, 0.7152]).sum(axis=-1).astype(np.uint8)
+    resized = tf.image.resize(grey[..., None], (84, 84), "bilinear")[..., 0]
+    assert np.abs(preprocess("opencv_linear", screens) * 255 - resized).max() < 0.51
+
+
+@pytest.mark.parametrize("padding", ["zeros", "repeat"])
+def test_a_lost_life_restarts_the_stack_and_breakout_ends_unserved(native, padding):
+    config = EnvConfig(
+        id="breakout", preprocessing="area", stack_padding=padding, restart_after_lost_life=True
+    )
+    env, plain, lost = NativeAtari(config, 1), PlainAtari(config), 0
+    env.reset([0], seeds(3))
+    plain.reset(seed=3)
+    for _ in range(200):
+        assert tuple(np.ravel(env.step([0], [0]))) == plain.step(0)[1:4]
+        assert view(env, [0]) == plain_view([plain])
+        if plain.ale.game_over():
+            break
+        if plain.life_lost:
+            lost += 1
+            newest = plain.stack[..., 3:]
+            assert newest.any()
+            assert (plain.stack[..., :3] == newest * (padding == "repeat")).all()
+    assert (lost, plain.ale.game_over()) == (4, True)
+    resumed = NativeAtari(config, 1)
+    resumed.restore(env.state())
+    assert view(resumed, [0]) == view(env, [0])
+
+
+def test_a_restart_plays_a_no_op_and_actions_1_and_2_and_keeps_their_rewards():
+    restarting = PlainAtari(EnvConfig(id="space_invaders", restart_after_lost_life=True))
+    by_hand = PlainAtari(EnvConfig(id="space_invaders"))
+    for game in restarting, by_hand:
+        game.reset(seed=0)
+    while not restarting.life_lost:
+        reward, expected = restarting.step(4)[1], by_hand.step(4)[1]
+    assert reward == expected + sum(by_hand.step(action)[1] for action in (0, 1, 2))
+    assert restarting.ale.cloneState().serialize() == by_hand.ale.cloneState().serialize()
+
+
+def test_without_fire_at_start_only_the_no_ops_are_played(either_backend):
+    env, bare = (
+        make_atari(EnvConfig(id="breakout", fire_at_start=False), 1),
+        games.load_emulator("breakout"),
+    )
+    env.reset([0], seeds(6))
+    bare.reset_game()
+    for _ in range(7):
+        bare.act(0)
+    np.testing.assert_array_equal(env.final_state([0])[0], bare.getRAM())
 
 
 def test_a_loop_in_a_graph_ends_at_the_step_limit_and_the_slot_then_stands_still(either_backend):

@@ -1,62 +1,62 @@
-"""The two contracts that environments meet inside a TensorFlow graph."""
+"""The contract of a batch of environments, which agents, players and evaluators all step."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rlrepro.gym_tf.spec import EnvInfo
-from rlrepro.system.runtime import Tensor
+from rlrepro.system.arrays import Array, Tree
+
+# A row for each environment, so any choice of its rows is the state of a smaller batch. In the
+# graph it is all that they know; where the host keeps that, it is the numbers of their slots.
+EnvState = Tree
 
 
 class Transition(NamedTuple):
-    reward: Tensor  # float32 [n]
-    terminated: Tensor  # bool [n]
-    truncated: Tensor  # bool [n]
+    reward: Array  # [n]
+    terminated: Array  # bool [n]
+    truncated: Array  # bool [n]: the time limit
 
 
 class BatchedEnv(Protocol):
-    """`size` slots. Methods are TensorFlow ops on any subset: `slots` is int32 [n], no repeats.
+    """`size` environments, whose state is passed in and out. Use only the newest state.
 
-    A finished slot never resets itself, so its last observation can still be read.
+    An episode depends on its start and its actions alone. One that has ended never resets itself,
+    so its last observation can still be read; `batched.step_and_reset` plays on for ever.
     """
 
-    info: EnvInfo
     size: int
+    xp: Any  # the `system.arrays` operations for what it takes and gives
 
-    def reset(self, slots: Tensor, seeds: Tensor) -> None:
-        """`seeds` is int64 [n]. An episode depends on its seed and its actions alone."""
+    @property
+    def info(self) -> EnvInfo: ...
 
-    def step(self, slots: Tensor, actions: Tensor) -> Transition: ...
+    def blank(self) -> EnvState:
+        """Of all `size` environments, before any reset."""
 
-    def observation(self, slots: Tensor) -> Tensor:
+    def starts(self, seeds: Array) -> Array:
+        """The randomness of the resets that Gymnasium makes with these int64 seeds."""
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """Random `starts`, [*shape, size, ...]."""
+
+    def reset(self, state: EnvState, starts: Array, where: Array = None) -> EnvState:
+        """New episodes in every row, or in those `where` is true."""
+
+    def step(self, state: EnvState, actions: Array) -> tuple[EnvState, Transition]: ...
+
+    def observation(self, state: EnvState) -> Array:
         """float32 [n, *shape]."""
 
-    def final_state(self, slots: Tensor) -> Tensor:
+    def final_state(self, state: EnvState) -> Array:
         """The behaviour so far, [n, width]: RAM, a position, or the last observation."""
 
-    def state(self) -> dict[str, np.ndarray]:
-        """Everything that `restore` needs to go on bit for bit, half-played episodes included."""
+    def lives(self, state: EnvState) -> Array:
+        """int32 [n] on Atari, and otherwise None."""
 
-    def restore(self, state: dict[str, np.ndarray]) -> None: ...
+    def state(self) -> dict[str, np.ndarray]:
+        """What the host keeps: with the `EnvState`, all that is needed to go on bit for bit."""
+
+    def restore(self, saved: dict[str, np.ndarray]) -> None: ...
 
     def close(self) -> None: ...
-
-
-class Dynamics(Protocol):
-    """An environment as pure functions of a float32 state [n, width], so that XLA compiles it.
-
-    The caller counts steps and applies the time limit.
-    """
-
-    info: EnvInfo
-    reset_draws: int
-
-    def initial_state(self, uniform: Tensor) -> Tensor:
-        """`uniform` is float32 [n, reset_draws] in [0, 1)."""
-
-    def advance(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The next state, the reward and `terminated`. Actions are int32 [n] or float32 [n, a]."""
-
-    def observe(self, state: Tensor) -> Tensor: ...
-
-    def behaviour(self, state: Tensor) -> Tensor: ...

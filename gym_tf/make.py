@@ -1,11 +1,11 @@
-"""Environments from a config: one at a time, as pure dynamics, or batched."""
+"""One environment from a config: in NumPy, or as pure dynamics. `batched` makes many."""
 
 import gymnasium
 import numpy as np
 
 from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.contract import BatchedEnv, Dynamics
+from rlrepro.gym_tf.envs.in_graph import Dynamics
 from rlrepro.gym_tf.host.guard import Guarded
 from rlrepro.gym_tf.host.single import make_guarded
 from rlrepro.gym_tf.registry import IN_GRAPH, canonical, describe
@@ -48,19 +48,3 @@ def make_dynamics(config: EnvConfig) -> Dynamics:
             f"these are: {', '.join(IN_GRAPH)}"
         )
     return IN_GRAPH[config.id](describe(config))
-
-
-def make_batched(config: EnvConfig, size: int, workers: int = 1) -> BatchedEnv:
-    config = canonical(config)
-    if config.id in games.GAMES:
-        from rlrepro.gym_tf.atari.env import make_atari
-
-        return make_atari(config, size, workers)
-    if config.id in IN_GRAPH:
-        from rlrepro.gym_tf.envs.in_graph import InGraphEnv
-
-        return InGraphEnv(config.id, make_dynamics(config), size)
-    from rlrepro.gym_tf.host.hosted import HostedEnv
-    from rlrepro.gym_tf.host.pool import GymnasiumPool
-
-    return HostedEnv(GymnasiumPool(config, size, workers))

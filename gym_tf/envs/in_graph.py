@@ -1,83 +1,83 @@
-"""The `BatchedEnv` over any `Dynamics`: its slots are rows of two variables."""
+"""The `BatchedEnv` over an environment's dynamics: pure functions, which XLA compiles."""
+
+from typing import Protocol
 
 import numpy as np
 
-from rlrepro.gym_tf.contract import Dynamics, Transition
+from rlrepro.gym_tf.contract import EnvState, Transition
 from rlrepro.gym_tf.envs.starts import start_draws
-from rlrepro.gym_tf.host.hosted import call_host
-from rlrepro.gym_tf.spaces import action_dtype
-from rlrepro.system.failures import step_failure
+from rlrepro.gym_tf.spec import EnvInfo
+from rlrepro.system.arrays import GRAPH
 from rlrepro.system.runtime import Tensor, tf
+
+LONGEST_EPISODE = 2**31 - 1
+
+
+class Dynamics(Protocol):
+    """An environment as pure functions of a float32 state [n, width], so that XLA compiles it.
+
+    `InGraphEnv` adds the resets and the time limit.
+    """
+
+    info: EnvInfo
+    reset_draws: int
+
+    def initial_state(self, uniform: Tensor) -> Tensor:
+        """`uniform` is float32 [n, reset_draws] in [0, 1)."""
+
+    def advance(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The next state, the reward and `terminated`. Actions are int32 [n] or float32 [n, a]."""
+
+    def observe(self, state: Tensor) -> Tensor: ...
+
+    def behaviour(self, state: Tensor) -> Tensor: ...
 
 
 class InGraphEnv:
-    """XLA compiles for one shape, so each op works on all the slots and keeps the chosen rows."""
+    """A state is a pair: the dynamics' own, and the int32 steps since the reset."""
 
-    def __init__(self, name: str, dynamics: Dynamics, size: int) -> None:
-        self.info = dynamics.info
-        self.size = size
-        self._name = name
-        self._dynamics = dynamics
-        blank = dynamics.initial_state(tf.zeros([size, dynamics.reset_draws]))
-        self._states = tf.Variable(blank, trainable=False)
-        self._steps = tf.Variable(tf.zeros([size], tf.int64), trainable=False)
-        self._start, self._advance, self._observe, self._behaviour = (
-            tf.function(function, jit_compile=True, autograph=False)
-            for function in (self._initial, dynamics.advance, dynamics.observe, dynamics.behaviour)
-        )
+    xp = GRAPH
 
-    def _initial(self, seeds: Tensor) -> Tensor:
-        return self._dynamics.initial_state(start_draws(seeds, self._dynamics.reset_draws))
+    def __init__(self, dynamics: Dynamics, size: int) -> None:
+        self.info, self.size, self._dynamics = dynamics.info, size, dynamics
+        self._limit = min(self.info.max_episode_steps or LONGEST_EPISODE, LONGEST_EPISODE)
 
-    def reset(self, slots: Tensor, seeds: Tensor) -> None:
-        states = self._start(self._spread(slots, tf.cast(seeds, tf.int64)))
-        self._store(slots, tf.gather(states, slots), tf.zeros_like(slots, tf.int64))
+    def blank(self) -> EnvState:
+        physics = self._dynamics.initial_state(tf.zeros([self.size, self._dynamics.reset_draws]))
+        return physics, tf.zeros([self.size], tf.int32)
 
-    def step(self, slots: Tensor, actions: Tensor) -> Transition:
-        actions = self._spread(slots, tf.cast(actions, action_dtype(self.info.action)))
-        actions.set_shape([self.size, *self.info.action.shape])
-        states, rewards, terminated = (
-            tf.gather(rows, slots) for rows in self._advance(self._states.value(), actions)
-        )
-        steps = tf.gather(self._steps, slots) + 1
-        if self.info.action.kind == "box":  # only a wild action can break these tasks
-            self._check(tf.gather(actions, slots), rewards, steps)
-        self._store(slots, states, steps)
-        return Transition(rewards, terminated, steps >= self.info.max_episode_steps)
+    def starts(self, seeds: Tensor) -> Tensor:
+        return start_draws(seeds, self._dynamics.reset_draws)
 
-    def observation(self, slots: Tensor) -> Tensor:
-        return tf.gather(self._observe(self._states.value()), slots)
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.random((*shape, self.size, self._dynamics.reset_draws), np.float32)
 
-    def final_state(self, slots: Tensor) -> Tensor:
-        return tf.gather(self._behaviour(self._states.value()), slots)
+    def reset(self, state: EnvState, starts: Tensor, where: Tensor = None) -> EnvState:
+        physics, elapsed = state
+        fresh = self._dynamics.initial_state(tf.convert_to_tensor(starts))
+        if where is None:
+            return fresh, tf.zeros_like(elapsed)
+        return tf.where(where[:, None], fresh, physics), tf.where(where, 0, elapsed)
+
+    def step(self, state: EnvState, actions: Tensor) -> tuple[EnvState, Transition]:
+        physics, reward, terminated = self._dynamics.advance(state[0], actions)
+        elapsed = state[1] + 1
+        return (physics, elapsed), Transition(reward, terminated, elapsed >= self._limit)
+
+    def observation(self, state: EnvState) -> Tensor:
+        return self._dynamics.observe(state[0])
+
+    def final_state(self, state: EnvState) -> Tensor:
+        return self._dynamics.behaviour(state[0])
+
+    def lives(self, state: EnvState) -> None:
+        return None
 
     def state(self) -> dict[str, np.ndarray]:
-        return {"states": self._states.numpy(), "steps": self._steps.numpy()}
+        return {}
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        self._states.assign(state["states"])
-        self._steps.assign(state["steps"])
+    def restore(self, saved: dict[str, np.ndarray]) -> None:
+        pass
 
     def close(self) -> None:
         pass
-
-    def _spread(self, slots: Tensor, rows: Tensor) -> Tensor:
-        return tf.math.unsorted_segment_sum(rows, slots, self.size)
-
-    def _store(self, slots: Tensor, states: Tensor, steps: Tensor) -> None:
-        places = tf.expand_dims(slots, 1)
-        self._states.assign(tf.tensor_scatter_nd_update(self._states, places, states))
-        self._steps.assign(tf.tensor_scatter_nd_update(self._steps, places, steps))
-
-    def _check(self, actions: Tensor, rewards: Tensor, steps: Tensor) -> None:
-        def fail(sane: np.ndarray, rewards: np.ndarray, steps: np.ndarray) -> None:
-            row = np.argmin(sane & np.isfinite(rewards))
-            problem = f"the reward is {rewards[row]}"
-            problem = problem if sane[row] else "the policy's action is not finite"
-            raise step_failure(self._name, int(steps[row]), problem)
-
-        def report() -> None:
-            call_host(fail, [sane, rewards, steps], [])
-
-        sane = tf.reduce_all(tf.math.is_finite(actions), axis=1)
-        tf.cond(tf.reduce_all(sane & tf.math.is_finite(rewards)), lambda: None, report)

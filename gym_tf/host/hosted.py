@@ -1,6 +1,6 @@
-"""A NumPy environment as TensorFlow ops."""
+"""The `BatchedEnv` over environments that keep their own state: emulators, and Gymnasium's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.contract import Transition
-from rlrepro.gym_tf.spaces import array_shape
-from rlrepro.system.runtime import Tensor, tf
+from rlrepro.gym_tf.spec import EnvInfo
+from rlrepro.system.arrays import NUMPY, Array
+from rlrepro.system.runtime import tf
 
 _MARK = "\x1e"  # brackets our message within TensorFlow's
 
@@ -26,57 +27,53 @@ def own_errors() -> Iterator[None]:
         raise RunError(parts[1]) from error
 
 
-def call_host(function: Callable[..., Any], inputs: Sequence[Tensor], types: list) -> list[Tensor]:
-    """`function` on NumPy arrays as a stateful op, which returns a sequence to match `types`."""
-    if tf.executing_eagerly():
-        outputs = function(*map(np.asarray, inputs))
-        return [tf.convert_to_tensor(output) for output in outputs or ()]
-
-    def marked(*arrays: np.ndarray) -> Any:
-        try:
-            return function(*arrays)
-        except RunError as error:
-            raise RunError(f"{_MARK}{error}{_MARK}") from error
-
-    outputs = tf.numpy_function(marked, inputs, types, stateful=True)
-    return outputs if isinstance(outputs, list) else [outputs]
-
-
 class HostedEnv:
-    """The `BatchedEnv` over `pool`, which has the same methods on NumPy arrays."""
+    """A state is the int32 numbers of slots in `pool`, whose methods take any slots but once each.
 
-    def __init__(self, pool: Any, behaviour_dtype: type = np.float32) -> None:
-        self.pool = pool
-        self.info = pool.info
+    A pool applies its own time limit, and has `reset(slots, seeds)`, `step(slots, actions)`,
+    `observation`, `final_state` and perhaps `lives`. Those of Atari are TensorFlow ops: with
+    `GRAPH` for `xp` their tensors are passed on as they are.
+    """
+
+    def __init__(self, pool: Any, xp: Any = NUMPY) -> None:
+        self.pool, self.xp = pool, xp
         self.size = pool.size
-        self._behaviour_dtype = behaviour_dtype
+        self._converted = np.asarray if xp is NUMPY else tf.convert_to_tensor
 
-    def reset(self, slots: Tensor, seeds: Tensor) -> None:
-        call_host(self.pool.reset, [slots, seeds], [])
+    @property
+    def info(self) -> EnvInfo:
+        return self.pool.info
 
-    def step(self, slots: Tensor, actions: Tensor) -> Transition:
-        outputs = call_host(self.pool.step, [slots, actions], [tf.float32, tf.bool, tf.bool])
-        return Transition(*(_row_each(output, slots, ()) for output in outputs))
+    def blank(self) -> np.ndarray:
+        return np.arange(self.size, dtype=np.int32)
 
-    def observation(self, slots: Tensor) -> Tensor:
-        [rows] = call_host(lambda chosen: [self.pool.observation(chosen)], [slots], [tf.float32])
-        return _row_each(rows, slots, array_shape(self.info.observation))
+    def starts(self, seeds: Array) -> Array:
+        return seeds
 
-    def final_state(self, slots: Tensor) -> Tensor:
-        dtype = tf.as_dtype(self._behaviour_dtype)
-        [rows] = call_host(lambda chosen: [self.pool.final_state(chosen)], [slots], [dtype])
-        return _row_each(rows, slots, (None,))
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.integers(2**31, size=(*shape, self.size))
+
+    def reset(self, slots: Array, starts: Array, where: Array = None) -> Array:
+        self.pool.reset(*((slots, starts) if where is None else (slots[where], starts[where])))
+        return slots
+
+    def step(self, slots: Array, actions: Array) -> tuple[Array, Transition]:
+        return slots, Transition(*map(self._converted, self.pool.step(slots, actions)))
+
+    def observation(self, slots: Array) -> Array:
+        return self._converted(self.pool.observation(slots))
+
+    def final_state(self, slots: Array) -> Array:
+        return self._converted(self.pool.final_state(slots))
+
+    def lives(self, slots: Array) -> Array:
+        return self._converted(self.pool.lives(slots)) if hasattr(self.pool, "lives") else None
 
     def state(self) -> dict[str, np.ndarray]:
         return self.pool.state()
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.pool.restore(state)
+    def restore(self, saved: dict[str, np.ndarray]) -> None:
+        self.pool.restore(saved)
 
     def close(self) -> None:
         self.pool.close()
-
-
-def _row_each(rows: Tensor, slots: Tensor, shape: tuple[int | None, ...]) -> Tensor:
-    rows.set_shape([tf.convert_to_tensor(slots).shape.with_rank(1)[0], *shape])
-    return rows

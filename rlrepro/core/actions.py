@@ -1,11 +1,17 @@
-"""From a network's outputs to an environment's actions."""
+"""From a network's outputs to an environment's actions, in NumPy or in a graph."""
 
 from functools import lru_cache
+from itertools import accumulate, pairwise
+from math import prod
+from typing import Any
 
 import numpy as np
 
 from rlrepro.core.architecture import Head
 from rlrepro.gym_tf.spec import Space
+from rlrepro.system.arrays import NUMPY, Array
+
+_SMALLEST_VARIANCE = 1e-8  # a softplus can reach 0
 
 
 @lru_cache(maxsize=32)
@@ -14,9 +20,57 @@ def bounds(space: Space) -> tuple[np.ndarray, np.ndarray]:
 
     def side(values: tuple[float | None, ...], unbounded: float) -> np.ndarray:
         filled = [unbounded if value is None else value for value in values or (None,)]
-        return np.broadcast_to(np.array(filled, np.float32), int(np.prod(space.shape)))
+        return np.broadcast_to(np.array(filled, np.float32), prod(space.shape))
 
     return side(space.low, -np.inf), side(space.high, np.inf)
+
+
+def groups(space: Space) -> list[slice]:
+    """The outputs that belong to each of a discrete space's choices."""
+    return [slice(*ends) for ends in pairwise(accumulate(space.choices, initial=0))]
+
+
+def softplus_variance(xp: Any, outputs: Array) -> Array:
+    """Of a `gaussian_softplus` head, whose outputs are the means and then these."""
+    return xp.softplus(outputs[:, outputs.shape[1] // 2 :]) + _SMALLEST_VARIANCE
+
+
+def sample(
+    xp: Any, head: Head, space: Space, outputs: Array, noise: Array = None, logstd: Array = None
+) -> Array:
+    """Actions as a learner keeps them: flat, and not yet within the bounds.
+
+    `noise` is Gumbel for discrete actions and standard normal for a Box. Without it, the likeliest.
+    """
+    if space.kind != "box":
+        scores = outputs if noise is None else outputs + noise
+        if space.kind == "discrete":
+            return xp.argmax(scores)
+        return xp.stack([xp.argmax(scores[:, group]) for group in groups(space)], 1)
+
+    mean, deviation = outputs, head.noise_std
+    if head.kind == "bins":
+        low, high = (side[:, None] for side in bounds(space))
+        values = low + (high - low) * np.array(head.bins, np.float32)
+        mean = xp.at_argmax(values, xp.reshape(outputs, (-1, *values.shape)))
+    elif head.kind == "gaussian_softplus":
+        mean = outputs[:, : outputs.shape[1] // 2]
+        deviation = xp.sqrt(softplus_variance(xp, outputs))
+    elif logstd is not None:
+        deviation = xp.exp(logstd)
+    return mean if noise is None else mean + deviation * noise
+
+
+def for_environment(xp: Any, head: Head, space: Space, actions: Array) -> Array:
+    """What `sample` gave, scaled, clipped and shaped as the environment takes it."""
+    if space.kind != "box":
+        return actions
+    if head.kind not in ("identity", "bins"):
+        low, high = bounds(space)
+        if head.kind == "squashed":
+            actions = actions * (high / 2 - low / 2) + (low / 2 + high / 2)
+        actions = xp.clip(actions, low, high)
+    return actions if len(space.shape) == 1 else xp.reshape(actions, (-1, *space.shape))
 
 
 def choose(
@@ -26,30 +80,10 @@ def choose(
     rng: np.random.Generator | None = None,
     logstd: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Actions for a batch of outputs: sampled if there is an `rng`, else deterministic."""
-    if space.kind != "box":
-        if rng and head.kind == "categorical":
-            outputs = outputs + rng.gumbel(size=outputs.shape)
-        if space.kind == "discrete":
-            return outputs.argmax(axis=1)
-        groups = np.split(outputs, np.cumsum(space.choices[:-1]), axis=1)
-        return np.stack([group.argmax(axis=1) for group in groups], axis=1)
-
-    low, high = bounds(space)
-    actions = outputs
-    deviation: np.ndarray | float = head.noise_std
-    if head.kind == "bins":
-        best = outputs.reshape(len(outputs), len(low), -1).argmax(axis=2)
-        actions = low + (high - low) * np.array(head.bins, np.float32)[best]
-    elif head.kind == "squashed":
-        actions = low + (high - low) * (outputs + 1) / 2
-    elif head.kind == "gaussian_softplus":
-        actions, variance = np.split(outputs, 2, axis=1)
-        deviation = np.sqrt(np.logaddexp(0, variance))
-    elif logstd is not None:
-        deviation = np.exp(logstd)
-    if rng:
-        actions = actions + deviation * rng.standard_normal(actions.shape, np.float32)
-    if head.kind not in ("identity", "bins"):
-        actions = np.clip(actions, low, high)
-    return actions.reshape(len(outputs), *space.shape)
+    """The environment's actions for a batch of outputs: sampled if there is an `rng`."""
+    noise = None
+    if rng and space.kind == "box":
+        noise = rng.standard_normal((len(outputs), prod(space.shape)), np.float32)
+    elif rng and head.kind == "categorical":
+        noise = rng.gumbel(size=outputs.shape)
+    return for_environment(NUMPY, head, space, sample(NUMPY, head, space, outputs, noise, logstd))

@@ -1,14 +1,25 @@
 """The layer list in plain NumPy: the twin of every fast path, and quick enough for small nets."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rlrepro.core.architecture import BATCH_NORM_EPSILON, LAYER_NORM_EPSILON, LEAKY_SLOPE, Layer
+from rlrepro.core.architecture import (
+    BATCH_NORM_EPSILON,
+    LAYER_NORM_EPSILON,
+    LEAKY_SLOPE,
+    Architecture,
+    Layer,
+)
+from rlrepro.core.inputs import first_frames, one_hot, push_frame
 from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.system.arrays import NUMPY
 
-ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+Function = Callable[[np.ndarray], np.ndarray]
+
+ACTIVATIONS: dict[str, Function] = {
     "linear": lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
     "tanh": np.tanh,
@@ -17,75 +28,44 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class Network:
-    """One set of weights, with what a batch of episodes remembers: LSTM state and past frames."""
+class NumpyPass:
+    """From what the first layer sees to the last layer's values, with one set of weights."""
 
-    def __init__(self, spec: PolicySpec, theta: np.ndarray) -> None:
-        self.spec = spec
-        arrays = spec.architecture.unflatten(theta)
-        self._layers = [(layer, _variables_of(layer, arrays)) for layer in spec.architecture.layers]
+    def __init__(self, architecture: Architecture, theta: np.ndarray) -> None:
+        arrays = architecture.unflatten(theta)
         self.logstd = arrays.get("head/logstd")
         self.statistics: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # mean, 1 / deviation
-        if spec.architecture.needs_reference_batch:
-            if spec.reference_batch is None:
-                raise ValueError("virtual batch norm needs a reference batch")
-            self._run(self._normalise(spec.reference_batch))
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget the episodes under way."""
         self.states: dict[str, np.ndarray] = {}  # [n, 2 * units] by LSTM layer
-        self._frames: np.ndarray | None = None
-        self._batch_size = 0
+        self._layers = [
+            (self._bound(layer, _variables_of(layer, arrays)), ACTIVATIONS[layer.activation])
+            for layer in architecture.layers
+        ]
 
-    def outputs(self, observations: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
-        """One step. `starts` [n] marks first observations; a new batch size starts every row."""
-        return self._run(self.inputs(observations, starts))
-
-    def inputs(self, observations: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
-        """What the first layer sees."""
-        if len(observations) != self._batch_size:
-            self.reset()
-            self._batch_size = len(observations)
-        space = self.spec.observation_space
-        x = observations if space.kind == "box" else _one_hot(observations, space.choices)
-        if starts is not None:
-            for state in self.states.values():
-                state[starts] = 0
-        if self.spec.stacked_frames > 1:
-            x = self._stack(x, starts)
-        return self._normalise(x).reshape(len(x), *self.spec.architecture.input_shape)
-
-    def _normalise(self, x: np.ndarray) -> np.ndarray:
-        normaliser = self.spec.normaliser
-        return normaliser(x) if normaliser else np.asarray(x, np.float32)
-
-    def _stack(self, x: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
-        if self._frames is None:
-            self._frames = np.repeat(x[:, None], self.spec.stacked_frames, axis=1)
-        self._frames = np.concatenate([self._frames[:, 1:], x[:, None]], axis=1)
-        if starts is not None:
-            self._frames[starts] = x[starts, None]
-        return self._frames
-
-    def _run(self, x: np.ndarray) -> np.ndarray:
-        for layer, variables in self._layers:
-            if layer.kind == "lstm":
-                x = self._lstm(layer, variables, x.reshape(len(x), -1))
-            elif layer.kind == "max_pool":
-                x = _windows(layer, x, fill=-np.inf).max(axis=(3, 4))
-            elif layer.kind == "dueling":
-                x = x[:, :1] + x[:, 1:] - x[:, 1:].mean(axis=1, keepdims=True)
-            else:
-                x = self._affine(layer, variables, x)
-            x = ACTIVATIONS[layer.activation](x)
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        for layer, activation in self._layers:
+            x = activation(layer(x))
         return x
 
-    def _affine(self, layer: Layer, v: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+    def _bound(self, layer: Layer, v: dict[str, np.ndarray]) -> Function:
+        """Chosen once, since for one row the calls are the cost."""
+        if layer.kind == "lstm":
+            return partial(self._lstm, layer, v)
+        if layer.kind == "max_pool":
+            return lambda x: _windows(layer, x, fill=-np.inf).max(axis=(3, 4))
+        if layer.kind == "dueling":
+            return lambda x: x[:, :1] + x[:, 1:] - x[:, 1:].mean(axis=1, keepdims=True)
         if layer.kind == "conv":
-            y = np.tensordot(_windows(layer, x, fill=0), v["w"], axes=3)
-        else:
-            y = (x if layer.per_frame else x.reshape(len(x), -1)) @ v["w"]
+            return lambda x: self._shifted(
+                layer, v, np.tensordot(_windows(layer, x, fill=0), v["w"], axes=3)
+            )
+        kernel, bias = v["w"], v["b"][None]
+        if layer.per_frame:
+            return lambda x: self._shifted(layer, v, x @ kernel)
+        if layer.norm == "none":
+            return lambda x: x.reshape(len(x), -1).dot(kernel) + bias
+        return lambda x: self._shifted(layer, v, x.reshape(len(x), -1).dot(kernel))
+
+    def _shifted(self, layer: Layer, v: dict[str, np.ndarray], y: np.ndarray) -> np.ndarray:
         if layer.norm == "virtual":
             return self._standardise(layer, y) + v["b"]
         if layer.norm == "virtual_affine":
@@ -111,12 +91,49 @@ class Network:
 
         state = self.states.setdefault(layer.name, np.zeros((len(x), 2 * layer.units), "f4"))
         c, h = np.split(state, 2, axis=1)
-        gates = norm(x @ v["wx"], "x") + norm(h @ v["wh"], "h") + v["b"]
+        gates = norm(x.reshape(len(x), -1) @ v["wx"], "x") + norm(h @ v["wh"], "h") + v["b"]
         entry, forget, output, candidate = np.split(gates, 4, axis=1)
         c = _sigmoid(forget) * c + _sigmoid(entry) * np.tanh(candidate)
         h = _sigmoid(output) * np.tanh(norm(c, "c"))
         self.states[layer.name] = np.concatenate([c, h], axis=1)
         return h
+
+
+class Network(NumpyPass):
+    """A policy's pass from raw observations. It remembers each row's LSTM state and past frames."""
+
+    def __init__(self, spec: PolicySpec, theta: np.ndarray) -> None:
+        super().__init__(spec.architecture, theta)
+        self.spec = spec
+        if spec.architecture.needs_reference_batch:
+            self(spec.reference_inputs)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the episodes under way."""
+        self.states.clear()
+        self._frames: np.ndarray | None = None
+        self._batch_size = 0
+
+    def outputs(self, observations: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+        """One step. `starts` [n] marks first observations; a new batch size starts every row."""
+        return self(self.inputs(observations, starts))
+
+    def inputs(self, observations: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+        """What the first layer sees."""
+        spec, count = self.spec, len(observations)
+        if count != self._batch_size:
+            self.reset()
+            self._batch_size = count
+        if starts is not None:
+            for state in self.states.values():
+                state[starts] = 0
+        x = one_hot(spec.observation_space, observations)
+        if spec.stacked_frames > 1:
+            if self._frames is None:
+                self._frames = first_frames(x, spec.stacked_frames)
+            x = self._frames = push_frame(NUMPY, self._frames, x, starts)
+        return spec.normalised(x).reshape(count, *spec.architecture.input_shape)
 
 
 def _variables_of(layer: Layer, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -126,12 +143,6 @@ def _variables_of(layer: Layer, arrays: dict[str, np.ndarray]) -> dict[str, np.n
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * x)  # cannot overflow
-
-
-def _one_hot(observations: np.ndarray, choices: tuple[int, ...]) -> np.ndarray:
-    columns = observations.reshape(len(observations), len(choices)).T
-    groups = [column[:, None] == np.arange(n) for column, n in zip(columns, choices, strict=True)]
-    return np.concatenate(groups, axis=1, dtype=np.float32)
 
 
 def _windows(layer: Layer, images: np.ndarray, fill: float) -> np.ndarray:

@@ -62,14 +62,14 @@ class Policy:
         episode_starts: ArrayLike | None = None,
     ) -> np.ndarray:
         """An action for each observation: deterministic, or with `sample` drawn from `rng`."""
-        architecture = self.spec.architecture
-        return choose(
-            architecture.head,
+        actions = choose(
+            self.spec.architecture.head,
             self.spec.action_space,
             self.outputs(observations, episode_starts=episode_starts),
             np.random.default_rng(rng) if sample else None,
             self._network.logstd if self._network else None,
         )
+        return actions if self.spec.action_space.kind == "box" else actions.astype(np.int64)
 
     def rollout(
         self, env: Any = None, timestep_limit: int | None = None, *, seed: int = 0
@@ -87,14 +87,14 @@ class Policy:
     def _play(self, env: Any, episode: Episode) -> Outcome:
         from rlrepro.core.fit import moved_to
         from rlrepro.core.players.select import make_player
-        from rlrepro.core.players.stepwise import play_episode
+        from rlrepro.core.players.stepwise import StepwisePlayer
 
         spec, recording = self.spec, Recording(trace=True)
         if hasattr(env, "step"):
             shape = spec.observation_space.shape
             if not hasattr(env.unwrapped, "ale") or env.observation_space.shape == shape:
                 self._checked(np.asarray(env.observation_space.sample())[None])
-                return play_episode(Network(spec, self.theta), env, episode, recording)
+                return StepwisePlayer(spec, recording, env).play(self.theta, [episode])[0]
             # A bare emulator lacks the preprocessing that the policy was trained with.
             env = env.spec.id
         if env is not None:

@@ -1,24 +1,26 @@
 """A policy without its weights: what a whole population has in common."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rlrepro.core.architecture import Architecture
 from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.system.arrays import NUMPY, Array
 
 
 @dataclass(frozen=True, eq=False)
 class Normaliser:
-    """clip((observation - mean) / std, ±clip), in the arrays' own precision."""
+    """clip((observation - mean) / std, ±clip), in the arrays' own precision; gives float32."""
 
-    mean: np.ndarray
-    std: np.ndarray
+    mean: Array
+    std: Array
     clip: float
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: Array, xp: Any = NUMPY) -> Array:
         scaled = (observations - self.mean) / self.std
-        return np.clip(scaled, -self.clip, self.clip).astype(np.float32)
+        return xp.cast(xp.clip(scaled, -self.clip, self.clip), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,3 +36,13 @@ class PolicySpec:
     # Above 1, the input is the last observations, oldest first, on a new leading axis.
     # An episode starts with its first observation repeated.
     stacked_frames: int = 1
+
+    def normalised(self, x: np.ndarray) -> np.ndarray:
+        return self.normaliser(x) if self.normaliser else np.asarray(x, np.float32)
+
+    @property
+    def reference_inputs(self) -> np.ndarray:
+        """The reference batch as the first layer sees it."""
+        if self.reference_batch is None:
+            raise ValueError("virtual batch norm needs a reference batch")
+        return self.normalised(self.reference_batch)

@@ -1,6 +1,6 @@
 """Two interchangeable sets of array operations, so that acting is written once.
 
-With `GRAPH`, a whole iteration becomes one XLA program. With `HOST`, the same lines run in NumPy
+With `GRAPH`, a whole iteration becomes one XLA program. With `NUMPY`, the same lines run in NumPy
 beside an environment that TensorFlow cannot see. Code that takes either calls it `xp`.
 """
 
@@ -30,7 +30,7 @@ def _length(tree: Tree) -> int:
     return optree.tree_leaves(tree)[0].shape[0]
 
 
-class Host:
+class NumpyOps:
     where = staticmethod(np.where)
     minimum = staticmethod(np.minimum)
     maximum = staticmethod(np.maximum)
@@ -38,10 +38,20 @@ class Host:
     exp = staticmethod(np.exp)
     sign = staticmethod(np.sign)
     concatenate = staticmethod(np.concatenate)
+    stack = staticmethod(np.stack)
+    zeros_like = staticmethod(np.zeros_like)
     sum = staticmethod(np.add.reduce)
     cumsum = staticmethod(np.cumsum)
     cast = staticmethod(np.asarray)
     reshape = staticmethod(np.ndarray.reshape)
+
+    @staticmethod
+    def clip(x: Array, low: Array, high: Array) -> Array:
+        return np.minimum(np.maximum(x, low), high)  # on a few numbers, `np.clip` is far slower
+
+    @staticmethod
+    def cond(condition: Array, if_true: Callable[[], Tree], if_false: Callable[[], Tree]) -> Tree:
+        return if_true() if condition else if_false()
 
     @staticmethod
     def softplus(x: Array) -> Array:
@@ -50,6 +60,11 @@ class Host:
     @staticmethod
     def argmax(x: Array) -> Array:
         return x.argmax(axis=-1).astype(np.int32)
+
+    @staticmethod
+    def at_argmax(values: np.ndarray, x: Array) -> Array:
+        """For `x` [n, group, choice]: the entry of `values` [group, choice] at each argmax."""
+        return values[np.arange(len(values)), x.argmax(axis=-1)]
 
     @staticmethod
     def take(array: Array, index: Array) -> Array:
@@ -90,7 +105,7 @@ class Host:
         return carry, tree_map(lambda *steps: np.array(steps), *outputs)
 
 
-class Graph:
+class GraphOps:
     def __getattr__(self, name: str) -> Any:
         """The operations that TensorFlow and NumPy spell alike."""
         return getattr(tf, name)
@@ -104,12 +119,26 @@ class Graph:
         return tf.reduce_sum(x, axis)
 
     @staticmethod
+    def clip(x: Array, low: Array, high: Array) -> Array:
+        return tf.minimum(tf.maximum(x, low), high)
+
+    @staticmethod
     def softplus(x: Array) -> Array:
         return tf.math.softplus(x)
 
     @staticmethod
     def argmax(x: Array) -> Array:
         return tf.argmax(x, axis=-1, output_type=tf.int32)
+
+    @staticmethod
+    def at_argmax(values: np.ndarray, x: Array) -> Array:
+        """Written out, it is one fused loop under XLA, where an argmax and a gather are not."""
+        best, value = x[..., 0], values[..., 0] + tf.zeros_like(x[..., 0], values.dtype)
+        for choice in range(1, x.shape[-1]):
+            better = x[..., choice] > best
+            best = tf.where(better, x[..., choice], best)
+            value = tf.where(better, values[..., choice], value)
+        return value
 
     @staticmethod
     def take(array: Array, index: Array) -> Array:
@@ -132,7 +161,7 @@ class Graph:
         until: Callable[[Tree], Array] | None = None,
         reverse: bool = False,
     ) -> tuple[Tree, Tree]:
-        """As `Host.scan`, from row `first`. A loop in the graph, whatever its length (R1)."""
+        """As `NumpyOps.scan`, from row `first`. A loop in the graph, whatever its length."""
         length = _length(inputs)
         leaves, structure = optree.tree_flatten(carry)
         leaves = [tf.convert_to_tensor(leaf) for leaf in leaves]
@@ -168,5 +197,6 @@ class Graph:
         return structure.unflatten(leaves), output_structure.unflatten([s.stack() for s in stacks])
 
 
-HOST: Any = Host()
-GRAPH: Any = Graph()
+NUMPY: Any = NumpyOps()
+GRAPH: Any = GraphOps()
+HOST = NUMPY

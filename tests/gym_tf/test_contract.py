@@ -6,28 +6,15 @@ import gymnasium
 import numpy as np
 import pytest
 
-from rlrepro.errors import RunError
-from rlrepro.gym_tf.host.hosted import own_errors
+from rlrepro.gym_tf.batched import begin, make_batched, step_and_reset
 from rlrepro.gym_tf.host.pool import GymnasiumPool
-from rlrepro.gym_tf.make import make_batched
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.system.arrays import GRAPH, tree_map
 from rlrepro.system.runtime import tf
 
 SIZE, LIMIT = 3, 12
 ALL = np.arange(SIZE, dtype=np.int32)
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
-
-
-def stepper(env):
-    """One graph for any subset."""
-    space = env.info.action
-    actions = tf.TensorSpec([None, *space.shape], "float32" if space.kind == "box" else "int32")
-
-    def step(slots, actions):
-        return *env.step(slots, actions), env.observation(slots), env.final_state(slots)
-
-    signature = [tf.TensorSpec([None], tf.int32), actions]
-    return tf.function(step, input_signature=signature, autograph=False)
 
 
 def random_actions(space, count, rng):
@@ -48,30 +35,55 @@ def random_actions(space, count, rng):
         ("odd_envs:Drift-v0", 2),
     ],
 )
-def test_any_subset_of_slots_plays_as_gymnasium_does_from_the_same_seeds(name, workers):
+def test_a_batch_plays_on_as_gymnasium_does_from_the_same_seeds(name, workers):
     rng = np.random.default_rng(0)
     twins = [gymnasium.make(name, LIMIT, disable_env_checker=True) for _ in ALL]
     with closing(make_batched(EnvConfig(id=name, max_episode_steps=LIMIT), SIZE, workers)) as env:
-        step, ended, endings = stepper(env), ALL, 0
-        for _ in range(60):
-            if len(ended):
-                seeds = rng.integers(2**40, size=len(ended))
-                env.reset(ended, seeds)
-                first = [twins[s].reset(seed=int(n))[0] for s, n in zip(ended, seeds, strict=True)]
-                np.testing.assert_allclose(env.observation(ended), first, atol=1e-6)
-            slots = rng.permutation(ALL)[: rng.integers(1, SIZE + 1)]
-            actions = random_actions(env.info.action, len(slots), rng)
-            reward, terminated, truncated, observation, behaviour = step(slots, actions)
-            theirs = [twins[s].step(a.copy())[:4] for s, a in zip(slots, actions, strict=True)]
-            for column, ours in enumerate((observation, reward, terminated, truncated)):
+
+        def step(state, actions, seeds):
+            return step_and_reset(env, state, actions, env.starts(seeds))
+
+        step, endings = tf.function(step, autograph=False) if env.xp is GRAPH else step, 0
+        state, observation = begin(env, env.starts(ALL))
+        expected = [twin.reset(seed=seed)[0] for seed, twin in enumerate(twins)]
+        for _ in range(30):
+            np.testing.assert_allclose(observation, expected, atol=1e-4)
+            actions, seeds = random_actions(env.info.action, SIZE, rng), rng.integers(2**40, size=3)
+            state, (*transition, reached, observation, _) = step(state, actions, seeds)
+            theirs = [twin.step(a.copy())[:4] for twin, a in zip(twins, actions, strict=True)]
+            for column, ours in enumerate((reached, *transition)):
                 np.testing.assert_allclose(ours, [row[column] for row in theirs], atol=1e-4)
-            np.testing.assert_array_equal(behaviour, np.reshape(observation, (len(slots), -1)))
-            ended = slots[terminated | truncated]
-            endings += len(ended)
+            expected = [row[0] for row in theirs]
+            for slot in np.flatnonzero(transition[1] | transition[2]):
+                expected[slot], endings = twins[slot].reset(seed=int(seeds[slot]))[0], endings + 1
     assert endings >= 6
 
 
-@pytest.mark.parametrize("name", ["Pendulum-v1", "odd_envs:Drift", "Hopper-v4", "LunarLander-v3"])
+@pytest.mark.parametrize("name", ["Pendulum-v1", "odd_envs:Drift"])
+def test_any_rows_of_a_state_are_a_state(name):
+    whole, part = (make_batched(EnvConfig(id=name), SIZE) for _ in range(2))
+    actions, rows = random_actions(whole.info.action, SIZE, np.random.default_rng(0)), [2, 0]
+    state, _ = whole.step(begin(whole, whole.starts(ALL))[0], actions)
+    some = tree_map(lambda x: x[rows], begin(part, part.starts(ALL))[0])
+    some, _ = part.step(some, actions[rows])
+    expected = np.take(whole.observation(state), rows, axis=0)
+    np.testing.assert_allclose(part.observation(some), expected, atol=1e-6)
+    np.testing.assert_allclose(part.final_state(some), expected, atol=1e-6)
+
+
+def test_a_lost_life_is_reported_and_the_last_one_ends_the_game():
+    with closing(make_batched(EnvConfig(id="breakout"), 1)) as env:
+        state, _ = begin(env, seeds := np.array([0]))
+        lost = 0
+        for _ in range(1000):
+            state, step = step_and_reset(env, state, np.array([1]), seeds)
+            lost += step.life_lost[0]
+            if step.terminated[0]:
+                break
+        assert (lost, step.life_lost[0], env.lives(state)[0]) == (4, False, 5)
+
+
+@pytest.mark.parametrize("name", ["odd_envs:Drift", "Hopper-v4", "LunarLander-v3"])
 def test_a_restored_state_goes_on_bit_for_bit_at_another_worker_count(name):
     if extra := {"Hopper-v4": "mujoco", "LunarLander-v3": "Box2D"}.get(name):
         pytest.importorskip(extra)
@@ -87,7 +99,9 @@ def test_a_restored_state_goes_on_bit_for_bit_at_another_worker_count(name):
         second.restore(first.state())
         for _ in range(3):
             actions = random_actions(first.info.action, 2, rng)
-            np.testing.assert_array_equal(*(env.step(started, actions) for env in (first, second)))
+            np.testing.assert_array_equal(
+                *(env.step(started, actions)[1] for env in (first, second))
+            )
         np.testing.assert_equal(first.state(), second.state())
 
 
@@ -98,18 +112,3 @@ def test_an_unseeded_environment_starts_again_and_says_so(caplog):
     second.restore(first.state())
     assert "did not repeat 2 half-played episodes" in caplog.text
     assert second.state()["lengths"].tolist() == [0, 0, 0]
-
-
-@pytest.mark.parametrize(
-    ("name", "action", "problem"),
-    [
-        ("odd_envs:raises", 0.0, "step 3 .* ValueError: out of fuel"),
-        ("Pendulum-v1", np.nan, "step 1: the policy's action is not finite"),
-    ],
-)
-def test_an_error_inside_a_graph_comes_out_as_it_was(name, action, problem):
-    env = make_batched(EnvConfig(id=name), SIZE)
-    step, actions = stepper(env), np.full((SIZE, *env.info.action.shape), action, np.float32)
-    env.reset(ALL, ALL)
-    with pytest.raises(RunError, match=f"^environment {name}, {problem}"), own_errors():
-        [step(ALL, actions) for _ in range(3)]

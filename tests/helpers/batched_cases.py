@@ -86,7 +86,7 @@ class TwoDevices:
         """The outcomes, and for each group the devices on which its tensors have ended up."""
         with closing(BatchedEvaluator(task, ["/CPU:1", "/CPU:2"], 2, cores=1)) as evaluator:
             outcomes = evaluator.evaluate(jobs, broadcast)
-            kept = [tf.nest.flatten([g.bank.weights, g.world._stacks]) for g in evaluator.groups]
+            kept = [tf.nest.flatten([g.bank.weights, g.rollouts.stacks]) for g in evaluator.groups]
         return outcomes, [{tensor.backing_device[-5:] for tensor in tensors} for tensors in kept]
 
 

@@ -6,31 +6,22 @@ from itertools import groupby
 
 import numpy as np
 
-from rlrepro.core.architecture import BATCH_NORM_EPSILON, Architecture, Layer
-from rlrepro.gym_tf.native import ops, portable
+from rlrepro.core.architecture import Architecture
+from rlrepro.core.indexed import LayerWeights, layer_weights
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec
 from rlrepro.neuroevolution.genomes.decoder import Decoder
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.neuroevolution.genomes.models import start_factors
 from rlrepro.neuroevolution.genomes.noise import noise_table
+from rlrepro.system.arrays import GRAPH
 from rlrepro.system.runtime import Tensor, tf
 
 WEIGHTS_PER_LOAD = 1 << 22  # candidates are decoded together, up to this many weights
-
-# For each layer: the kernels [slots, ...], and [slots, 3, units] as `ops.activate` takes them.
-Weights = list[list[Tensor]]
 
 
 def write_rows(tensor: Tensor, slots: Tensor, rows: Tensor) -> Tensor:
     """In place. A variable would not do: after one scatter, every read of it is a copy."""
     return tf.raw_ops.InplaceUpdate(x=tensor, i=slots, v=rows)
-
-
-def forward(layers: Sequence[Layer], weights: Weights, slots: Tensor, x: Tensor) -> Tensor:
-    """The outputs of slot `slots[i]`'s network for `x[i]`."""
-    for layer, (kernels, affines) in zip(layers, weights, strict=True):
-        x = ops.activate(_sums(layer, kernels, slots, x), affines, slots, layer.activation)
-    return x
 
 
 class Bank:
@@ -45,8 +36,10 @@ class Bank:
         self._architecture = architecture = task.model.architecture
         self._noise = _noise_on(device)
         shapes = {variable.name: variable.shape for variable in architecture.variables()}
-        self.weights: Weights = [
-            [tf.zeros([slots, *shapes[f"{layer.name}/w"]]), tf.zeros([slots, 3, layer.units])]
+        self.weights = [
+            LayerWeights(
+                tf.zeros([slots, *shapes[f"{layer.name}/w"]]), tf.zeros([slots, 3, layer.units])
+            )
             for layer in architecture.layers
         ]
         self._columns = _factor_columns(architecture)
@@ -67,7 +60,7 @@ class Bank:
         self._base: tuple[Candidate | None, Tensor] | None = None
 
     @property
-    def signature(self) -> Weights:
+    def signature(self) -> list[LayerWeights]:
         """Give `weights` to a function as an argument: a captured tensor may become a constant."""
         return tf.nest.map_structure(tf.TensorSpec.from_tensor, self.weights)
 
@@ -93,10 +86,10 @@ class Bank:
         if broadcast is self._broadcast:
             return
         self._broadcast, self._base = broadcast, None
-        batch, normaliser = broadcast.spec.reference_batch, broadcast.spec.normaliser
-        if batch is not None and normaliser:
-            batch = normaliser(batch)
-        self._reference = tf.constant(0.0 if batch is None else batch, tf.float32)
+        spec = broadcast.spec
+        self._reference = tf.constant(
+            0.0 if spec.reference_batch is None else spec.reference_inputs
+        )
 
     def _base_of(self, candidate: Candidate) -> Tensor:
         assert self._broadcast
@@ -123,14 +116,14 @@ class Bank:
 
     def _decoded(
         self,
-        weights: Weights,
+        weights: list[LayerWeights],
         slots: Tensor,
         base: Tensor,
         noise: Tensor,
         indices: Tensor,
         factors: Tensor,
         reference: Tensor,
-    ) -> Weights:
+    ) -> list[LayerWeights]:
         """Not for XLA, which would fuse the product and the sum, and round once."""
         values = {}
         for name, shape, offset in self._architecture.variables():
@@ -140,7 +133,7 @@ class Bank:
             rows = tf.reshape(tf.gather(noise, places), [-1, size // shape[-1], shape[-1]])
             change = tf.reshape(rows * factors[:, None, self._columns[name]], [-1, *shape])
             values[name] = tf.reshape(base[offset : offset + size], shape) + change
-        layers = _layer_weights(self._architecture, values, reference)
+        layers = layer_weights(GRAPH, self._architecture.layers, values, reference)
         return tf.nest.map_structure(lambda old, new: write_rows(old, slots, new), weights, layers)
 
 
@@ -157,38 +150,6 @@ def _factor_columns(architecture: Architecture) -> dict[str, slice]:
     for name, shape, _ in architecture.variables():
         columns[name] = slice(start, start := start + shape[-1])
     return columns
-
-
-def _layer_weights(architecture: Architecture, values: dict[str, Tensor], x: Tensor) -> Weights:
-    """`x` is the reference batch, which goes as far as the last layer with a norm."""
-    layers, weights = architecture.layers, []
-    last_norm = max((i for i, layer in enumerate(layers) if layer.norm != "none"), default=-1)
-    first_row = np.zeros(x.shape[:1], np.int32)
-    for number, layer in enumerate(layers):
-        kernel, shift = values[f"{layer.name}/w"], values[f"{layer.name}/b"]
-        centre, scale = tf.zeros_like(shift), tf.ones_like(shift)
-        sums = _sums(layer, kernel, first_row, x) if number <= last_norm else None
-        if layer.norm != "none":
-            mean, variance = portable.moments(sums)
-            centre, scale = mean[None], _inverse_root(variance + BATCH_NORM_EPSILON)[None]
-        if layer.norm == "virtual_affine":  # the bias moves the mean with it, and so drops out
-            scale, shift = scale * values[f"{layer.name}/gamma"], values[f"{layer.name}/beta"]
-        weights.append([kernel, tf.stack([centre, scale, shift], axis=1)])
-        if number < last_norm:
-            x = ops.activate(sums, weights[-1][1], first_row, layer.activation)
-    return weights
-
-
-def _inverse_root(x: Tensor) -> Tensor:
-    """Rounded twice, as by NumPy. In single precision TensorFlow takes a device's shortcuts."""
-    root = tf.cast(tf.sqrt(tf.cast(x, tf.float64)), tf.float32)
-    return tf.cast(1 / tf.cast(root, tf.float64), tf.float32)
-
-
-def _sums(layer: Layer, kernels: Tensor, slots: Tensor, x: Tensor) -> Tensor:
-    if layer.kind == "conv":
-        return ops.indexed_conv(x, kernels, slots, layer.stride, layer.padding == "same")
-    return ops.indexed_matmul(tf.reshape(x, [-1, kernels.shape[1]]), kernels, slots)
 
 
 @cache

@@ -19,7 +19,7 @@ from rlrepro.gym_tf.native.cuda_memory import free_bytes
 from rlrepro.gym_tf.spec import noop_count
 from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.gpu.bank import WEIGHTS_PER_LOAD
-from rlrepro.neuroevolution.evaluators.gpu.group import Group, Ticket
+from rlrepro.neuroevolution.evaluators.gpu.group import DistinctJob, Group
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.evaluators.worker import plan_chunks
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
@@ -48,7 +48,7 @@ class BatchedEvaluator(Evaluator):
         with ExitStack() as stack, _device_errors():
             for device in places:
                 self.groups.append(Group(task, self.decoder, device, slots, share))
-                stack.callback(self.groups[-1].world.close)
+                stack.callback(self.groups[-1].rollouts.env.close)
             self._threads = stack.enter_context(ThreadPoolExecutor(len(places), "group"))
             self._cleanup = stack.pop_all()
 
@@ -60,10 +60,10 @@ class BatchedEvaluator(Evaluator):
         return cls(task, devices, slots, cores)
 
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
-        waiting, taking, cancelled = iter(tickets(jobs, broadcast.spec)), Lock(), Event()
-        news: SimpleQueue[list[tuple[Ticket, Outcome]] | Future[None]] = SimpleQueue()
+        waiting, taking, cancelled = iter(distinct_jobs(jobs, broadcast.spec)), Lock(), Event()
+        news: SimpleQueue[list[tuple[DistinctJob, Outcome]] | Future[None]] = SimpleQueue()
 
-        def take(count: int) -> list[Ticket]:
+        def take(count: int) -> list[DistinctJob]:
             with taking:
                 return list(islice(waiting, count))
 
@@ -93,17 +93,17 @@ class BatchedEvaluator(Evaluator):
         self.groups.clear()
 
 
-def tickets(jobs: Sequence[Job], spec: PolicySpec) -> list[Ticket]:
+def distinct_jobs(jobs: Sequence[Job], spec: PolicySpec) -> list[DistinctJob]:
     """Siblings are adjacent. Atari episodes that have the same start are played once."""
     is_atari = spec.env.id in games.GAMES
-    distinct: dict[Hashable, Ticket] = {}
+    distinct: dict[Hashable, DistinctJob] = {}
     for chunk in plan_chunks(jobs, spec, cores=1):
         for position in chunk:
             job = jobs[position]
             key: Hashable = position
             if is_atari and not job.episode.sample:
                 key = job.candidate, job.episode._replace(seed=noop_count(job.episode.seed))
-            distinct.setdefault(key, (job, []))[1].append(position)
+            distinct.setdefault(key, DistinctJob(job, [])).positions.append(position)
     return list(distinct.values())
 
 

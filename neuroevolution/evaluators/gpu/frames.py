@@ -11,9 +11,11 @@ _LEVELS = np.arange(256, dtype=np.float32) / np.float32(255)
 
 def images(preprocessing: AtariPreprocessing, palette: np.ndarray, screens: Tensor) -> Tensor:
     """Palette indices uint8 [n, 2, height, width] to float32 [n, 84, 84]."""
-    # 64 bits, because TensorFlow does 32-bit integer arithmetic on the host.
-    earlier, later = tf.unstack(tf.cast(screens, tf.int64), axis=1)
-    grey = tf.gather(grey_table(preprocessing, palette).ravel(), earlier * len(palette) + later)
+    # Sliced as floats and then 64 bits wide: TensorFlow would do much of its work on 32-bit
+    # integers, and would unstack 64-bit ones, in the host's memory.
+    earlier, later = tf.unstack(tf.cast(screens, tf.float32), axis=1)
+    pairs = tf.cast(earlier * len(palette) + later, tf.int64)
+    grey = tf.gather(grey_table(preprocessing, palette).ravel(), pairs)
     narrow = _resampled(grey, taps(preprocessing, screens.shape[3]), axis=2)
     image = _resampled(narrow, taps(preprocessing, screens.shape[2]), axis=1)
     rounding = RECIPES[preprocessing].rounding

@@ -1,6 +1,5 @@
 """Whole Atari episodes of one feed-forward policy, on one core."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
@@ -9,16 +8,14 @@ from hashlib import sha256
 import numpy as np
 
 from rlrepro.core import indexed
-from rlrepro.core.forward import Network
 from rlrepro.core.players.atari_drivers import SLOT, Driver, FusedDriver, GraphDriver, Stretch
 from rlrepro.core.players.atari_sharing import ATLAS, LANDMARK, state_key
-from rlrepro.core.players.contract import Episode, Outcome, Recording, Trace
-from rlrepro.core.players.stepwise import play_episode
+from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
+from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import PolicySpec
-from rlrepro.errors import RunError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
-from rlrepro.gym_tf.atari.plain import PlainAtari
+from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.spec import noop_count
 from rlrepro.system.runtime import tf
 
@@ -28,21 +25,18 @@ STEPS_PAST_CUTOFF = 32
 _NO_LIMIT = 2**62
 
 
-class AtariPlayer:
+class AtariPlayer(Player):
     """Use one instance for each thread. Episodes given to one call of `play` share their work."""
 
     def __init__(self, spec: PolicySpec, recording: Recording = Recording()) -> None:
-        # May be replaced between plays by one with another reference batch.
-        self.spec = spec
+        super().__init__(spec, recording)
         self.steps_emulated = 0  # less than the outcomes' lengths by what was shared
-        self._recording = recording
         self._step_limit = games.step_limit(spec.env)
         # A shared stretch must not depend on the age of the episode that played it.
         env = make_atari(spec.env.model_copy(update={"max_episode_steps": _NO_LIMIT}), 1)
         driver = FusedDriver if isinstance(env, NativeAtari) else GraphDriver
         self._driver: Driver = driver(env, spec.architecture.layers)
         self._loader = indexed.WeightLoader(spec.architecture)
-        self._cancelled = threading.Event()
 
     @staticmethod
     def supports(spec: PolicySpec) -> bool:
@@ -55,30 +49,33 @@ class AtariPlayer:
             and spec.normaliser is None
         )
 
-    def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
-        outcomes: dict[int, Outcome] = {}
+    @staticmethod
+    def releases_gil(spec: PolicySpec) -> bool:
+        return backend() == "native"
+
+    @staticmethod
+    def start(episode: Episode) -> int:
+        return noop_count(episode.seed)
+
+    def _play_policy(self, theta: np.ndarray, episodes: Sequence[Episode]) -> Finished:
         by_start: dict[int, dict[int, int]] = defaultdict(dict)  # the length allowed, by position
         draws = self.spec.architecture.head.kind == "categorical"
         for position, episode in enumerate(episodes):
             if episode.observe or (episode.sample and draws):
-                outcomes[position] = self._play_stepwise(theta, episode)
+                yield [position], self._play_stepwise(theta, episode)
             else:
                 limit = min(episode.cutoff or self._step_limit, self._step_limit)
-                by_start[noop_count(episode.seed)][position] = limit
+                by_start[self.start(episode)][position] = limit
         with tf.device(indexed.CPU):
             weights = self._loader.load(theta, self.spec.reference_batch)
             self._driver.load(weights)
-            route = self._alone
-            if len(episodes) > 1:
-                route = partial(self._shared, self._identify(theta, weights))
-            for noops, limits in by_start.items():
+        route = self._alone
+        if len(episodes) > 1:
+            route = partial(self._shared, self._identify(theta, weights))
+        for noops, limits in by_start.items():
+            with tf.device(indexed.CPU):
                 whole = _join(list(route(noops, max(limits.values()))))
-                outcomes |= {position: self._outcome(whole, n) for position, n in limits.items()}
-        return [outcomes[position] for position in range(len(episodes))]
-
-    def cancel(self) -> None:
-        """From any thread: the running `play`, and any later one, raises RunError."""
-        self._cancelled.set()
+            yield list(limits), [self._outcome(whole, limit) for limit in limits.values()]
 
     def close(self) -> None:
         self._driver.env.close()
@@ -112,20 +109,16 @@ class AtariPlayer:
         """Brings the console to the end of `path`. ALE's saved states would not be exact."""
         self._driver.env.reset(SLOT, np.array([noops - 1]))
         for stretch in path:
-            self._check_cancelled()
+            self.check_cancelled()
             self.steps_emulated += len(stretch.actions)
             for action in stretch.actions.astype(np.int32):
                 self._driver.env.step(SLOT, action[None])
 
     def _advance(self, steps: int, landmark: int = 0) -> Stretch:
-        self._check_cancelled()
+        self.check_cancelled()
         stretch = self._driver.advance(steps, landmark)
         self.steps_emulated += len(stretch.actions)
         return stretch
-
-    def _check_cancelled(self) -> None:
-        if self._cancelled.is_set():
-            raise RunError("the episode was cancelled")
 
     def _identify(self, theta: np.ndarray, weights: list[indexed.LayerWeights]) -> Hashable:
         """All that decides a stretch, beside the state that it starts from."""
@@ -139,8 +132,8 @@ class AtariPlayer:
         length = min(limit, len(whole.actions))
         rewards = whole.rewards[:length].astype(np.float64)
         ended = length == self._step_limit or (whole.over and length == len(whole.actions))
-        trajectory = self._recording.behaviour == "trajectory"
-        traced = self._recording.trace
+        trajectory = self.recording.behaviour == "trajectory"
+        traced = self.recording.trace
         return Outcome(
             score=float(rewards.sum()),
             sign_score=float(np.sign(rewards).sum()),
@@ -150,11 +143,11 @@ class AtariPlayer:
             trace=Trace(whole.actions[:length].astype(np.int64), rewards) if traced else None,
         )
 
-    def _play_stepwise(self, theta: np.ndarray, episode: Episode) -> Outcome:
+    def _play_stepwise(self, theta: np.ndarray, episode: Episode) -> list[Outcome]:
         """For the rare episodes that draw their actions or sum up their observations."""
-        self._check_cancelled()
-        env = PlainAtari(self.spec.env)
-        return play_episode(Network(self.spec, theta), env, episode, self._recording)
+        player = StepwisePlayer(self.spec, self.recording)
+        player.cancelled = self.cancelled
+        return player.play(theta, [episode])
 
 
 def _join(stretches: list[Stretch]) -> Stretch:

@@ -6,33 +6,27 @@ from math import isfinite
 import numpy as np
 
 from rlrepro.core.players.compiled_loop import SEGMENT, block_loop, block_width
-from rlrepro.core.players.contract import Episode, Outcome, Recording, Trace
+from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
-from rlrepro.errors import RunError
 from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.envs.in_graph import LONGEST_EPISODE
 from rlrepro.system.failures import step_failure
 from rlrepro.system.runtime import Tensor, tf
 
 # Beyond this a block's weights leave the cache, and its written-out sums compile slowly.
 _WIDEST_LAYER = 128
-_LONGEST_EPISODE = 2**31 - 1
 _NOTHING = np.zeros(0, np.float32)
 
 
-class CompiledPlayer:
+class CompiledPlayer(Player):
     """Sums up observations only for a spec that has a normaliser."""
 
     def __init__(self, spec: PolicySpec, recording: Recording = Recording()) -> None:
-        # May be replaced between plays by one whose normaliser has other values.
-        self.spec = spec
-        self._recording = recording
-        own_limit = registry.describe(spec.env).max_episode_steps
-        self._limit = min(own_limit or _LONGEST_EPISODE, _LONGEST_EPISODE)
-        self._width = block_width(spec.architecture)
+        super().__init__(spec, recording)
+        self._width = self.width(spec)
         clip = spec.normaliser.clip if spec.normaliser else None
         self._loop = block_loop(spec.architecture, spec.env, clip)
-        self._cancelled = False
 
     @staticmethod
     def supports(spec: PolicySpec) -> bool:
@@ -47,36 +41,39 @@ class CompiledPlayer:
             )
         )
 
-    def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
-        return self.play_each(np.broadcast_to(theta, (len(episodes), len(theta))), episodes)
+    @staticmethod
+    def releases_gil(spec: PolicySpec) -> bool:
+        return True
 
-    def play_each(self, thetas: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
-        """Row k of `thetas` plays episode k."""
-        blocks = (slice(k, k + self._width) for k in range(0, len(episodes), self._width))
-        return [outcome for b in blocks for outcome in self._play_block(thetas[b], episodes[b])]
+    @staticmethod
+    def width(spec: PolicySpec) -> int:
+        return block_width(spec.architecture)
 
-    def cancel(self) -> None:
-        self._cancelled = True
+    def play_each(self, thetas, episodes):  # until the evaluators have moved
+        finished = self._play_each(thetas, episodes)
+        return [o for _, os in finished for o in os] if isinstance(thetas, np.ndarray) else finished
 
-    def close(self) -> None:
-        pass
+    def _play_each(self, thetas: Sequence[np.ndarray], episodes: Sequence[Episode]) -> Finished:
+        for first in range(0, len(episodes), self._width):
+            block = slice(first, first + self._width)
+            outcomes = self._play_block(np.asarray(thetas[block]), episodes[block])
+            yield range(len(episodes))[block], outcomes
 
     def _play_block(self, thetas: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
         count, loop = len(episodes), self._loop
         columns = np.zeros((thetas.shape[1], self._width), np.float32)
         columns[:, :count] = thetas.T
-        plan = np.zeros((3, self._width), np.int64)  # a spare lane's limit is 0 steps
+        plan = np.zeros((3, self._width), np.int64)  # a spare lane's cutoff is 0 steps
         plan[0, :count] = [episode.seed for episode in episodes]
-        plan[1, :count] = [min(episode.cutoff or self._limit, self._limit) for episode in episodes]
+        plan[1, :count] = [min(e.cutoff or LONGEST_EPISODE, LONGEST_EPISODE) for e in episodes]
         weights, moments = tf.constant(columns), tf.constant(self._moments())
         noise = self._action_noise(episodes)
         # Recording takes the same program a step at a time, since another might round otherwise.
-        stepwise = self._recording.trace or self._recording.behaviour == "trajectory"
+        stepwise = self.recording.trace or self.recording.behaviour == "trajectory"
         lanes, steps = loop.blank, 0 if stepwise else SEGMENT
         history: list[np.ndarray] = []
         while not history or history[-1][loop.rows["playing"]].any():
-            if self._cancelled:
-                raise RunError("the episodes were cancelled")
+            self.check_cancelled()
             plan[2] = steps
             lanes = loop.advance(weights, tf.constant(plan), lanes, moments, noise(steps))
             if not stepwise:
@@ -109,9 +106,9 @@ class CompiledPlayer:
         """`history` is [moments in time, rows, lanes]."""
         rows, last = self._loop.rows, history[-1]
         totals = (last[rows[name]][0].tolist() for name in ("score", "signs", "length"))
-        terminated = last[rows["terminated"]][0].tolist()
+        ended = last[rows["ended"]][0].tolist()
         behaviours = history[:, rows["behaviour"]].transpose(2, 0, 1).astype(np.float32)
-        whole = self._recording.behaviour == "trajectory"
+        whole = self.recording.behaviour == "trajectory"
         outcomes = []
         for lane, (episode, score, signs, steps) in enumerate(zip(episodes, *totals, strict=True)):
             length = int(steps)
@@ -119,10 +116,9 @@ class CompiledPlayer:
                 problem = f"the return is {score}"
                 raise step_failure(self.spec.env.id, length, problem, episode.seed)
             behaviour = behaviours[lane, 1 : length + 1] if whole else behaviours[lane, -1]
-            cut = not terminated[lane] and length < self._limit
             sums = last[rows["sums"], lane].reshape(2, -1) if episode.observe else None
-            trace = self._trace(history[: length + 1, :, lane]) if self._recording.trace else None
-            outcomes.append(Outcome(score, signs, length, behaviour, cut, sums, trace))
+            trace = self._trace(history[: length + 1, :, lane]) if self.recording.trace else None
+            outcomes.append(Outcome(score, signs, length, behaviour, not ended[lane], sums, trace))
         return outcomes
 
     def _trace(self, history: np.ndarray) -> Trace:
@@ -130,5 +126,5 @@ class CompiledPlayer:
         actions = history[1:, rows["action"]].astype(np.float32)
         if self.spec.action_space.kind == "discrete":
             actions = actions[:, 0].astype(np.int64)
-        states = history[:, rows["state"]].astype(np.float32)
+        states = history[:, rows["physics"]].astype(np.float32)
         return Trace(actions, history[1:, rows["reward"]][:, 0], states)

@@ -4,30 +4,24 @@ The lane is the last axis of every array. So vector instructions run across lane
 through the same instructions, and an episode's bits depend on neither its lane nor its neighbours.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 
 import numpy as np
 
-from rlrepro.core.actions import bounds
-from rlrepro.core.architecture import LEAKY_SLOPE, Activation, Architecture
-from rlrepro.gym_tf.envs.starts import start_draws
-from rlrepro.gym_tf.make import make_dynamics
+from rlrepro.core.actions import sample
+from rlrepro.core.architecture import Architecture
+from rlrepro.core.policy_spec import Normaliser
+from rlrepro.core.tf_forward import activation
+from rlrepro.gym_tf.batched import make_batched
+from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.system.arrays import GRAPH
 from rlrepro.system.runtime import Tensor, tf
 
 SEGMENT = 512  # the most steps in one call; an interrupt is noticed between calls
 
 Lanes = dict[str, Tensor]  # each [rows, lanes]
-
-_ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
-    "linear": lambda x: x,
-    "relu": lambda x: tf.nn.relu(x),
-    "tanh": lambda x: tf.tanh(x),
-    "elu": lambda x: tf.nn.elu(x),
-    "lrelu": lambda x: tf.nn.leaky_relu(x, LEAKY_SLOPE),
-}
 
 
 def block_width(architecture: Architecture) -> int:
@@ -40,7 +34,7 @@ class BlockLoop:
 
     `advance(weights, plan, lanes, moments, noise)` gives the next such array:
     - weights: float32 [θ, lanes].
-    - plan: int64 [3, lanes]: the seed, the episode's step limit, and the steps to take now.
+    - plan: int64 [3, lanes]: the seed, the episode's cutoff, and the steps to take now.
     - lanes: the last call's result, or `blank` to start the episodes.
     - moments: the normaliser's mean and deviation, float32 [2, observation, 1], or empty.
     - noise: standard normals, float32 [SEGMENT, action, lanes], or empty.
@@ -48,28 +42,26 @@ class BlockLoop:
 
     def __init__(self, architecture: Architecture, env: EnvConfig, clip: float | None) -> None:
         self._architecture, self._clip = architecture, clip
-        self._dynamics = dynamics = make_dynamics(env)
-        self._width = width = block_width(architecture)
-        observed, acted = prod(architecture.input_shape), prod(dynamics.info.action.shape)
-        state = tf.function(dynamics.initial_state, autograph=False).get_concrete_function(
-            tf.TensorSpec([width, dynamics.reset_draws])
-        )
-        behaviour = tf.function(dynamics.behaviour, autograph=False).get_concrete_function(
-            tf.TensorSpec(state.output_shapes)
-        )
+        self._env = batch = make_batched(env, width := block_width(architecture))
+        observed, acted = prod(architecture.input_shape), prod(batch.info.action.shape)
+
+        def sketch() -> tuple[Tensor, Tensor]:
+            return (state := batch.blank())[0], batch.final_state(state)
+
+        physics, behaviour = tf.function(sketch, autograph=False).get_concrete_function().outputs
         self._parts = {
-            "state": (state.output_shapes[1], tf.float32),
+            "physics": (physics.shape[1], tf.float32),
             "action": (acted, tf.float32),
             "reward": (1, tf.float32),
             "score": (1, tf.float64),
             "signs": (1, tf.int32),
             "length": (1, tf.int32),
-            "terminated": (1, tf.bool),
+            "ended": (1, tf.bool),
         }
         if clip is not None:
             self._parts["sums"] = (2 * observed, tf.float64)
         sizes = {name: size for name, (size, _) in self._parts.items()}
-        sizes |= {"behaviour": behaviour.output_shapes[1], "playing": 1}
+        sizes |= {"behaviour": behaviour.shape[1], "playing": 1}
         ends = np.cumsum(list(sizes.values())).tolist()
         self.rows = {
             name: slice(end - size, end)
@@ -89,20 +81,20 @@ class BlockLoop:
     def _advance(
         self, weights: Tensor, plan: Tensor, packed: Tensor, moments: Tensor, noise: Tensor
     ) -> Tensor:
-        dynamics = self._dynamics
-        limit, steps = tf.cast(plan[1:2], tf.int32), tf.cast(plan[2, 0], tf.int32)
+        env = self._env
+        cutoff, steps = tf.cast(plan[1:2], tf.int32), tf.cast(plan[2, 0], tf.int32)
         lanes = {
             name: tf.cast(packed[self.rows[name]], dtype)
             for name, (_, dtype) in self._parts.items()
         }
-        start = dynamics.initial_state(start_draws(plan[0], dynamics.reset_draws))
-        lanes["state"] = tf.where(lanes["length"] > 0, lanes["state"], tf.transpose(start))
+        physics, _ = env.reset(_state(lanes), env.starts(plan[0]), lanes["length"][0] < 1)
+        lanes["physics"] = tf.transpose(physics)
 
         def playing(lanes: Lanes) -> Tensor:
-            return ~lanes["terminated"] & (lanes["length"] < limit)
+            return ~lanes["ended"] & (lanes["length"] < cutoff)
 
         def one_step(step: Tensor, lanes: Lanes) -> tuple[Tensor, Lanes]:
-            normals = noise[step] if self._architecture.head.noise_std else None
+            normals = tf.transpose(noise[step]) if self._architecture.head.noise_std else None
             after, live = self._step(weights, lanes, moments, normals), playing(lanes)
             return step + 1, {name: tf.where(live, after[name], lanes[name]) for name in lanes}
 
@@ -111,27 +103,27 @@ class BlockLoop:
             one_step,
             (tf.constant(0), lanes),
         )
-        behaviour = tf.transpose(dynamics.behaviour(tf.transpose(lanes["state"])))
+        behaviour = tf.transpose(env.final_state(_state(lanes)))
         parts = lanes | {"behaviour": behaviour, "playing": playing(lanes)}
         return tf.concat([tf.cast(parts[name], tf.float64) for name in self.rows], axis=0)
 
     def _step(self, weights: Tensor, lanes: Lanes, moments: Tensor, normals: Tensor) -> Lanes:
-        dynamics, state = self._dynamics, tf.transpose(lanes["state"])
-        x = observation = tf.transpose(dynamics.observe(state))
+        """The environment and the head have the lane first. XLA folds the transposes away."""
+        env, state = self._env, _state(lanes)
+        x = observation = tf.transpose(env.observation(state))
         if self._clip is not None:
-            x = tf.clip_by_value((x - moments[0]) / moments[1], -self._clip, self._clip)
-        action = self._action(self._outputs(weights, x), normals)
-        is_discrete = dynamics.info.action.kind == "discrete"
-        taken = tf.cast(action[0], tf.int32) if is_discrete else tf.transpose(action)
-        state, reward, terminated = dynamics.advance(state, taken)
+            x = Normaliser(moments[0], moments[1], self._clip)(x, GRAPH)
+        outputs = tf.transpose(self._outputs(weights, x))
+        action = sample(GRAPH, self._architecture.head, env.info.action, outputs, normals)
+        (physics, length), (reward, terminated, truncated) = env.step(state, action)
         after = {
-            "state": tf.transpose(state),
-            "action": action,
+            "physics": tf.transpose(physics),
+            "action": tf.transpose(tf.reshape(tf.cast(action, tf.float32), [env.size, -1])),
             "reward": reward[None],
             "score": lanes["score"] + tf.cast(reward, tf.float64),
             "signs": lanes["signs"] + tf.cast(tf.sign(reward), tf.int32),
-            "length": lanes["length"] + 1,
-            "terminated": terminated[None],
+            "length": length[None],
+            "ended": (terminated | truncated)[None],
         }
         if self._clip is not None:
             exact = tf.cast(observation, tf.float64)
@@ -146,29 +138,12 @@ class BlockLoop:
             for row in range(kernel.shape[0]):
                 first = kernel.offset + row * layer.units
                 total += weights[first : first + layer.units] * x[row]
-            x = _ACTIVATIONS[layer.activation](total)
+            x = activation(layer.activation)(total)
         return x
 
-    def _action(self, outputs: Tensor, normals: Tensor) -> Tensor:
-        head = self._architecture.head
-        if head.kind == "argmax":
-            choices = np.arange(outputs.shape[0], dtype=np.float32)[:, None]
-            return _value_of_best(outputs[None], choices[None])
-        if head.kind == "bins":
-            low, high = (side[:, None] for side in bounds(self._dynamics.info.action))
-            values = low + (high - low) * np.array(head.bins, np.float32)
-            outputs = _value_of_best(tf.reshape(outputs, [*values.shape, -1]), values[..., None])
-        return outputs if normals is None else outputs + head.noise_std * normals
 
-
-def _value_of_best(outputs: Tensor, values: np.ndarray) -> Tensor:
-    """Of [action, choice, lanes]: for each action, the value of its first largest choice."""
-    best, value = outputs[:, 0], values[:, 0] + tf.zeros_like(outputs[:, 0])
-    for choice in range(1, outputs.shape[1]):
-        better = outputs[:, choice] > best
-        best = tf.where(better, outputs[:, choice], best)
-        value = tf.where(better, values[:, choice], value)
-    return value
+def _state(lanes: Lanes) -> EnvState:
+    return tf.transpose(lanes["physics"]), lanes["length"][0]
 
 
 block_loop = lru_cache(maxsize=16)(BlockLoop)  # compiling takes a second, and players can share

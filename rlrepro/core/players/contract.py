@@ -1,10 +1,15 @@
 """What every player takes and gives."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from itertools import groupby
+from threading import Event
+from typing import Literal, NamedTuple
 
 import numpy as np
+
+from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.errors import RunError
 
 
 class Episode(NamedTuple):
@@ -39,9 +44,66 @@ class Recording:
     trace: bool = False
 
 
-class Player(Protocol):
-    """Plays one spec on one core. An outcome depends on its weights and episode alone."""
+# Positions in a list of episodes with their outcomes, a few at a time, as they end.
+Finished = Iterator[tuple[Sequence[int], Sequence[Outcome]]]
 
-    def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]: ...
 
-    def close(self) -> None: ...
+class Player:
+    """Plays one spec on one core. An outcome depends on its weights and episode alone.
+
+    A subclass writes `_play_policy`, or `play_each` if it plays many policies at once.
+    """
+
+    def __init__(self, spec: PolicySpec, recording: Recording = Recording()) -> None:
+        # May be replaced between plays by one with another normaliser or reference batch.
+        self.spec = spec
+        self.recording = recording
+        self.cancelled = Event()
+
+    @staticmethod
+    def supports(spec: PolicySpec) -> bool:
+        return True
+
+    @staticmethod
+    def releases_gil(spec: PolicySpec) -> bool:
+        """Whether several players can work in threads. Otherwise they need processes."""
+        return False
+
+    @staticmethod
+    def width(spec: PolicySpec) -> int:
+        """How many episodes it plays side by side, for the cost of one."""
+        return 1
+
+    @staticmethod
+    def start(episode: Episode) -> Hashable | None:
+        """Which of a few starts it has, if the episodes of one policy share their work."""
+        return None
+
+    def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        for positions, finished in self.play_each([theta] * len(episodes), episodes):
+            outcomes.update(zip(positions, finished, strict=True))
+        return [outcomes[position] for position in range(len(episodes))]
+
+    def play_each(self, thetas: Sequence[np.ndarray], episodes: Sequence[Episode]) -> Finished:
+        """`thetas[k]` plays `episodes[k]`. Neighbours that are the same object are one policy."""
+        thetas = list(thetas)  # the rows of an array would come and go, and share an id
+        for _, run in groupby(range(len(episodes)), lambda position: id(thetas[position])):
+            first, *others = run
+            own = episodes[first : first + 1 + len(others)]
+            for positions, outcomes in self._play_policy(thetas[first], own):
+                yield [first + position for position in positions], outcomes
+
+    def _play_policy(self, theta: np.ndarray, episodes: Sequence[Episode]) -> Finished:
+        raise NotImplementedError
+
+    def cancel(self) -> None:
+        """From any thread: the running play, and any later one, soon raises RunError."""
+        self.cancelled.set()
+
+    def check_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise RunError("the episode was cancelled")
+
+    def close(self) -> None:
+        pass

@@ -1,4 +1,4 @@
-"""The fastest player for a spec. `evaluate` and `viz` both ask here, so they agree."""
+"""The fastest player for a spec. Evaluators, `evaluate` and `viz` all ask here, so they agree."""
 
 from rlrepro.core.players.atari import AtariPlayer
 from rlrepro.core.players.compiled import CompiledPlayer
@@ -6,10 +6,12 @@ from rlrepro.core.players.contract import Player, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import PolicySpec
 
+_FASTEST_FIRST: tuple[type[Player], ...] = (AtariPlayer, CompiledPlayer, StepwisePlayer)
+
+
+def player_type(spec: PolicySpec) -> type[Player]:
+    return next(player for player in _FASTEST_FIRST if player.supports(spec))
+
 
 def make_player(spec: PolicySpec, recording: Recording = Recording()) -> Player:
-    if AtariPlayer.supports(spec):
-        return AtariPlayer(spec, recording)
-    if CompiledPlayer.supports(spec):
-        return CompiledPlayer(spec, recording)
-    return StepwisePlayer(spec, recording)
+    return player_type(spec)(spec, recording)

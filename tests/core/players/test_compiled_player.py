@@ -36,14 +36,18 @@ def random_weights(spec, count):
     return np.random.default_rng(0).standard_normal((count, spec.architecture.num_params), "f4")
 
 
+def play_each(player, thetas, episodes):
+    return [o for _, outcomes in player.play_each(list(thetas), episodes) for o in outcomes]
+
+
 @pytest.mark.parametrize("env_id", CASES)
 def test_it_agrees_with_the_plain_player(env_id):
-    """Over 25 steps, before rounding has grown into another path. Seed 0 is a seed too (B11)."""
+    """Over 25 steps, before rounding has grown into another path. Seed 0 is a seed too."""
     spec, recording = spec_for(env_id), Recording("trajectory", trace=True)
     observe = spec.normaliser is not None
     episodes = [Episode(seed, 25, sample=seed % 2 == 1, observe=observe) for seed in range(6)]
     thetas = random_weights(spec, len(episodes))
-    fast = CompiledPlayer(spec, recording).play_each(thetas, episodes)
+    fast = play_each(CompiledPlayer(spec, recording), thetas, episodes)
     plain = StepwisePlayer(spec, recording)
     for theta, episode, ours in zip(thetas, episodes, fast, strict=True):
         [twin] = plain.play(theta, [episode])
@@ -60,8 +64,8 @@ def test_an_episode_depends_on_neither_its_lane_nor_its_neighbours(env_id):
     spec = spec_for(env_id)
     player, thetas = CompiledPlayer(spec), random_weights(spec, 70)
     episodes = [Episode(seed, sample=True) for seed in range(70)]
-    together = [outcome.score for outcome in player.play_each(thetas, episodes)]
-    backwards = [outcome.score for outcome in player.play_each(thetas[::-1], episodes[::-1])]
+    together = [outcome.score for outcome in play_each(player, thetas, episodes)]
+    backwards = [outcome.score for outcome in play_each(player, thetas[::-1], episodes[::-1])]
     assert together == backwards[::-1]
     assert player.play(thetas[37], episodes[37:38])[0].score == together[37]
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from rlrepro.gym_tf.batched import make_batched
 from rlrepro.gym_tf.envs import maze
-from rlrepro.gym_tf.make import make_batched, make_dynamics, make_gymnasium
+from rlrepro.gym_tf.make import make_dynamics, make_gymnasium
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.runtime import tf
 from support import DATA
@@ -53,13 +54,16 @@ def test_each_compiled_step_from_a_recorded_state_gives_the_next():
 
 
 def test_the_batched_maze_replays_every_episode():
-    env, slots = make_batched(CONFIG, len(CASES)), tf.range(len(CASES))
-    step = tf.function(lambda actions: (env.step(slots, actions).reward, env.observation(slots)))
-    env.reset(slots, slots)
-    rewards, observations = zip(*map(step, recorded("actions").swapaxes(0, 1)), strict=True)
+    env, rewards, observations = make_batched(CONFIG, len(CASES)), [], []
+    step, observe = tf.function(env.step), tf.function(env.observation)
+    state = env.reset(env.blank(), env.starts(np.arange(len(CASES))))
+    for actions in recorded("actions").swapaxes(0, 1).astype("f4"):
+        state, transition = step(state, actions)
+        rewards.append(transition.reward)
+        observations.append(observe(state))
     np.testing.assert_allclose(np.stack(observations, 1), recorded("obs")[:, 1:], atol=1e-3)
     np.testing.assert_allclose(np.stack(rewards, 1), recorded("rewards"), atol=1e-2)
-    np.testing.assert_allclose(env.final_state(slots), recorded("state")[:, -1, :2], atol=1e-2)
+    np.testing.assert_allclose(env.final_state(state), recorded("state")[:, -1, :2], atol=1e-2)
 
 
 def test_a_shorter_limit_moves_the_reward_to_its_last_step():

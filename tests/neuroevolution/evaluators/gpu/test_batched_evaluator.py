@@ -23,8 +23,8 @@ from rlrepro.errors import RunError
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu.evaluator import (
     BatchedEvaluator,
+    distinct_jobs,
     slots_that_fit,
-    tickets,
 )
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, Job
 from rlrepro.neuroevolution.genomes.genome import Genome
@@ -124,7 +124,7 @@ def test_a_fault_in_a_groups_thread_reaches_the_caller():
 
 def test_two_hundred_atari_test_episodes_are_thirty_to_play():
     jobs = [Job(Candidate(Genome(1)), Episode(seed)) for seed in range(200)]
-    distinct = tickets(jobs, make_task("frostbite", "Model").spec)
+    distinct = distinct_jobs(jobs, make_task("frostbite", "Model").spec)
     assert [positions for _, positions in distinct] == [list(range(k, 200, 30)) for k in range(30)]
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from batched_cases import CPU, broadcast_for, every_kind_of_candidate, make_task
 
-from rlrepro.core.indexed import indexed_outputs
+from rlrepro.core.indexed import forward, indexed_outputs
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, preprocess
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu import frames
-from rlrepro.neuroevolution.evaluators.gpu.bank import Bank, forward
+from rlrepro.neuroevolution.evaluators.gpu.bank import Bank
 from rlrepro.neuroevolution.evaluators.gpu.group import Group
 from rlrepro.neuroevolution.genomes.decoder import Decoder
 from rlrepro.system.runtime import tf
@@ -44,7 +44,7 @@ def test_batch_norm_on_the_device_gives_the_cpu_players_outputs(model):
     bank = Bank(task, decoder := Decoder(task), CPU, 2)
     bank.load(np.array([1, 0]), candidates, broadcast)
     x = np.random.default_rng(0).random((2, 84, 84, 4), np.float32)
-    found = forward(task.model.architecture.layers, bank.weights, np.int32([1, 0]), x)
+    found = forward(task.model.architecture.layers, bank.weights, x, np.int32([1, 0]))
     for k, candidate in enumerate(candidates):
         theta = decoder.weights(candidate, broadcast.vector)
         assert np.array_equal(found[k], indexed_outputs(task.spec, theta, x[k : k + 1])[0])
@@ -76,10 +76,12 @@ def ops_without_a_gpu_kernel(function):
     from tensorflow.python.framework import kernels
 
     def fits(kernel, op):
-        on_the_host = op.outputs and op.outputs[0].dtype == tf.int32 and op.type != "Const"
+        on_the_host = any(result.dtype == tf.int32 for result in op.outputs)
+        # Some "GPU" kernels are the CPU's, with their results in the host's memory.
+        on_the_host |= any(result.name in kernel.host_memory_arg for result in op.op_def.output_arg)
         return (
             kernel.device_type in ("GPU", "DEFAULT")
-            and not on_the_host
+            and not (on_the_host and op.type != "Const")
             and all(
                 op.node_def.attr[rule.name].type in rule.allowed_values.list.type
                 for rule in kernel.constraint
@@ -110,15 +112,19 @@ def test_no_op_of_the_devices_graphs_would_fall_back_to_the_cpu(env, model):
         pytest.skip("this TensorFlow has no GPU kernels")
     task = make_task(env, model)
     group = Group(task, Decoder(task), CPU, slots=2, cores=1)
-    with closing(group.world) as world:
-        playing = world._segment if env == "maze" else world._serve
+    with closing(group.rollouts.env):
         assert ops_without_a_gpu_kernel(group.bank._load) == set()
-        assert ops_without_a_gpu_kernel(playing) == set()
+        assert ops_without_a_gpu_kernel(group.rollouts.program) == set()
 
 
-def test_an_op_that_only_the_cpu_has_is_noticed():
-    spec = tf.TensorSpec([2])
-    function = tf.function(lambda x: tf.strings.as_string(x), autograph=False)
-    assert "AsString of ['float32']" in ops_without_a_gpu_kernel(
-        function.get_concrete_function(spec)
-    )
+@pytest.mark.parametrize(
+    ("work", "dtype", "named"),
+    [
+        (lambda x: tf.strings.as_string(x), "float32", "AsString of ['float32']"),
+        (lambda x: tf.unstack(x), "int64", "Unpack of ['int64']"),
+    ],
+    ids=["no GPU kernel", "one that works in the host's memory"],
+)
+def test_an_op_that_would_run_on_the_cpu_is_noticed(work, dtype, named):
+    function = tf.function(work, autograph=False).get_concrete_function(tf.TensorSpec([2], dtype))
+    assert named in ops_without_a_gpu_kernel(function)

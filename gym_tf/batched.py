@@ -1,0 +1,58 @@
+"""A batch of any environment, and how it is played on for ever."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.atari.env import make_atari
+from rlrepro.gym_tf.contract import BatchedEnv, EnvState
+from rlrepro.gym_tf.envs.in_graph import InGraphEnv
+from rlrepro.gym_tf.host.hosted import HostedEnv
+from rlrepro.gym_tf.host.pool import GymnasiumPool
+from rlrepro.gym_tf.make import make_dynamics
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.system.arrays import GRAPH, Array, tree_map
+
+
+class TimeStep(NamedTuple):
+    reward: Array
+    terminated: Array
+    truncated: Array
+    reached: Array  # the observation that the action led to
+    observation: Array  # the one to act on next, which differs after a reset
+    life_lost: Array  # on Atari, and otherwise None
+
+
+def make_batched(config: EnvConfig, size: int, workers: int = 1) -> BatchedEnv:
+    config = registry.canonical(config)
+    if config.id in games.GAMES:
+        return HostedEnv(make_atari(config, size, workers))
+    if config.id in registry.IN_GRAPH:
+        return InGraphEnv(make_dynamics(config), size)
+    return HostedEnv(GymnasiumPool(config, size, workers))
+
+
+def begin(env: BatchedEnv, starts: np.ndarray) -> tuple[EnvState, np.ndarray]:
+    """The state and the observations of every environment's first episode, in NumPy."""
+    state = env.reset(env.blank(), starts)
+    return tree_map(np.asarray, (state, env.observation(state)))
+
+
+def step_and_reset(
+    env: BatchedEnv, state: EnvState, actions: Array, starts: Array
+) -> tuple[EnvState, TimeStep]:
+    """One step. Wherever it ends an episode, the next begins at once from that row of `starts`."""
+    lives_before, life_lost = env.lives(state), None
+    state, (reward, terminated, truncated) = env.step(state, actions)
+    if lives_before is not None:
+        lives = env.lives(state)
+        # Some games show no lives for a few frames before they end.
+        life_lost = (lives < lives_before) & (lives > 0)
+    observation = reached = env.observation(state)
+    over = terminated | truncated
+    if env.xp is GRAPH or over.any():
+        state = env.reset(state, starts, over)
+        observation = env.observation(state)
+    return state, TimeStep(reward, terminated, truncated, reached, observation, life_lost)

@@ -44,12 +44,8 @@ def step_and_reset(
     env: BatchedEnv, state: EnvState, actions: Array, starts: Array
 ) -> tuple[EnvState, TimeStep]:
     """One step. Wherever it ends an episode, the next begins at once from that row of `starts`."""
-    lives_before, life_lost = env.lives(state), None
     state, (reward, terminated, truncated) = env.step(state, actions)
-    if lives_before is not None:
-        lives = env.lives(state)
-        # Some games show no lives for a few frames before they end.
-        life_lost = (lives < lives_before) & (lives > 0)
+    life_lost = env.life_lost(state)
     observation = reached = env.observation(state)
     over = terminated | truncated
     if env.xp is GRAPH or over.any():

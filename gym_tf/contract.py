@@ -51,8 +51,8 @@ class BatchedEnv(Protocol):
     def final_state(self, state: EnvState) -> Array:
         """The behaviour so far, [n, width]: RAM, a position, or the last observation."""
 
-    def lives(self, state: EnvState) -> Array:
-        """int32 [n] on Atari, and otherwise None."""
+    def life_lost(self, state: EnvState) -> Array:
+        """On Atari, bool [n]: whether the last step cost a life and left another. Else None."""
 
     def state(self) -> dict[str, np.ndarray]:
         """What the host keeps: with the `EnvState`, all that is needed to go on bit for bit."""

@@ -70,7 +70,7 @@ class InGraphEnv:
     def final_state(self, state: EnvState) -> Tensor:
         return self._dynamics.behaviour(state[0])
 
-    def lives(self, state: EnvState) -> None:
+    def life_lost(self, state: EnvState) -> None:
         return None
 
     def state(self) -> dict[str, np.ndarray]:

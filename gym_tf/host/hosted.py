@@ -31,7 +31,7 @@ class HostedEnv:
     """A state is the int32 numbers of slots in `pool`, whose methods take any slots but once each.
 
     A pool applies its own time limit, and has `reset(slots, seeds)`, `step(slots, actions)`,
-    `observation`, `final_state` and perhaps `lives`. Those of Atari are TensorFlow ops: with
+    `observation`, `final_state` and perhaps `life_lost`. Those of Atari are TensorFlow ops: with
     `GRAPH` for `xp` their tensors are passed on as they are.
     """
 
@@ -66,8 +66,9 @@ class HostedEnv:
     def final_state(self, slots: Array) -> Array:
         return self._converted(self.pool.final_state(slots))
 
-    def lives(self, slots: Array) -> Array:
-        return self._converted(self.pool.lives(slots)) if hasattr(self.pool, "lives") else None
+    def life_lost(self, slots: Array) -> Array:
+        has_lives = hasattr(self.pool, "life_lost")
+        return self._converted(self.pool.life_lost(slots)) if has_lives else None
 
     def state(self) -> dict[str, np.ndarray]:
         return self.pool.state()

@@ -80,7 +80,7 @@ def test_a_lost_life_is_reported_and_the_last_one_ends_the_game():
             lost += step.life_lost[0]
             if step.terminated[0]:
                 break
-        assert (lost, step.life_lost[0], env.lives(state)[0]) == (4, False, 5)
+        assert (lost, step.life_lost[0]) == (4, False)
 
 
 @pytest.mark.parametrize("name", ["odd_envs:Drift", "Hopper-v4", "LunarLander-v3"])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, Taps, grey_table, taps
-from rlrepro.gym_tf.atari.settings import AtariPreprocessing
+from rlrepro.gym_tf.atari.settings import AtariPreprocessing, AtariSettings
 from rlrepro.system.runtime import Tensor, tf
 
 _LEVELS = np.arange(256, dtype=np.float32) / np.float32(255)
@@ -26,12 +26,10 @@ def images(preprocessing: AtariPreprocessing, palette: np.ndarray, screens: Tens
     return tf.gather(_LEVELS, tf.cast(byte, tf.int64))
 
 
-def pushed(
-    preprocessing: AtariPreprocessing, stacks: Tensor, image: Tensor, first: Tensor
-) -> Tensor:
+def pushed(settings: AtariSettings, stacks: Tensor, image: Tensor, first: Tensor) -> Tensor:
     """Stacks [n, 84, 84, 4] that end with `image`. Where `first` [n] is true, a new one starts."""
     image = image[..., None]
-    before_the_start = image if RECIPES[preprocessing].repeats_first_image else 0.0
+    before_the_start = image if settings.repeats_first_image else 0.0
     past = tf.where(first[:, None, None, None], before_the_start, stacks[..., 1:])
     return tf.concat([past, image], axis=-1)
 

@@ -145,13 +145,16 @@ class AtariRollouts(HostedRollouts):
     def _on_device(self, weights: list[LayerWeights], *arguments: Tensor) -> Tensor:
         stacks, slots, screens, starting = arguments
         image = frames.images(self._config.preprocessing, self.env.pool.palette, screens)
-        x = frames.pushed(self._config.preprocessing, tf.gather(stacks, slots), image, starting)
+        x = frames.pushed(self._config, tf.gather(stacks, slots), image, starting)
         return write_rows(stacks, slots, x), forward(self._architecture.layers, weights, x, slots)
 
     def _outputs(self, running: Running, spec: PolicySpec) -> Tensor:
+        new_stacks = running.lengths == 0
         with tf.device(CPU):
             screens = self.env.pool.screens(running.slots)
-        slots, starting = tf.constant(running.slots), tf.constant(running.lengths == 0)
+            if self._config.restart_after_lost_life:
+                new_stacks |= self.env.life_lost(running.slots)
+        slots, starting = tf.constant(running.slots), tf.constant(new_stacks)
         self.stacks, outputs = self.program(
             self._bank.weights, self.stacks, slots, screens, starting
         )

@@ -125,8 +125,8 @@ class AtariPlayer(Player):
         digest = sha256(np.ascontiguousarray(theta).data)
         for layer in weights:
             digest.update(layer.affine.numpy().data)  # holds the reference batch's part
-        env, layers = self.spec.env, self.spec.architecture.layers
-        return digest.digest(), type(self._driver), env.id, env.preprocessing, repr(layers)
+        setup = repr((self.spec.env, self.spec.architecture.layers))
+        return digest.digest(), type(self._driver), setup
 
     def _outcome(self, whole: Stretch, limit: int) -> Outcome:
         length = min(limit, len(whole.actions))

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from rlrepro.core.players.atari_drivers import FusedDriver, Stretch
 from rlrepro.core.players.atari_sharing import ATLAS, Atlas, state_key
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
+from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari
@@ -140,6 +143,15 @@ def test_the_environments_limit_ends_an_episode_and_a_cutoff_cuts_it(native):
     spec, theta = restless_policy(max_episode_steps=12)
     outcomes = AtariPlayer(spec).play(theta, [Episode(0), Episode(0, 12), Episode(0, 11)])
     assert [(o.length, o.cut) for o in outcomes] == [(12, False), (12, False), (11, True)]
+
+
+def test_a_saved_policy_that_never_fires_finishes_breakout(native, tmp_path):
+    spec, theta = restless_policy("breakout", restart_after_lost_life=True, max_episode_steps=400)
+    save_policy(Policy(spec, 0 * theta), tmp_path / "idle.h5")
+    assert max(rlrepro.evaluate(tmp_path / "idle.h5", episodes=2).lengths) < 400
+    unserved = replace(spec, env=spec.env.model_copy(update={"restart_after_lost_life": False}))
+    outcomes = AtariPlayer(unserved).play(0 * theta, [Episode(0), Episode(1)])
+    assert [outcome.length for outcome in outcomes] == [400, 400]
 
 
 def test_a_cancelled_player_stops(native):

@@ -8,6 +8,7 @@ from batched_cases import CPU, broadcast_for, every_kind_of_candidate, make_task
 
 from rlrepro.core.indexed import forward, indexed_outputs
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, preprocess
+from rlrepro.gym_tf.atari.settings import AtariSettings
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu import frames
 from rlrepro.neuroevolution.evaluators.gpu.bank import Bank
@@ -66,8 +67,12 @@ def test_preprocessing_in_a_graph_has_the_bits_of_numpys(preprocessing):
 def test_a_new_episode_starts_a_new_stack(preprocessing):
     stacks = tf.constant([[[[1.0, 2, 3, 4]]]] * 2)
     image, first = tf.constant([[[5.0]]] * 2), tf.constant([False, True])
-    found = frames.pushed(preprocessing, stacks, image, first).numpy().reshape(2, 4)
-    past = 0 if preprocessing == "bilinear" else 5
+    found = (
+        frames.pushed(AtariSettings(preprocessing=preprocessing), stacks, image, first)
+        .numpy()
+        .reshape(2, 4)
+    )
+    past = 0 if preprocessing in ("bilinear", "opencv_linear") else 5
     assert found.tolist() == [[2, 3, 4, 5], [past, past, past, 5]]
 
 

@@ -1,22 +1,25 @@
 """The commands as functions. `rlrepro` hands these out lazily."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlrepro.runs import evaluation
-from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.config.resolve import Config, load_experiment
 from rlrepro.runs.evaluation import Evaluation
-from rlrepro.runs.runner import Resources, RunSummary, resume_run, start_run
+from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.runner import RunSummary, resume_run, start_run
 from rlrepro.system.runtime import Device
+from rlrepro.system.user_code import Trust, trusting
 
 
 def train(
-    config: str | os.PathLike[str],
+    config: Config,
     out: str | os.PathLike[str],
     *,
-    algo: str | None = None,
-    env: str | None = None,
+    algo: str | type | None = None,
+    env: str | Callable[..., Any] | None = None,
     seed: int | None = None,
     steps: int | None = None,
     iterations: int | None = None,
@@ -26,19 +29,25 @@ def train(
     ray: str | None = None,
     strict_pins: bool = False,
     progress: bool = True,
+    resume: bool = False,
+    trust: Trust = (),
 ) -> RunSummary:
-    """As `rlrepro train`; `overrides` is --set."""
+    """As `rlrepro train`; `overrides` is --set.
+
+    `config` may also be a dict of a config's keys, `algo` a class, and `env` a callable.
+    """
     resources = Resources(workers, device, ray, progress, strict_pins)
-    experiment = load_experiment(
-        config,
-        algo=algo,
-        env=env,
-        seed=seed,
-        steps=steps,
-        iterations=iterations,
-        overrides=overrides,
-    )
-    return start_run(experiment, out, resources)
+    with trusting(trust):
+        experiment = load_experiment(
+            config,
+            algo=algo,
+            env=env,
+            seed=seed,
+            steps=steps,
+            iterations=iterations,
+            overrides=overrides,
+        )
+        return start_run(experiment, out, resources, resume=resume)
 
 
 def resume(
@@ -51,11 +60,25 @@ def resume(
     ray: str | None = None,
     strict_pins: bool = False,
     progress: bool = True,
+    trust: Trust = (),
 ) -> RunSummary:
     """As `rlrepro resume`; `steps` and `iterations` are totals."""
-    return resume_run(
-        run, steps, iterations, Resources(workers, device, ray, progress, strict_pins)
-    )
+    resources = Resources(workers, device, ray, progress, strict_pins)
+    with trusting(trust):
+        return resume_run(run, steps, iterations, resources)
+
+
+def load_metrics(run: str | os.PathLike[str]) -> dict[str, list[Any]]:
+    """A run's metrics as columns with an entry for each iteration, for `pandas.DataFrame`.
+
+    An entry is None where its iteration has no such value.
+    """
+    folder = RunFolder(run)
+    folder.require()
+    rows = folder.metrics()
+    logged = (name for row in rows for name in row)
+    names = dict.fromkeys(("iteration", "steps", "seconds", "score", *logged))
+    return {name: [row.get(name) for row in rows] for name in names}
 
 
 def evaluate(

@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """Work that started and cannot go on (exit code 1)."""
 
 
+class MachineError(RunError):
+    """The machine's fault, such as a full disk or a killed process. It says nothing of the run."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A remedy for a misspelt `word`: the nearest known one, or else a few choices."""
     by_lower_case = {name.lower(): name for name in known}

@@ -1,4 +1,4 @@
-"""Atomic writes and the cache folder."""
+"""Users' paths, atomic writes and the cache folder."""
 
 import os
 import tempfile
@@ -8,9 +8,14 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from rlrepro.errors import RunError
+from rlrepro.errors import MachineError
 
 PARTIAL_PREFIX = ".partial-"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """As a shell would have it, with `~` for the home folder."""
+    return Path(os.path.expanduser(path))
 
 
 @contextmanager
@@ -34,15 +39,15 @@ def write_atomically(target: Path, content: bytes | str) -> None:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def write_failure(target: Path, error: OSError) -> RunError:
-    return RunError(
+def write_failure(target: Path, error: OSError) -> MachineError:
+    return MachineError(
         f"cannot write {target}: {error.strerror or error}; "
         "check that its folder exists, is writable and has free space"
     )
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("RLREPRO_CACHE") or user_cache_path("rlrepro"))
+    return user_path(os.environ.get("RLREPRO_CACHE") or user_cache_path("rlrepro"))
 
 
 def writable_cache(name: str) -> Path:
@@ -52,7 +57,7 @@ def writable_cache(name: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise RunError(
+        raise MachineError(
             f"cannot write to the cache {folder}: {error.strerror}; "
             "set RLREPRO_CACHE to a writable folder"
         ) from error

@@ -1,8 +1,11 @@
-"""The base of every typed, frozen group of settings."""
+"""The base of every typed, frozen group of settings, and the limits on their sizes."""
 
+from contextlib import suppress
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+
+from rlrepro.errors import InputError
 
 
 class Settings(BaseModel):
@@ -39,6 +42,34 @@ def _whole_number(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole_number)]
-Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_whole_number)]
+_TYPED = BeforeValidator(_whole_number)
+
 Fraction = Annotated[float, Field(ge=0, le=1)]
+# Seeds, budgets and durations, which size nothing.
+Whole = Annotated[int, Field(ge=0, lt=2**63), _TYPED]
+Count = Annotated[int, Field(ge=1, lt=2**63), _TYPED]
+
+# Whatever sizes memory or a loop has a limit, far above the papers' values (docs/configs.md).
+Width = Annotated[int, Field(ge=1, le=16_384), _TYPED]  # units, filters, bins
+Widths = Annotated[tuple[Width, ...], Field(max_length=32)]  # one for each layer
+Copies = Annotated[int, Field(ge=1, le=16_384), _TYPED]  # environments, learners, stacked frames
+Repeats = Annotated[int, Field(ge=1, le=100_000), _TYPED]  # epochs, updates, episodes
+RepeatsOrZero = Annotated[int, Field(ge=0, le=100_000), _TYPED]
+Batch = Annotated[int, Field(ge=1, le=1_000_000), _TYPED]  # rollouts, batches, populations
+BatchOrZero = Annotated[int, Field(ge=0, le=1_000_000), _TYPED]
+Capacity = Annotated[int, Field(ge=1, le=100_000_000), _TYPED]  # replay buffers, archives
+
+MAX_EPISODES = 1_000_000  # that one command plays to score a policy
+
+_ANY_WHOLE: TypeAdapter[int] = TypeAdapter(Annotated[int, _TYPED])
+
+
+def whole(name: str, value: Any, least: int = 1, most: int = 2**62) -> int | None:
+    """An optional count given from Python, taken as the command line takes it: 1e2 is 100."""
+    if value is None:
+        return None
+    with suppress(ValueError):
+        if least <= (number := _ANY_WHOLE.validate_python(value)) <= most:
+            return number
+    limit = f" to {most:,}" if most < 2**62 else ""
+    raise InputError(f"{name} is {value!r}; give a whole number from {least}{limit}")

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 import rlrepro
+from rlrepro import streams
 from rlrepro.errors import InputError, RunError, suggest
 
 # Kept here so that --help imports no command.
@@ -44,12 +45,16 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        from rlrepro.system import signals, user_code
+
         try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt as interrupt:
-            # Caught here, since click would drop the remedy that it carries.
-            click.echo(f"\nInterrupted. {interrupt}".rstrip(), err=True)
-            ctx.exit(INTERRUPTED)
+            with signals.handled(), user_code.trusting(()):
+                return super().invoke(ctx)
+        except signals.STOPS as stop:
+            # Caught here, since click would drop the advice that it carries.
+            advice = " ".join(getattr(stop, "__notes__", ()))
+            streams.say(f"\nInterrupted. {advice}".rstrip())
+            ctx.exit(getattr(stop, "code", INTERRUPTED))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -82,8 +87,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except InputError as error:
         return _report(str(error), BAD_INPUT)
-    except (RunError, OSError, MemoryError) as error:
-        return _report(str(error) or "out of memory; lower the population or the batch", FAILED)
+    except (RunError, OSError) as error:
+        return _report(str(error), FAILED)
+    except MemoryError as error:
+        return _report(f"out of memory; lower the population or the batch. {error}", FAILED)
     finally:
         logger.removeHandler(notices)
         logger.propagate = True
@@ -97,4 +104,8 @@ def _report(message: str, code: int) -> int:
 
 
 def main() -> NoReturn:
-    sys.exit(run())
+    streams.forgive_stderr()
+    streams.reserve_stdout()
+    code = run()
+    sys.stdout = sys.stderr  # for what a user's module prints as it is unloaded
+    sys.exit(code)

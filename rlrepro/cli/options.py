@@ -11,6 +11,9 @@ from typing import Any
 import click
 
 from rlrepro.runs.config.documents import parse_value
+from rlrepro.schema import MAX_EPISODES
+from rlrepro.system import user_code
+from rlrepro.system.signals import STOPS
 
 
 class WholeNumber(click.ParamType):
@@ -18,20 +21,22 @@ class WholeNumber(click.ParamType):
 
     name = "n"
 
-    def __init__(self, least: int) -> None:
-        self.least = least
+    def __init__(self, least: int, most: int = 2**62) -> None:
+        self.least, self.most = least, most
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
             number = Decimal(value)
-            if self.least <= number < 2**62 and number == int(number):
+            if self.least <= number <= self.most and number == int(number):
                 return int(number)
         except InvalidOperation:
             pass
-        self.fail(f"{value}; give a whole number from {self.least}.", param, ctx)
+        limit = f" to {self.most:,}" if self.most < 2**62 else ""
+        self.fail(f"{value}; give a whole number from {self.least}{limit}.", param, ctx)
 
 
 COUNT, WHOLE = WholeNumber(1), WholeNumber(0)
+EPISODES = WholeNumber(1, MAX_EPISODES)
 
 
 def _overrides(
@@ -56,7 +61,17 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-algo = click.option("--algo", metavar="NAME", help="The algorithm, if the file does not say.")
+algo = click.option(
+    "--algo", metavar="NAME", help="The algorithm, if the file does not say, or your module:Class."
+)
+trust = click.option(
+    "--trust",
+    metavar="MODULE",
+    multiple=True,
+    expose_value=False,
+    callback=lambda ctx, param, modules: user_code.allow(modules),
+    help="Let a stored run or snapshot run this module's code; may be repeated.",
+)
 env = click.option(
     "--env", metavar="ID", help="A Gymnasium or Gym id, an Atari game, or module:callable."
 )
@@ -72,7 +87,7 @@ overrides = click.option(
     callback=_overrides,
     help="Change a setting; may be repeated.",
 )
-workers = click.option("--workers", type=COUNT, help="Cores to use; all by default.")
+workers = click.option("--workers", type=COUNT, help="Cores to use; by default all that it may.")
 device = click.option(
     "--device", type=click.Choice(["cpu", "gpu"]), default="cpu", help="Where the networks run."
 )
@@ -99,3 +114,13 @@ def stdout_kept_clean() -> Iterator[None]:
     """A user's environment may print; standard output belongs to the result."""
     with redirect_stdout(sys.stderr):
         yield
+
+
+@contextmanager
+def if_stopped(advice: str | Callable[[], str]) -> Iterator[None]:
+    """Says how to go on, should a signal end the block."""
+    try:
+        yield
+    except STOPS as stop:
+        stop.add_note(advice if isinstance(advice, str) else advice())
+        raise

@@ -13,6 +13,7 @@ from rlrepro.cli.train import run_and_report
 @click.argument("run", metavar="DIR")
 @options.steps
 @options.iterations
+@options.trust
 @options.resources
 @options.as_json
 def command(run: str, as_json: bool, **flags: Any) -> None:

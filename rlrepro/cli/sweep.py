@@ -9,8 +9,9 @@ import click
 from rlrepro.cli import options
 from rlrepro.errors import RunError
 from rlrepro.runs.evaluation import DEFAULT_EPISODES
-from rlrepro.runs.runner import Resources
-from rlrepro.runs.sweep.search import DEFAULT_BATCH, DEFAULT_TRIALS, Study, sweep
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.sweep.search import DEFAULT_BATCH, DEFAULT_TRIALS, MAX_TRIALS, Study, sweep
+from rlrepro.schema import MAX_EPISODES
 from rlrepro.system.runtime import Device
 
 
@@ -24,8 +25,9 @@ def _ranges(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) 
     return ranges
 
 
-def _count(flag: str, default: int, text: str) -> Any:
-    return click.option(flag, type=options.COUNT, default=default, show_default=True, help=text)
+def _count(flag: str, default: int, most: int, text: str) -> Any:
+    count = options.WholeNumber(1, most)
+    return click.option(flag, type=count, default=default, show_default=True, help=text)
 
 
 @click.command()
@@ -39,10 +41,15 @@ def _count(flag: str, default: int, text: str) -> Any:
     callback=_ranges,
     help="Search LOW..HIGH, LOW..HIGH:log or [A, B, ...]; may be repeated.",
 )
-@_count("--trials", DEFAULT_TRIALS, "Stop at this many trials in all.")
-@_count("--batch", DEFAULT_BATCH, "Trials proposed together, which can run side by side.")
-@_count("--episodes", DEFAULT_EPISODES, "Episodes that score each trial's last policy.")
+@_count("--trials", DEFAULT_TRIALS, MAX_TRIALS, "Stop at this many trials in all.")
+@_count(
+    "--batch", DEFAULT_BATCH, MAX_TRIALS, "Trials proposed together, which can run side by side."
+)
+@_count(
+    "--episodes", DEFAULT_EPISODES, MAX_EPISODES, "Episodes that score each trial's last policy."
+)
 @options.experiment
+@options.trust
 @options.resources
 @options.as_json
 def command(
@@ -58,11 +65,9 @@ def command(
     Without --over it searches the learning rates, the discount and the like. A trial that diverges
     is recorded as failed, and the search goes on. The same command resumes it.
     """
-    try:
-        with options.stdout_kept_clean():
-            study = sweep(resources=Resources(workers, device, ray, True, strict_pins), **flags)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("The same command goes on from the last checkpoints.") from None
+    advice = "The same command goes on from the last checkpoints."
+    with options.if_stopped(advice), options.stdout_kept_clean():
+        study = sweep(resources=Resources(workers, device, ray, True, strict_pins), **flags)
     if as_json:
         options.print_json(study)
     elif study.best:

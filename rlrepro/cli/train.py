@@ -2,20 +2,28 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from rlrepro import api
 from rlrepro.cli import options
+from rlrepro.errors import InputError
+from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.runner import RunSummary
+from rlrepro.system.user_code import module_of
 
 
 @click.command()
 @click.argument("config")
 @click.option("--out", metavar="DIR", required=True, help="The new run folder.")
+@click.option(
+    "--resume", is_flag=True, help="If DIR holds this run, go on with it; for jobs that requeue."
+)
 @options.experiment
+@options.trust
 @options.resources
 @options.as_json
 def command(config: str, out: str, as_json: bool, **flags: Any) -> None:
@@ -26,17 +34,8 @@ def command(config: str, out: str, as_json: bool, **flags: Any) -> None:
 def run_and_report(
     run: Callable[[], RunSummary], folder: str, flags: dict[str, Any], as_json: bool
 ) -> None:
-    try:
-        with options.stdout_kept_clean():
-            summary = run()
-    except KeyboardInterrupt:
-        if not RunFolder(folder).exists():
-            raise
-        words = ["rlrepro", "resume", folder]
-        for name in ("workers", "device", "ray"):
-            if flags[name] not in (None, "cpu"):
-                words += [f"--{name}", str(flags[name])]
-        raise KeyboardInterrupt(f"Go on with: {shlex.join(words)}") from None
+    with options.if_stopped(lambda: _advice(RunFolder(folder), flags)), options.stdout_kept_clean():
+        summary = run()
     if as_json:
         options.print_json(summary)
         return
@@ -47,3 +46,20 @@ def run_and_report(
     if summary.score is not None:
         click.echo(f"score {summary.score:,.6g}, best {summary.best_score:,.6g}")
     click.echo(f"weights_sha256 {summary.weights_sha256}")
+
+
+def _advice(folder: RunFolder, flags: dict[str, Any]) -> str:
+    if flags.get("resume"):
+        return "The same command goes on from the last checkpoint."
+    if not folder.exists():
+        return ""
+    words = ["rlrepro", "resume", str(folder.path)]
+    for name in ("workers", "device", "ray"):
+        if flags[name] not in (None, "cpu"):
+            words += [f"--{name}", str(flags[name])]
+    with suppress(InputError):
+        experiment = folder.experiment()
+        names = [experiment.algorithm, *experiment.settings.user_code()]
+        for module in sorted({module_of(name) for name in names if is_users(name)}):
+            words += ["--trust", module]
+    return f"Go on with: {shlex.join(words)}"

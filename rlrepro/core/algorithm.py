@@ -1,8 +1,10 @@
 """The contract between the runner and every algorithm."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, runtime_checkable
+
+import numpy as np
 
 from rlrepro.core.cloud import Cloud
 from rlrepro.core.policy import Policy
@@ -23,6 +25,16 @@ def _ignore_progress(phase: str, done: int, total: int, steps: int) -> None:
     pass
 
 
+class Journal(Protocol):
+    """Keeps the finished parts of a long iteration across a kill. Each checkpoint empties it."""
+
+    def records(self) -> list[bytes]:
+        """What this process and earlier ones appended since the last checkpoint, oldest first."""
+
+    def append(self, record: bytes) -> None:
+        """Once this returns, the record outlives the process. Call it from `step`'s thread."""
+
+
 @dataclass(frozen=True)
 class Context:
     """Results depend on the first three fields and the device, never on the others."""
@@ -35,11 +47,27 @@ class Context:
     ray_address: str | None = None
     # Within a long iteration, from the calling thread: (phase, episodes done, of, their steps).
     progress: Callable[[str, int, int, int], None] = _ignore_progress
+    journal: Journal | None = None  # None where nothing is kept
 
 
 class AlgorithmSettings(Settings):
+    """A config's [settings], as a frozen pydantic model. Every method is optional."""
+
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         """Raise InputError if the environment or the budget cannot work. No TensorFlow here."""
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        """The least memory that the run needs, by the settings that size each part.
+
+        `steps` is what the run is sure to play: 0 if its budget is not in steps.
+        """
+        return {}
+
+    def user_code(self) -> list[str]:
+        """The `module:name` of each piece of the user's code that these settings run."""
+        return []
 
     def input_files(self) -> dict[str, str]:
         """Paths by key, of the policies to start from. The runner reads them for `WarmStart`."""
@@ -47,6 +75,7 @@ class AlgorithmSettings(Settings):
 
     @property
     def repeatable(self) -> bool:
+        """Whether a seed decides the result."""
         return True
 
 
@@ -84,6 +113,7 @@ class Start:
     path: str
     policy: Policy | None
     population: tuple[Any, ...] = ()  # genomes, best first, where the file has them
+    critic: dict[str, np.ndarray] = field(default_factory=dict)  # of a stable-baselines file
 
 
 @runtime_checkable

@@ -1,8 +1,10 @@
-"""The algorithms by name."""
+"""The algorithms by name: ours, and the user's own as `module:Class`."""
 
 from pkgutil import resolve_name
 
 from rlrepro.core.algorithm import Algorithm
+from rlrepro.runs.contract import check_class
+from rlrepro.system import user_code
 
 ALGORITHMS = {
     "ga": "rlrepro.neuroevolution.ga:GeneticAlgorithm",
@@ -21,5 +23,14 @@ ALGORITHMS = {
 }
 
 
+def is_users(name: str) -> bool:
+    return ":" in name
+
+
 def algorithm_class(name: str) -> type[Algorithm]:
-    return resolve_name(ALGORITHMS[name])
+    """Imports a user's module, so check first that a stored name is trusted."""
+    if not is_users(name):
+        return resolve_name(ALGORITHMS[name])
+    found = user_code.load(name, "algorithm")
+    check_class(name, found)
+    return found

@@ -1,6 +1,5 @@
 """What is installed and what works, with the remedy for whatever does not."""
 
-import os
 import platform
 import shutil
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from rlrepro.gym_tf.native import backend, build, cuda
 from rlrepro.gym_tf.native.backend import Backend
 from rlrepro.runs.config import pins
 from rlrepro.runs.folder.manifest import cpu_name
+from rlrepro.system.machine import available_cores
 from rlrepro.system.runtime import tf
 
 _REQUIRED = ("tensorflow", "tf-keras", "numpy", "gymnasium", "ale-py", "h5py")
@@ -113,7 +113,7 @@ def _check_devices(found: Diagnosis) -> None:
         tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
         for gpu in tf.config.list_physical_devices("GPU")
     ]
-    found.devices = [f"cpu: {cpu_name()}, {os.cpu_count()} cores", *(f"gpu: {g}" for g in gpus)]
+    found.devices = [f"cpu: {cpu_name()}, {available_cores()} cores", *(f"gpu: {g}" for g in gpus)]
     found.cuda_kernel = cuda.kernel_status()
     if not gpus and (shutil.which("nvidia-smi") or Path("/dev/nvidia0").exists()):
         found.notes.append(

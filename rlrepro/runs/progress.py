@@ -2,12 +2,20 @@
 
 import sys
 import time
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from rlrepro.runs.config.experiment import Experiment
+from rlrepro.streams import say
 
 _LINE_SECONDS = 10.0
+
+
+class _Mark(NamedTuple):
+    time: float
+    steps: int
+    share: float
 
 
 class Progress:
@@ -16,6 +24,7 @@ class Progress:
         self._score: float | None = None
         self._phase: str | None = None
         self._first_phase: str | None = None
+        self._phase_started, self._phase_done = 0.0, 0  # at its first result
         self._running_steps = 0
         self._last_line = -float("inf")
         self.begin(0, 0)
@@ -23,15 +32,14 @@ class Progress:
             total=1.0,
             bar_format="{percentage:3.0f}%|{bar:12}|{desc}" if self._bounded else "{desc}",
             dynamic_ncols=True,
-            disable=not (visible and sys.stderr.isatty()),
+            disable=not (visible and sys.stderr and sys.stderr.isatty()),
         )
         self._show(f"starting {experiment.name} on {experiment.env.id}")
 
     def begin(self, iteration: int, steps: int) -> None:
-        """Speed and time left are measured from here."""
-        self._iteration, self._steps, self._first_steps = iteration, steps, steps
-        self._first_share = self._share = self._share_at(iteration, steps)
-        self._started = self._phase_started = self._reported = time.monotonic()
+        self._iteration, self._steps = iteration, steps
+        self._share = self._share_at(iteration, steps)
+        self._first: _Mark | None = None
 
     @property
     def _bounded(self) -> bool:
@@ -40,26 +48,28 @@ class Progress:
     def within(self, phase: str, done: int, total: int, steps: int) -> None:
         now = time.monotonic()
         if phase != self._phase:
-            self._phase, self._phase_started = phase, self._reported
+            self._phase, self._phase_done = phase, 0
             self._first_phase = self._first_phase or phase
-        self._reported = now
+        if not self._phase_done:
+            self._phase_started, self._phase_done = now, done
         # Only the first phase, the population's, is sure to count against the budget.
         if phase == self._first_phase:
             self._running_steps = steps
             part = min(done / max(total, 1), 1.0)
             self._advance(self._iteration + 0.9 * part, self._steps + steps)
         text = f"iteration {self._iteration + 1}: {phase} {done}/{total}"
-        if 0 < done < total:
-            text += f" ({tqdm.format_interval((now - self._phase_started) * (total / done - 1))})"
+        if self._phase_done < done < total:
+            pace = (now - self._phase_started) / (done - self._phase_done)
+            text += f" ({tqdm.format_interval(pace * (total - done))})"
         self._show(self._with_totals(text))
 
     def after(self, iteration: int, steps: int, score: float | None) -> None:
         self._iteration, self._steps, self._score = iteration, steps, score
         self._phase = self._first_phase = None
-        self._running_steps, self._reported = 0, time.monotonic()
+        self._running_steps = 0
         self._advance(iteration, steps)
         finished = self._experiment.is_finished(steps, iteration)
-        self._show(self._with_totals(f"iteration {iteration}"), always=finished or iteration == 1)
+        self._show(self._with_totals(f"iteration {iteration}"), always=finished or iteration <= 2)
 
     def close(self) -> None:
         self._bar.close()
@@ -72,16 +82,20 @@ class Progress:
         self._share = max(self._share, self._share_at(iterations, steps))
 
     def _with_totals(self, text: str) -> str:
-        elapsed = max(time.monotonic() - self._started, 1e-9)
-        steps = self._steps + self._running_steps
+        now = _Mark(time.monotonic(), self._steps + self._running_steps, self._share)
         parts = [text]
         if self._score is not None:
             parts.append(f"score {self._score:,.6g}")
-        parts.append(f"{(steps - self._first_steps) / elapsed:,.0f} steps/s")
-        if self._first_share < self._share < 1:
-            left = elapsed * (1 - self._share) / (self._share - self._first_share)
-            parts.append(f"{tqdm.format_interval(left)} left")
-        parts.append(f"{steps:,} steps")
+        # Measured from the first results, since compilation and the journal's replay come before.
+        if (first := self._first) and now.steps > first.steps:
+            elapsed = max(now.time - first.time, 1e-9)
+            parts.append(f"{(now.steps - first.steps) / elapsed:,.0f} steps/s")
+            if first.share < now.share < 1:
+                left = elapsed * (1 - now.share) / (now.share - first.share)
+                parts.append(f"{tqdm.format_interval(left)} left")
+        elif not first and (self._running_steps or self._phase is None):
+            self._first = now
+        parts.append(f"{now.steps:,} steps")
         return ", ".join(parts)
 
     def _show(self, text: str, always: bool = False) -> None:
@@ -91,7 +105,7 @@ class Progress:
             return
         self._last_line = now
         if self._bar.disable:
-            print(f"{self._share:4.0%} {text}" if self._bounded else text, file=sys.stderr)
+            say(f"{self._share:4.0%} {text}" if self._bounded else text)
         else:
             self._bar.n = self._share
             self._bar.set_description_str(f" {text}")

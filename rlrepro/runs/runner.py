@@ -5,59 +5,46 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict, dataclass
 from typing import cast
 
 import numpy as np
 
-from rlrepro.core.algorithm import Algorithm, Context, HasPopulation, Start, WarmStart
+from rlrepro.core.algorithm import Algorithm, Context, HasPopulation, Journal, Start, WarmStart
 from rlrepro.core.fit import check_still_fits
 from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import save_policy
-from rlrepro.errors import InputError, RunError
+from rlrepro.errors import InputError, MachineError, RunError
+from rlrepro.files import user_path
 from rlrepro.gym_tf.native.backend import backend
-from rlrepro.runs.algorithms import algorithm_class
-from rlrepro.runs.config import pins
-from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.config.resolve import with_budget
-from rlrepro.runs.folder import checkpoints, manifest
+from rlrepro.runs import contract
+from rlrepro.runs.algorithms import algorithm_class, is_users
+from rlrepro.runs.config.experiment import Experiment, first_difference
+from rlrepro.runs.config.validation import validate
+from rlrepro.runs.folder import checkpoints, manifest, policies
 from rlrepro.runs.folder.checkpoints import Checkpoint, Position
 from rlrepro.runs.folder.clouds import write_cloud
 from rlrepro.runs.folder.history import Series
-from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.runs.folder.journal import JournalFile
+from rlrepro.runs.folder.layout import Extension, Failure, RunFolder
 from rlrepro.runs.folder.metrics import MetricsLog
-from rlrepro.runs.interrupts import deferred_interrupt
 from rlrepro.runs.loading import read_start
 from rlrepro.runs.progress import Progress
-from rlrepro.system.runtime import Device, select_device
+from rlrepro.runs.resources import EVERY_CORE, Resources, check_platform
+from rlrepro.system import signals, user_code
+from rlrepro.system.machine import available_cores  # noqa: F401
+from rlrepro.system.runtime import select_device
 
 CHECKPOINT_SECONDS = 2.0
 WORK_PER_CHECKPOINT = 30  # times as long as the last save took
+# How long a stop signal waits for the iteration to end: longer if earlier ones are not yet saved.
+GRACE_SECONDS, UNSAVED_GRACE_SECONDS = 1.0, 10.0
 MAX_SNAPSHOTS = 16
 MAX_CLOUDS = 128
+_BUDGET = ("steps", "iterations", "schedule_steps")
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Resources:
-    """How to run, as opposed to what."""
-
-    workers: int | None = None  # None is every core
-    device: Device = "cpu"
-    ray_address: str | None = None
-    progress: bool = False
-    strict_pins: bool = False
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise InputError(f"workers is {self.workers}; give 1 or more")
-        if self.device not in ("cpu", "gpu"):
-            raise InputError(f"device is {self.device!r}; give 'cpu' or 'gpu'")
-        if self.ray_address and self.device == "gpu":
-            raise InputError("--ray with --device gpu: a cluster plays on its CPUs; drop one")
 
 
 @dataclass(frozen=True)
@@ -72,44 +59,53 @@ class RunSummary:
     seconds: float
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def make_algorithm(
     experiment: Experiment,
     resources: Resources,
     progress: Callable[[str, int, int, int], None] = Context.progress,
+    journal: Journal | None = None,
 ) -> Algorithm:
     select_device(resources.device)
     context = Context(
         env=experiment.env,
         seed=experiment.seed,
         schedule_steps=experiment.horizon,
-        workers=resources.workers or available_cores(),
+        workers=resources.cores,
         device=resources.device,
         ray_address=resources.ray_address,
         progress=progress,
+        journal=journal,
     )
-    return algorithm_class(experiment.algorithm)(experiment.settings, context)
+    algorithm = algorithm_class(experiment.algorithm)(experiment.settings, context)
+    if is_users(experiment.algorithm):
+        return contract.checked(experiment.algorithm, algorithm)
+    return algorithm
 
 
 def start_run(
-    experiment: Experiment, out: str | os.PathLike[str], resources: Resources = Resources()
+    experiment: Experiment,
+    out: str | os.PathLike[str],
+    resources: Resources = EVERY_CORE,
+    *,
+    resume: bool = False,
 ) -> RunSummary:
+    """With `resume`, a folder that holds this run goes on to `experiment`'s budget."""
     folder = RunFolder(out)
-    _refuse_if_used(folder)
-    _check_platform(experiment, resources)
+    if _holds_this_run(folder, experiment, resume):
+        # A tidy user may have deleted the checkpoints of a run that has nothing left to do.
+        return _summary_if_done(folder, experiment) or _go_on(folder, experiment, resources)
+    check_platform(experiment, resources)
     starts = _read_starts(experiment)
     with folder.locked():
-        _refuse_if_used(folder)
+        _holds_this_run(folder, experiment, resume=False)  # another process may have been quicker
+        if folder.exists():
+            folder.forget_start()
         folder.write_experiment(experiment)
         try:
             return _Session(experiment, folder, resources).run(starts)
         except InputError:
-            # Refused before any work: the same command, mended, should find the folder free.
-            if not folder.manifest_path.exists():
-                folder.config_path.unlink()
+            if not folder.has_results():
+                folder.forget_start()
             raise
 
 
@@ -117,74 +113,132 @@ def resume_run(
     folder: str | os.PathLike[str] | RunFolder,
     steps: int | None = None,
     iterations: int | None = None,
-    resources: Resources = Resources(),
+    resources: Resources = EVERY_CORE,
 ) -> RunSummary:
-    """`steps` and `iterations` are totals, and replace the run's budget."""
+    """`steps` and `iterations` are totals. They replace the budget, unless the run is past them."""
     folder = folder if isinstance(folder, RunFolder) else RunFolder(folder)
-    folder.require()
+    experiment = _with_its_code(folder).with_budget(steps, iterations)
+    return _go_on(folder, experiment, resources)
+
+
+def _holds_this_run(folder: RunFolder, experiment: Experiment, resume: bool) -> bool:
+    """False if a new run may start there. Whatever would be lost by either is refused."""
+    if folder.is_unused():
+        return False
+    if not folder.is_ours():
+        raise InputError(f"{folder.path} exists and is not an empty folder; give another --out")
+    difference = first_difference(folder.experiment().identity(), experiment.identity())
+    if resume and not difference:
+        return True
+    if not folder.has_results() and (folder.failure() or not folder.journal_path.exists()):
+        return False
+    if resume:
+        raise InputError(f"{folder.path} holds another run, with {difference}; give another --out")
+    raise InputError(
+        f"{folder.path} already holds a run; go on with `rlrepro resume {folder.path}`, "
+        "or give another --out"
+    )
+
+
+def _with_its_code(folder: RunFolder) -> Experiment:
+    experiment = folder.experiment()
+    if is_users(experiment.algorithm):
+        user_code.require_trusted(experiment.algorithm, folder.path)
+        document = experiment.model_dump(mode="json")
+        experiment = validate(document, lambda key: f"{folder.config_path}: {key}")
+    for name in experiment.settings.user_code():
+        user_code.require_trusted(name, folder.path)
+    return experiment
+
+
+def _require_checkpoint(folder: RunFolder) -> None:
+    if folder.has_results() and not folder.checkpoints():
+        raise InputError(
+            f"{folder.path}: no checkpoint to go on from, and starting again would overwrite its "
+            f"results; {checkpoints.remedy_for_none(folder)}"
+        )
+
+
+def _summary_if_done(folder: RunFolder, experiment: Experiment) -> RunSummary | None:
+    """Of a run that has met this budget and whose files are sound. Writes nothing."""
+    row = folder.saved_row()
+    if not row or not experiment.is_finished(row["steps"], row["iteration"]):
+        return None
+    if not policies.intact(folder):
+        return None
+    rows = (past for past in folder.rows_from_the_end() if past["iteration"] <= row["iteration"])
+    scores = [past["score"] for past in rows if past.get("score") is not None]
+    return RunSummary(
+        run=str(folder.path),
+        iterations=row["iteration"],
+        steps=row["steps"],
+        weights_sha256=weights_sha256(policies.read_own(folder, folder.last)),
+        backend=manifest.latest(folder.manifest())["backend"],
+        score=scores[0] if scores else None,
+        best_score=max(scores, default=None),
+        seconds=row["seconds"],
+    )
+
+
+def _go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSummary:
+    _require_checkpoint(folder)
+    check_platform(wanted, resources)
     with folder.locked():
-        before = folder.experiment()
-        experiment = with_budget(before, steps, iterations)
-        _check_platform(experiment, resources)
-        origin = checkpoints.newest(folder) or _read_starts(experiment)
+        stored, row = folder.experiment(), folder.saved_row()
+        origin = checkpoints.newest(folder) or _read_starts(wanted)
         if isinstance(origin, Checkpoint) and origin.position.best:
             check_still_fits(origin.position.best.spec, str(folder.path))
-        if before.horizon and experiment.horizon != before.horizon:
-            log.warning(
-                "any schedule over the whole run now ends at %s steps, not %s",
-                f"{experiment.horizon:,}",
-                f"{before.horizon:,}",
-            )
-        if experiment != before:
-            folder.write_experiment(experiment)
-        return _Session(experiment, folder, resources).run(origin)
-
-
-def _refuse_if_used(folder: RunFolder) -> None:
-    if folder.exists():
-        raise InputError(
-            f"{folder.path} already holds a run; go on with `rlrepro resume {folder.path}`, "
-            "or give another --out"
+        is_newest = isinstance(origin, Checkpoint) and origin.position.iteration == max(
+            folder.checkpoints()
         )
-    if not folder.is_unused():
-        raise InputError(f"{folder.path} exists and is not an empty folder; give another --out")
+        if is_newest and (summary := _summary_if_done(folder, wanted)):
+            return summary
+        # A budget that the run has passed must not cut it, if its files need mending.
+        is_past = row and wanted.is_finished(row["steps"], row["iteration"])
+        budget = {key: getattr(stored if is_past else wanted, key) for key in _BUDGET}
+        if stored.horizon and not is_past and wanted.horizon != stored.horizon:
+            _record_extension(folder, stored.horizon, wanted.horizon or 0)
+        if (changed := stored.model_copy(update=budget)) != stored:
+            folder.write_experiment(changed)
+        return _Session(wanted.model_copy(update=budget), folder, resources).run(origin)
 
 
-def _check_platform(experiment: Experiment, resources: Resources) -> None:
-    algorithm = experiment.algorithm
-    if resources.ray_address and not issubclass(algorithm_class(algorithm), HasPopulation):
-        raise InputError(
-            f"--ray {resources.ray_address}: one {algorithm} run has no population to spread; "
-            "drop --ray, or spread several seeds with `rlrepro verify --ray`"
-        )
-    if differences := "; ".join(pins.differences(experiment.pins)):
-        message = f"{experiment.name} is pinned to other versions: {differences}"
-        if resources.strict_pins:
-            raise InputError(f"{message}; install those, or drop --strict-pins")
-        log.warning(message)
-    select_device(resources.device)
+def _record_extension(folder: RunFolder, before: int, after: int) -> None:
+    log.warning(f"any schedule over the whole run now ends at {after:,} steps, not {before:,}")
+    if row := folder.saved_row():
+        extensions = [
+            *folder.extensions(),
+            Extension(row["iteration"], row["steps"], before, after),
+        ]
+        folder.update_manifest(extensions=[asdict(extension) for extension in extensions])
 
 
 def _read_starts(experiment: Experiment) -> dict[str, Start]:
     files = experiment.settings.input_files()
-    return {key: read_start(key, Path(path), experiment) for key, path in files.items()}
+    return {key: read_start(key, user_path(path), experiment) for key, path in files.items()}
 
 
 class _Session:
-    """One process's stretch of a run: from the newest checkpoint to the budget or an interrupt."""
+    """One process's stretch of a run: from the newest checkpoint to the budget or a signal."""
 
     def __init__(self, experiment: Experiment, folder: RunFolder, resources: Resources) -> None:
         self.experiment, self.folder, self.resources = experiment, folder, resources
         self.snapshots = Series(folder, "snapshots", MAX_SNAPSHOTS, experiment.snapshot_every)
         self.clouds = Series(folder, "clouds", MAX_CLOUDS)
+        self.journal = JournalFile(folder.journal_path)
         self.progress = Progress(experiment, resources.progress)
         self.position = Position()
-        self.save_due = 0.0
+        self.save_due, self.unsaved = 0.0, False
 
     def run(self, origin: Checkpoint | dict[str, Start]) -> RunSummary:
-        with ExitStack() as stack:
+        with signals.handled(), ExitStack() as stack:
             stack.enter_context(closing(self.progress))
-            algorithm = make_algorithm(self.experiment, self.resources, self.progress.within)
+            if isinstance(origin, Checkpoint):
+                self.position = origin.position
+            self._write_manifest()
+            algorithm = make_algorithm(
+                self.experiment, self.resources, self.progress.within, self.journal
+            )
             self.algorithm = stack.enter_context(closing(algorithm))
             self._rewind(origin)
             metrics = MetricsLog(self.folder, self.position.iteration, algorithm.steps)
@@ -192,41 +246,61 @@ class _Session:
             if not self.folder.checkpoints():
                 checkpoints.save(self.folder, self.position, algorithm.state())
             self.progress.begin(self.position.iteration, algorithm.steps)
-            self._loop()
-            return self._summary(self._save_policies())
+            if self._finished():
+                self._save_policies()
+            try:
+                self._loop()
+            except RunError as error:
+                self._record_failure(error)
+                raise
+            return self._summary()
+
+    def _write_manifest(self) -> None:
+        now = manifest.describe(self.experiment, backend(), self.resources.device)
+        if self.folder.manifest_path.exists():
+            before = self.folder.manifest()
+            now = manifest.resumed(before, now, self.position.iteration)
+            if now.get("moves") != before.get("moves"):
+                self.journal.clear()  # its episodes might now end otherwise
+        self.folder.write_manifest(now)
 
     def _rewind(self, origin: Checkpoint | dict[str, Start]) -> None:
         """Brings the algorithm and the folder to a checkpoint, or else to the start."""
         if isinstance(origin, Checkpoint):
-            self.position = origin.position
             # Popped, so that a replay buffer is not held twice for the whole run.
             self.algorithm.restore({key: origin.state.pop(key) for key in list(origin.state)})
         else:
             for key, start in origin.items():
                 cast(WarmStart, self.algorithm).start_from(key, start)
-        now = manifest.describe(self.experiment, backend(), self.resources.device)
-        if self.folder.manifest_path.exists():
-            now = manifest.resumed(self.folder.manifest(), now, self.position.iteration)
-        self.folder.write_manifest(now)
+        policies.move_foreign_aside(self.folder)
+        checkpoints.set_aside_after(self.folder, self.position.iteration)
         for series in (self.snapshots, self.clouds):
             series.cut_after(self.position.iteration)
 
     def _loop(self) -> None:
-        while not self._finished():
-            with deferred_interrupt() as interrupted:
+        with signals.delayed(math.inf):
+            while not self._finished():
                 self._step()
-            if self._finished() or interrupted.is_set() or time.monotonic() >= self.save_due:
-                self._save()
-            if interrupted.is_set():
-                raise KeyboardInterrupt
+                if self._finished() or signals.asked() or time.monotonic() >= self.save_due:
+                    self._save()
+                    signals.raise_if_asked()
+
+    def _record_failure(self, error: RunError) -> None:
+        if isinstance(error, MachineError) or signals.asked():
+            return
+        failure = Failure(self.begun, int(self.algorithm.steps), str(error))
+        with suppress(MachineError):  # the failure itself is the more useful to hear of
+            self.folder.update_manifest(failure=asdict(failure))
 
     def _finished(self) -> bool:
         return self.experiment.is_finished(self.algorithm.steps, self.position.iteration)
 
     def _step(self) -> None:
         algorithm, position = self.algorithm, self.position
-        started = time.monotonic()
-        row = algorithm.step()
+        started, self.begun = time.monotonic(), position.iteration + 1
+        with signals.delayed(UNSAVED_GRACE_SECONDS if self.unsaved else GRACE_SECONDS):
+            row = algorithm.step()
+        self.unsaved = True
         position.iteration += 1
         position.seconds += time.monotonic() - started
         score = row.get("score")
@@ -262,21 +336,21 @@ class _Session:
         self.metrics.sync()
         self._save_policies()
         checkpoints.save(self.folder, self.position, self.algorithm.state())
+        self.journal.clear()
+        self.unsaved = False
         now = time.monotonic()
         self.save_due = now + max(CHECKPOINT_SECONDS, WORK_PER_CHECKPOINT * (now - started))
 
-    def _save_policies(self) -> Policy:
-        last = self._policy()
-        save_policy(last, self.folder.last)
-        save_policy(self.position.best or last, self.folder.best)
-        return last
+    def _save_policies(self) -> None:
+        self.last = self._policy()
+        policies.save(self.folder, self.last, self.position.best or self.last)
 
-    def _summary(self, last: Policy) -> RunSummary:
+    def _summary(self) -> RunSummary:
         return RunSummary(
             run=str(self.folder.path),
             iterations=self.position.iteration,
             steps=int(self.algorithm.steps),
-            weights_sha256=weights_sha256(last),
+            weights_sha256=weights_sha256(self.last),
             backend=backend(),
             score=self.position.score,
             best_score=self.position.best_score,

@@ -1,22 +1,28 @@
 """Carrying to another process the environments that only this one has defined."""
 
 import sys
-from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium
 
+from rlrepro.system import user_code
+
 
 def definition(name: str) -> Any:
-    """What a new process cannot find by importing: a callable of `__main__`, or a registration."""
-    if name.startswith("__main__:"):
-        return resolve_name(name)
-    return gymnasium.registry.get(name)
+    """What a new process cannot find by importing: code given from Python, and a registration."""
+    registration = gymnasium.registry.get(name.removeprefix("__main__:"))
+    if name.startswith("__main__:") and registration is None:
+        user_code.load(name, "environment")
+    return user_code.export(), registration
 
 
 def adopt(name: str, defined: Any) -> None:
     """Make the `definition` of another process known in this one."""
-    if name.startswith("__main__:"):
-        setattr(sys.modules["__main__"], name.partition(":")[2], defined)
-    elif defined is not None:
-        gymnasium.registry.setdefault(name, defined)
+    code, registration = defined
+    user_code.adopt(code)
+    if name.startswith("__main__:") and registration is None:
+        setattr(
+            sys.modules["__main__"], name.partition(":")[2], user_code.load(name, "environment")
+        )
+    if registration is not None:
+        gymnasium.registry[registration.id] = registration

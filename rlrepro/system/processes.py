@@ -2,9 +2,11 @@
 
 They are fresh interpreters, since forking TensorFlow is unsafe and `multiprocessing` would run the
 user's script again. Each leads a process group that dies with the parent, however that ends.
+A scheduler signals every process of a job, so they leave stopping to the parent.
 """
 
 import fcntl
+import math
 import os
 import pickle
 import select
@@ -12,6 +14,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -22,8 +25,9 @@ from typing import Any
 
 import cloudpickle
 
-from rlrepro.errors import InputError, RunError
-from rlrepro.system import definitions
+from rlrepro import streams
+from rlrepro.errors import InputError, MachineError, RunError
+from rlrepro.system import definitions, signals
 from rlrepro.system.failures import describe_exception
 
 _BOOTSTRAP = (
@@ -49,8 +53,9 @@ class Workers:
         self._workers: list[_Worker] = []
         self._finalizer = weakref.finalize(self, _stop, self._workers)
         try:
-            defined = definitions.definition(env) if env else None
-            self._workers.extend(_Worker() for _ in arguments)
+            defined = definitions.definition(env or "")
+            with signals.blocked():
+                self._workers.extend(_Worker() for _ in arguments)
             for index, own in enumerate(arguments):
                 self._send(index, cloudpickle.dumps((env, defined, factory, own)))
             for index in range(len(arguments)):
@@ -94,6 +99,15 @@ class Workers:
             raise error
         return value
 
+    def pass_on_stop(self, seconds: float) -> None:
+        """Signals the busy workers, and waits so long for them to end their calls."""
+        busy = [w for w in self._workers if w.unanswered and not w.connection.closed]
+        for worker in busy:
+            worker.process.terminate()
+        deadline = time.monotonic() + seconds
+        for worker in busy:
+            worker.connection.poll(max(deadline - time.monotonic(), 0))
+
     def close(self) -> None:
         self._finalizer()
 
@@ -113,9 +127,12 @@ class Workers:
         self.close()
         code = process.returncode
         if code >= 0:
-            return RunError(f"{self._label} died with exit code {code}")
-        hint = "; the machine may be out of memory" if code == -signal.SIGKILL else ""
-        return RunError(f"{self._label} died of signal {-code} ({signal.strsignal(-code)}){hint}")
+            kind = MachineError if code - 128 in signals.STOP_SIGNALS else RunError
+            return kind(f"{self._label} died with exit code {code}")
+        death = f"{self._label} died of signal {-code} ({signal.strsignal(-code)})"
+        if code == -signal.SIGKILL:
+            return MachineError(f"{death}; the machine may be out of memory")
+        return RunError(death)
 
 
 class _Worker:
@@ -153,7 +170,14 @@ def serve(descriptor: int, lifeline: int) -> None:
     _die_with_parent(lifeline)
     # Outside the terminal's foreground group, printing could otherwise stop this process.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-    connection = Connection(descriptor)
+    streams.forgive_stderr()
+    sys.stdout = sys.stderr
+    with suppress(KeyboardInterrupt), signals.handled(), signals.delayed(math.inf):
+        signals.unblock()
+        _answer_calls(Connection(descriptor))
+
+
+def _answer_calls(connection: Connection) -> None:
     held: Any = None
 
     def answer(message: bytes) -> Any:
@@ -162,8 +186,7 @@ def serve(descriptor: int, lifeline: int) -> None:
             method, arguments = pickle.loads(message)
             return getattr(held, method)(*arguments)
         env, defined, factory, arguments = pickle.loads(message)
-        if env:
-            definitions.adopt(env, defined)
+        definitions.adopt(env, defined)
         held = factory(*arguments)
         return None
 
@@ -180,9 +203,11 @@ def serve(descriptor: int, lifeline: int) -> None:
 
 
 def _portable(error: Exception) -> Exception:
-    if isinstance(error, InputError | RunError):
-        return (InputError if isinstance(error, InputError) else RunError)(str(error))
-    return RunError(f"a worker process raised {describe_exception(error)}")
+    for kind in (InputError, MachineError, RunError):
+        if isinstance(error, kind):
+            return kind(str(error))
+    kind = MachineError if isinstance(error, MemoryError) else RunError
+    return kind(f"a worker process raised {describe_exception(error)}")
 
 
 def _die_with_parent(lifeline: int) -> None:

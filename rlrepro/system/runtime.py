@@ -32,7 +32,8 @@ def select_device(device: Device) -> None:
 @contextmanager
 def stderr_muted() -> Iterator[None]:
     """TensorFlow's libraries log as they load, before they read the level that was asked for."""
-    sys.stderr.flush()
+    with suppress(OSError):
+        sys.stderr.flush()
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:

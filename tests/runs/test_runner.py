@@ -12,7 +12,7 @@ import rlrepro
 from rlrepro.cli import main
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.runs import interrupts, runner
+from rlrepro.runs import runner
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
 
@@ -101,7 +101,7 @@ def test_ctrl_c_prints_the_command_that_resumes(
         time.sleep(60 * stuck)
 
     if stuck:
-        monkeypatch.setattr(interrupts, "GRACE_SECONDS", 0.01)
+        monkeypatch.setattr(runner, "GRACE_SECONDS", 0.01)
     at_step(monkeypatch, 20, press)
     folder = RunFolder(tmp_path / "my run")
     assert main.run(["train", str(walk_config), "--out", str(folder.path)]) == 130
@@ -184,6 +184,7 @@ def test_progress_shows_speed_and_time_left_without_a_terminal(walk_config, tmp_
     rlrepro.train(walk_config, tmp_path / "run")
     lines = capsys.readouterr().err.splitlines()
     assert lines[1].startswith(" 17% iteration 1, score ")
-    assert "steps/s" in lines[1]
-    assert " left" in lines[1]
+    assert " left" not in lines[1]  # the first iteration's time includes compilation
+    assert "steps/s" in lines[2]
+    assert " left" in lines[2]
     assert lines[-1].startswith("100% iteration 6")

@@ -10,14 +10,21 @@ from rlrepro.errors import InputError
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
+_SAVED_POLICY = (".h5", ".pkl", ".zip")
 
 
-def read_document(path: Path) -> dict[str, Any]:
-    """TOML or JSON, told apart by content."""
-    text = _read_text(path)
-    is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
-    language = "JSON" if is_json else "TOML"
+def read_document(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
+    """TOML or JSON, as the file's suffix says."""
+    language = path.suffix[1:].upper()
+    if language not in ("TOML", "JSON"):
+        policy = "; a saved policy is for `rlrepro evaluate`, or for the setting init_from"
+        raise InputError(
+            f"{path}: a config is a .toml or .json file, a run folder, or a name from "
+            f"`rlrepro list`{policy if path.suffix.lower() in _SAVED_POLICY else ''}"
+        )
+    text = _read_text(path, max_bytes)
     try:
+        is_json = language == "JSON"
         document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
         _check_depth(document)
     except RecursionError:
@@ -42,20 +49,17 @@ def parse_value(text: str) -> Any:
             return text
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: Path, max_bytes: int) -> str:
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; name a config file") from error
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"{path}: over {MAX_BYTES:,} bytes, which no config is; check the path")
-    try:
-        # JSON's rule finds UTF-8, 16 and 32, with or without a mark, in any text that starts ASCII.
-        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not text; save it as UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        raise InputError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from error
+    if len(text) > max_bytes:
+        raise InputError(f"{path}: over {max_bytes:,} bytes, which no config is; check the path")
+    return text
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

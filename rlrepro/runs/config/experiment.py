@@ -1,14 +1,15 @@
 """A resolved config: everything that decides a run's result."""
 
+import json
 from typing import Any, Self
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator
 
 from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.errors import suggest
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.runs.algorithms import ALGORITHMS, algorithm_class
-from rlrepro.schema import Count, Settings, Whole
+from rlrepro.runs.algorithms import ALGORITHMS, algorithm_class, is_users
+from rlrepro.schema import Count, Settings, Whole, whole
 
 
 class Published(Settings):
@@ -18,6 +19,12 @@ class Published(Settings):
     algorithm: str
     budget: Count | None = None
     environment: str | None = None
+
+
+class UnreadSettings(AlgorithmSettings):
+    """Those of a user's algorithm, in a stored run whose code has not been loaded."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 class Experiment(Settings):
@@ -39,8 +46,12 @@ class Experiment(Settings):
     @field_validator("algorithm")
     @classmethod
     def _known_algorithm(cls, name: str) -> str:
+        if is_users(name):
+            return name
         if name.lower() not in ALGORITHMS:
-            raise ValueError(f"no such algorithm; {suggest(name, ALGORITHMS)}")
+            raise ValueError(
+                f"no such algorithm; {suggest(name, ALGORITHMS)} (your own is module:Class)"
+            )
         return name.lower()
 
     @field_validator("settings", mode="plain")
@@ -48,6 +59,8 @@ class Experiment(Settings):
     def _settings_of_the_algorithm(cls, settings: Any, info: ValidationInfo) -> Any:
         if "algorithm" not in info.data:
             return settings
+        if info.context == "stored" and is_users(info.data["algorithm"]):
+            return UnreadSettings.model_validate(settings)
         return algorithm_class(info.data["algorithm"]).settings_type.model_validate(settings)
 
     @property
@@ -59,9 +72,22 @@ class Experiment(Settings):
         """Stops there instead. Schedules keep their length, so a short run starts a long one."""
         if steps is None and iterations is None:
             return self
-        budget = {"steps": steps, "iterations": iterations, "schedule_steps": self.horizon}
-        return self.model_validate({**dict(self), **budget})
+        budget = {"steps": whole("steps", steps), "iterations": whole("iterations", iterations)}
+        return self.model_copy(update=budget | {"schedule_steps": self.horizon})
+
+    def identity(self) -> dict[str, Any]:
+        """All that shapes the weights, apart from where the run stops."""
+        shaping = self.model_dump(mode="json", include={"algorithm", "seed", "env", "settings"})
+        return shaping | {"schedule_steps": self.horizon}
 
     def is_finished(self, steps: int, iterations: int) -> bool:
         out_of_steps = self.steps is not None and steps >= self.steps
         return out_of_steps or (self.iterations is not None and iterations >= self.iterations)
+
+
+def first_difference(saved: Any, now: Any, key: str = "") -> str | None:
+    """Of two JSON values, such as `settings.gamma = 0.99, not 0.9`."""
+    if isinstance(saved, dict) and isinstance(now, dict):
+        found = (first_difference(saved.get(n), now.get(n), f"{key}.{n}") for n in saved | now)
+        return next(filter(None, found), None)
+    return None if saved == now else f"{key[1:]} = {json.dumps(saved)}, not {json.dumps(now)}"

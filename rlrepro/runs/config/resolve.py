@@ -1,21 +1,27 @@
 """From what the user named, and the flags beside it, to a checked Experiment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from rlrepro import configs
 from rlrepro.errors import InputError, suggest
+from rlrepro.files import user_path
 from rlrepro.gym_tf import registry
+from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.config.validation import full_key, validate
+from rlrepro.runs.config.validation import full_key, known_keys, respelt, spelling, validate
+from rlrepro.system import user_code
 
 SHIPPED = Path(configs.__file__).parent
 CONFIG_VERSION = 1
 _UPSTREAMS_KEYS = {"env_id", "game", "config", "timesteps"}
+_STORED = "checksum"  # marks a run's config.json. It is not tested, since people edit copies
+
+Config = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def shipped_names() -> list[str]:
@@ -28,34 +34,32 @@ def shipped_documents() -> dict[str, dict[str, Any]]:
 
 
 def load_experiment(
-    config: str | os.PathLike[str],
+    config: Config,
     *,
-    algo: str | None = None,
-    env: str | None = None,
+    algo: str | type | None = None,
+    env: str | Callable[..., Any] | None = None,
     seed: int | None = None,
     steps: int | None = None,
     iterations: int | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Experiment:
-    """`config` is a shipped name, our TOML, a run's config.json, or upstream's JSON."""
-    source = os.fspath(config)
-    path = _find(source, Path())
-    original = _read_with_parents(path)
-    pending = dict(overrides or {})
+    """`config` is a shipped name, our TOML, a run's config.json, upstream's JSON, or a dict."""
+    source, name, original = _read(config)
+    stored = original.pop(_STORED, False)
+    algo, env, pending = _plain(algo), _plain(env), _plain(overrides or {})
     is_upstream = "algorithm" not in original and not _UPSTREAMS_KEYS.isdisjoint(original)
-    if is_upstream:
-        document = _translate(original, algo, pending, source)
-    elif algo and algo.lower() != str(original.setdefault("algorithm", algo)).lower():
-        raise InputError(f"{source}: algorithm = {original['algorithm']!r}; drop --algo {algo}")
-    else:
-        document = original
-    if "algorithm" not in document:
-        raise InputError(f"{source}: algorithm is missing; `rlrepro show ppo/cartpole` is a model")
-    document.setdefault("name", source if source in shipped_names() else path.stem)
-    document.setdefault("settings", {})
+    document = _translate(original, algo, pending, source) if is_upstream else original
+    if not is_upstream:
+        _choose_algorithm(document, algo, source)
+    if stored and not algo and is_users(algorithm := str(document["algorithm"])):
+        user_code.require_trusted(algorithm, source)
+    document = {"name": name, "settings": {}} | document
     if isinstance(document.get("env"), str):
         document["env"] = {"id": document["env"]}
     own_env = document["env"].get("id") if isinstance(document.get("env"), dict) else None
+    chosen_env = env or pending.get("env.id") or pending.get("env") or own_env
+    document = _with_settings_of_env(document, chosen_env, source)
+    document = respelt(document, known_keys(document["algorithm"]))
 
     flags = {}  # by dotted key, the flag that set it
     changes = [(full_key(k, document["algorithm"]), v, f"--set {k}") for k, v in pending.items()]
@@ -72,7 +76,11 @@ def load_experiment(
             key = upstream_key(original, key)
         return f"{source}: {flags.get(key, key)}"
 
-    experiment = with_budget(validate(document, locate), steps, iterations)
+    experiment = validate(document, locate).with_budget(steps, iterations)
+    for code in experiment.settings.user_code():
+        if stored and code not in pending.values():
+            user_code.require_trusted(code, source)
+        user_code.allow([code])
     try:
         env_config = registry.canonical(experiment.env)
         info = registry.describe(env_config)
@@ -92,17 +100,59 @@ def load_experiment(
     return experiment.model_copy(update=resolved)
 
 
-def with_budget(experiment: Experiment, steps: int | None, iterations: int | None) -> Experiment:
+def _read(config: Config) -> tuple[str, str, dict[str, Any]]:
+    """What errors call it, its name if it gives none, and its keys."""
+    if isinstance(config, Mapping):
+        document = _with_parents(_plain(config), Path("config"))
+        return "config", str(document.get("algorithm")), document
+    source = os.fspath(config)
+    path = _find(source, Path())
+    document = _read_with_parents(path)
+    if user_path(source).is_dir():
+        document[_STORED] = True
+    return source, source if source in shipped_names() else path.stem, document
+
+
+def _plain(value: Any) -> Any:
+    """A copy of what Python gave, as a file would hold it: code by its name."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return user_code.name_of(value) if callable(value) else value
+
+
+def _choose_algorithm(document: dict[str, Any], algo: Any, source: str) -> None:
+    if algo and is_users(algo):
+        document["algorithm"] = algo  # a variant of one of ours takes that one's configs
+    elif algo and algo.lower() != str(document.setdefault("algorithm", algo)).lower():
+        raise InputError(f"{source}: algorithm = {document['algorithm']!r}; drop --algo {algo}")
+    if "algorithm" not in document:
+        raise InputError(f"{source}: algorithm is missing; `rlrepro show ppo/cartpole` is a model")
+
+
+def _with_settings_of_env(document: dict[str, Any], env: Any, source: str) -> dict[str, Any]:
+    """Merges the table of [settings_by_env] that names this environment, in any spelling."""
+    tables = document.pop("settings_by_env", {})
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise InputError(f"{source}: settings_by_env: write tables such as [settings_by_env.pong]")
     try:
-        return experiment.with_budget(steps, iterations)
-    except ValueError:
-        raise InputError(
-            f"steps={steps}, iterations={iterations}: a budget is a whole number, 1 or more"
-        ) from None
+        wanted = registry.resolve(env) if tables and isinstance(env, str) else None
+    except InputError:
+        return document  # to be refused with the key that holds it
+    for key, settings in tables.items():
+        try:
+            if key == env or (not is_users(key) and registry.resolve(key) == wanted):
+                document = _merged(document, {"settings": settings})
+        except InputError as error:
+            raise InputError(f"{source}: settings_by_env.{key}: {error}") from error
+    return document
 
 
 def _find(name: str, folder: Path) -> Path:
-    path = folder / os.path.expanduser(name)
+    path = folder / user_path(name)
     if os.path.isfile(path / "config.json"):
         return path / "config.json"
     if os.path.exists(path):
@@ -117,10 +167,14 @@ def _find(name: str, folder: Path) -> Path:
 def _read_with_parents(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in children or len(children) > 16:
         raise InputError(f"{path}: `extends` leads in a circle, or over 16 files; end the chain")
-    document = read_document(path)
+    return _with_parents(read_document(path), path, children)
+
+
+def _with_parents(
+    document: dict[str, Any], path: Path, children: tuple[Path, ...] = ()
+) -> dict[str, Any]:
     if (version := document.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
         raise InputError(f"{path}: format_version = {version!r}; upgrade rlrepro to read it")
-    document.pop("checksum", None)  # of a run's config.json, whose copies people edit
     parent = document.pop("extends", None)
     if parent is None:
         base = {"pins": pins.shipped()} if path.resolve().is_relative_to(SHIPPED.resolve()) else {}
@@ -134,7 +188,9 @@ def _read_with_parents(path: Path, children: tuple[Path, ...] = ()) -> dict[str,
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
-    for key, value in changes.items():
+    inherited = {spelling(key): key for key in base}
+    for typed, value in changes.items():
+        key = inherited.pop(spelling(typed), typed)
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _merged(base[key], value) if both_tables else value
     return merged

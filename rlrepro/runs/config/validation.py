@@ -1,19 +1,23 @@
 """A config's keys, and pydantic's complaints about them as one line."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from rlrepro.errors import InputError, suggest
-from rlrepro.runs.algorithms import ALGORITHMS, algorithm_class
+from rlrepro.runs.algorithms import ALGORITHMS, algorithm_class, is_users
 from rlrepro.runs.config.experiment import Experiment
+
+_FREE_TABLES = ("pins.", "env.kwargs.")  # whose keys are the user's
 
 
 def known_keys(algorithm: Any) -> list[str]:
     """Every dotted key that a config of this algorithm can have."""
     keys = list(_keys_of(Experiment))
-    if (name := str(algorithm).lower()) in ALGORITHMS:
+    name = str(algorithm) if is_users(str(algorithm)) else str(algorithm).lower()
+    if name in ALGORITHMS or is_users(name):
         keys += _keys_of(algorithm_class(name).settings_type, "settings.")
     return list(dict.fromkeys(keys))
 
@@ -21,10 +25,10 @@ def known_keys(algorithm: Any) -> list[str]:
 def full_key(key: str, algorithm: Any) -> str:
     """The dotted key that --set means by `key`, which may leave out its leading parts."""
     keys = known_keys(algorithm)
-    if key in keys or key.startswith("pins."):
+    if key in keys or key.startswith(_FREE_TABLES):
         return key
-    matches = [known for known in keys if known.endswith(f".{key}")]
-    direct = [known for known in matches if known == f"settings.{key}"]
+    matches = [known for known in keys if spelling(f".{known}").endswith(spelling(f".{key}"))]
+    direct = [known for known in matches if spelling(known) == spelling(f"settings.{key}")]
     if len(direct or matches) == 1:
         return (direct or matches)[0]
     if matches:
@@ -33,15 +37,46 @@ def full_key(key: str, algorithm: Any) -> str:
     raise InputError(f"--set {key}: {algorithm} has no such setting; {_nearest(key, names)}")
 
 
+def spelling(key: str) -> str:
+    """The same for `optimizer` and `optimiser`."""
+    return key.replace("iz", "is")
+
+
+def respelt(table: Any, keys: list[str], prefix: str = "") -> Any:
+    """With each key as `keys` has it, unless the table has that spelling too."""
+    if not isinstance(table, dict):
+        return table
+    ours = {spelling(key): key.removeprefix(prefix) for key in keys}
+    result = {}
+    for key, value in table.items():
+        known = ours.get(spelling(f"{prefix}{key}"), key)
+        result[key if known in table else known] = respelt(value, keys, f"{prefix}{known}.")
+    return result
+
+
 def validate(document: dict[str, Any], locate: Callable[[str], str]) -> Experiment:
     """`locate` says where the user wrote a dotted key, such as "ga.toml: settings.model"."""
+    keys = known_keys(document.get("algorithm"))
     try:
         return Experiment.model_validate(document)
     except ValidationError as error:
-        # A misspelt key also makes the right one missing, and is the more useful to hear of.
-        problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
-        keys = known_keys(document.get("algorithm"))
-        raise InputError(_explain(dict(problem), keys, locate)) from None
+        raise _refusal(error, keys, locate) from None
+
+
+def validate_stored(document: dict[str, Any], path: Path) -> Experiment:
+    """Imports nothing of the user's."""
+    try:
+        return Experiment.model_validate(document, context="stored")
+    except ValidationError as error:
+        algorithm = str(document.get("algorithm"))
+        keys = known_keys(None if is_users(algorithm) else algorithm)
+        raise _refusal(error, keys, lambda key: f"{path}: {key}") from None
+
+
+def _refusal(error: ValidationError, keys: list[str], locate: Callable[[str], str]) -> InputError:
+    # A misspelt key also makes the right one missing, and is the more useful to hear of.
+    problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+    return InputError(_explain(dict(problem), keys, locate))
 
 
 def _explain(problem: dict[str, Any], keys: list[str], locate: Callable[[str], str]) -> str:
@@ -66,6 +101,10 @@ def _explain(problem: dict[str, Any], keys: list[str], locate: Callable[[str], s
             reason += f"; {nearest}"
     elif problem["type"] in ("int_from_float", "int_parsing", "int_type"):
         reason = "give a whole number"
+    elif problem["type"] == "less_than_equal" and isinstance(most := problem["ctx"]["le"], int):
+        reason = f"give at most {most:,}"
+    elif problem["type"] == "too_long":
+        reason = f"give at most {problem['ctx']['max_length']:,} entries"
     elif problem["type"] in ("model_type", "dict_type"):
         reason = "give a table of keys"
     reason = reason.replace("give greater", "give a value greater")

@@ -49,9 +49,9 @@ def save(folder: RunFolder, position: Position, state: State) -> None:
 
 
 def newest(folder: RunFolder) -> Checkpoint | None:
-    """The newest sound checkpoint. Damaged ones after it are set aside, as *.damaged."""
-    damaged = []
-    for path in reversed(folder.checkpoints().values()):
+    """The newest sound checkpoint. Changes nothing."""
+    paths, damaged = folder.checkpoints().values(), []
+    for path in reversed(paths):
         try:
             tree = read_tree(path, "checkpoint")
         except DamagedFile:
@@ -59,11 +59,18 @@ def newest(folder: RunFolder) -> Checkpoint | None:
             continue
         for bad in damaged:
             log.warning("%s is damaged; falling back to the earlier checkpoint %s", bad, path.name)
-            bad.replace(bad.with_suffix(".damaged"))
         return Checkpoint(Position.from_tree(tree["position"]), tree["algorithm"])
-    if damaged:
-        raise InputError(
-            f"{damaged[0].parent}: every checkpoint is damaged; restore one from a copy, "
-            "or delete them all and resume, which repeats the run from its start"
-        )
+    if paths:
+        raise InputError(f"{folder.path}: every checkpoint is damaged; {remedy_for_none(folder)}")
     return None
+
+
+def remedy_for_none(folder: RunFolder) -> str:
+    return f"restore one from a copy, or repeat the run: `rlrepro train {folder.path} --out NEW`"
+
+
+def set_aside_after(folder: RunFolder, iteration: int) -> None:
+    """The damaged checkpoints that `newest` passed over become *.damaged."""
+    for number, path in folder.checkpoints().items():
+        if number > iteration:
+            path.replace(path.with_suffix(".damaged"))

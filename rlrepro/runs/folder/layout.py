@@ -1,31 +1,58 @@
 """The run folder: where each file lies, and reading it."""
 
+import errno
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic_core import from_json
 
 from rlrepro.core.storage import FORMAT_VERSION, check_version
 from rlrepro.errors import InputError
-from rlrepro.files import PARTIAL_PREFIX, write_atomically, write_failure
+from rlrepro.files import PARTIAL_PREFIX, user_path, write_atomically, write_failure
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.config.validation import validate
+from rlrepro.runs.config.validation import validate_stored
+
+MAX_RECORD_BYTES = 64 * 2**20  # a sweep's record grows with its trials
+MAX_ROW_BYTES = 64 * 2**20
 
 _LOCK = ".lock"
 
 
+@dataclass(frozen=True)
+class Failure:
+    """The run diverged, or its environment broke, in this iteration."""
+
+    iteration: int
+    steps: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Extension:
+    """A resume moved the schedules' end, so a new run of config.json gives other weights."""
+
+    iteration: int
+    steps: int
+    schedule_steps_before: int
+    schedule_steps: int
+
+
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = user_path(path)
         self.config_path = self.path / "config.json"
         self.manifest_path = self.path / "manifest.json"
         self.metrics_path = self.path / "metrics.jsonl"
+        self.journal_path = self.path / "journal.bin"
         self.best = self.path / "best.h5"
         self.last = self.path / "last.h5"
 
@@ -38,6 +65,31 @@ class RunFolder:
             return not self.path.exists()
         return all(name.startswith((_LOCK, PARTIAL_PREFIX)) for name in os.listdir(self.path))
 
+    def is_ours(self) -> bool:
+        """A config.json with no checksum is the user's own file."""
+        return self.exists() and b'"checksum":' in self.config_path.read_bytes()
+
+    def has_results(self) -> bool:
+        """Whether any iteration has left a trace."""
+        rows = self.metrics_path.exists() and self.metrics_path.stat().st_size
+        saved = self.last.exists() or self.best.exists() or any(self.checkpoints())
+        return bool(rows or saved or self.snapshots() or self.clouds())
+
+    def is_finished(self) -> bool:
+        row = self.saved_row()
+        return row is not None and self.experiment().is_finished(row["steps"], row["iteration"])
+
+    def forget_start(self) -> None:
+        """Removes what a run writes before its first iteration ends."""
+        assert not self.has_results()
+        shutil.rmtree(self.path / "tensorboard", ignore_errors=True)
+        files = self.metrics_path, self.journal_path, self.manifest_path
+        for path in (*self.checkpoints().values(), *files):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            (self.path / "checkpoints").rmdir()
+        self.config_path.unlink()
+
     def require(self) -> None:
         if not self.exists():
             raise InputError(
@@ -46,8 +98,9 @@ class RunFolder:
             )
 
     def experiment(self) -> Experiment:
+        """Runs no code: the settings of a user's own algorithm come as a plain table."""
         self.require()
-        return validate(read_json(self.config_path), lambda key: f"{self.config_path}: {key}")
+        return validate_stored(read_json(self.config_path), self.config_path)
 
     def write_experiment(self, experiment: Experiment) -> None:
         write_json(self.config_path, experiment.model_dump(mode="json"))
@@ -58,19 +111,50 @@ class RunFolder:
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         write_json(self.manifest_path, manifest)
 
+    def update_manifest(self, **entries: Any) -> None:
+        self.write_manifest(self.manifest() | entries)
+
+    def failure(self) -> Failure | None:
+        recorded = self.manifest_path.exists() and self.manifest().get("failure")
+        return Failure(**recorded) if recorded else None
+
+    def extensions(self) -> list[Extension]:
+        recorded = self.manifest().get("extensions", []) if self.manifest_path.exists() else []
+        return [Extension(**extension) for extension in recorded]
+
     def metrics(self) -> list[dict[str, Any]]:
         """A row for each iteration. A last line that a kill cut short is left out."""
         if not self.metrics_path.exists():
             return []
-        rows = []
-        for number, line in enumerate(self.metrics_path.read_bytes().split(b"\n")[:-1], start=1):
-            try:
-                rows.append(json.loads(line))
-            except ValueError:
-                raise InputError(
-                    f"{self.metrics_path}: line {number} is damaged; restore or delete that line"
-                ) from None
+        rows: list[dict[str, Any]] = []
+        with self.metrics_path.open("rb") as file:
+            while (line := file.readline(MAX_ROW_BYTES)).endswith(b"\n") or file.peek(1):
+                if (row := parse_row(line)) is None:
+                    raise InputError(
+                        f"{self.metrics_path}: line {len(rows) + 1} is damaged; "
+                        "restore or delete that line"
+                    )
+                rows.append(row)
         return rows
+
+    def saved_row(self) -> dict[str, Any] | None:
+        """The last row of metrics that is not ahead of the newest checkpoint."""
+        saved = max(self.checkpoints(), default=None)
+        rows = self.rows_from_the_end()
+        return next((row for row in rows if saved is None or row["iteration"] <= saved), None)
+
+    def rows_from_the_end(self) -> Iterator[dict[str, Any]]:
+        """The sound rows of metrics, newest first, without reading the whole file."""
+        if not self.metrics_path.exists() or not self.metrics_path.stat().st_size:
+            return
+        with self.metrics_path.open("rb") as file:
+            position, rest = file.seek(0, os.SEEK_END), b""
+            while position and len(rest) < MAX_ROW_BYTES:
+                size = min(position, max(2**16, len(rest)))
+                position = file.seek(position - size)
+                lines = (file.read(size) + rest).splitlines(keepends=True)
+                rest = lines.pop(0) if position else b""
+                yield from filter(None, map(parse_row, reversed(lines)))
 
     def checkpoints(self) -> dict[int, Path]:
         return self.series("checkpoints")
@@ -108,6 +192,8 @@ class RunFolder:
                 f"{self.path}: another process is writing this run; wait for it, or stop it"
             ) from None
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise write_failure(self.path, error) from error
             raise InputError(f"{self.path}: {error.strerror}; name a writable folder") from error
         try:
             for partial in self.path.rglob(f"{PARTIAL_PREFIX}*"):
@@ -115,6 +201,16 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+
+def parse_row(line: bytes) -> dict[str, Any] | None:
+    """A whole line of metrics.jsonl, or None if it is damaged."""
+    try:
+        row = from_json(line)
+        whole = line.endswith(b"\n") and type(row["iteration"]) is type(row["steps"]) is int
+    except (ValueError, LookupError, TypeError):
+        return None
+    return row if whole else None
 
 
 def _checksum(content: dict[str, Any]) -> str:
@@ -127,7 +223,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    content = read_document(path)
+    content = read_document(path, MAX_RECORD_BYTES)
     check_version(path, content.pop("format_version", FORMAT_VERSION))
     if content.pop("checksum", None) != _checksum(content):
         raise InputError(

@@ -6,6 +6,7 @@ import platform
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,14 @@ from typing import Any
 import rlrepro
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.system import user_code
 
 # The scoreboard saves each row here, which must not mark the runs of the next row as dirty.
 _RESULT_FILES = "benchmarks/scoreboard/results"
+_PLATFORM = ("versions", "backend", "device", "cpu")
+_TRAINING_CODE = ("agents", "core", "gym_tf", "neuroevolution", "system")
+_SOURCE_SUFFIXES = (".py", ".cc", ".cu", ".h")
 
 log = logging.getLogger(__name__)
 
@@ -31,19 +37,76 @@ def describe(experiment: Experiment, backend: str, device: str) -> dict[str, Any
         "python": platform.python_version(),
         "rlrepro": rlrepro.__version__,
         "commit": commit(),
+        "code": code_of(experiment),
+        "entry_point": _entry_point(experiment),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
 
 def resumed(manifest: dict[str, Any], now: dict[str, Any], iteration: int) -> dict[str, Any]:
-    """Records each change of platform, after which the bits may leave the unbroken run's."""
-    before = manifest | {k: v for move in manifest.get("moves", []) for k, v in move.items()}
-    changed = {k: now[k] for k in ("versions", "backend", "device", "cpu") if now[k] != before[k]}
+    """Records each change of platform or code, after which bits may leave the unbroken run's."""
+    before = latest(manifest)
+    changed = {key: now[key] for key in _PLATFORM if now[key] != before[key]}
+    notes = [f"{key} was {before[key]}, is {value}" for key, value in changed.items()]
+    if edited := _differing(before.get("code", {}), now["code"]):
+        changed["code"] = now["code"]
+        notes.append(f"the code of {' and '.join(edited)} has changed")
+    manifest = {key: value for key, value in manifest.items() if key != "failure"}
     if not changed:
         return manifest
-    listed = "; ".join(f"{key} was {before[key]}, is {value}" for key, value in changed.items())
-    log.warning("resuming on another platform, so bits may differ from an unbroken run: %s", listed)
+    log.warning(
+        "resuming on another platform, so bits may differ from an unbroken run: %s",
+        "; ".join(notes),
+    )
     return manifest | {"moves": [*manifest.get("moves", []), {"iteration": iteration, **changed}]}
+
+
+def code_of(experiment: Experiment) -> dict[str, str | None]:
+    """A SHA-256 of the source that trains it: ours, and each package that the user named."""
+    names = [experiment.algorithm, experiment.env.id, *experiment.settings.user_code()]
+    names.append(_entry_point(experiment) or "")
+    packages = {user_code.module_of(name).partition(".")[0] for name in names if ":" in name}
+    return {name: _source_sha256(name) for name in sorted(packages - {"gymnasium"} | {"rlrepro"})}
+
+
+def changed_code(folder: RunFolder) -> list[str]:
+    """The packages whose source is not what trained the whole run. Imports none of them."""
+    manifest = folder.manifest() if folder.manifest_path.exists() else {}
+    records = [part["code"] for part in (manifest, *manifest.get("moves", [])) if "code" in part]
+    now = {name: _source_sha256(name) for record in records for name in record}
+    return sorted({name for record in records for name in _differing(record, now)})
+
+
+def latest(manifest: dict[str, Any]) -> dict[str, Any]:
+    return manifest | {k: v for move in manifest.get("moves", []) for k, v in move.items()}
+
+
+def _differing(before: dict[str, str | None], now: dict[str, str | None]) -> list[str]:
+    """None stands for source that cannot be found, of which nothing is known."""
+    return [name for name, old in before.items() if old and now.get(name) not in (None, old)]
+
+
+def _source_sha256(package: str) -> str | None:
+    return _our_sha256() if package == "rlrepro" else user_code.source_sha256(package)
+
+
+@cache
+def _our_sha256() -> str:
+    root = Path(rlrepro.__file__).parent
+    files = (file for name in _TRAINING_CODE for file in sorted((root / name).rglob("*")))
+    return user_code.files_sha256(file for file in files if file.suffix in _SOURCE_SUFFIXES)
+
+
+def _entry_point(experiment: Experiment) -> str | None:
+    """Of the Gymnasium registration that makes the environment."""
+    import gymnasium
+
+    spec = gymnasium.registry.get(experiment.env.id.rpartition(":")[2])
+    entry: Any = spec and spec.entry_point
+    if entry is None or isinstance(entry, str):
+        return entry
+    named = entry if hasattr(entry, "__qualname__") else getattr(entry, "func", type(entry))
+    return f"{named.__module__}:{named.__qualname__}"
 
 
 def cpu_name() -> str:

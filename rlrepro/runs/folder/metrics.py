@@ -13,7 +13,7 @@ import numpy as np
 
 from rlrepro.core.algorithm import Metrics
 from rlrepro.files import write_failure
-from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.runs.folder.layout import RunFolder, parse_row
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +61,8 @@ class MetricsLog:
         self._rows.seek(0)
         end = kept = 0
         for line in self._rows:
-            with suppress(ValueError, KeyError, TypeError):
-                number = json.loads(line)["iteration"]
-                if number > iteration or not line.endswith(b"\n"):
+            if row := parse_row(line):
+                if row["iteration"] > iteration:
                     break
                 end, kept = self._rows.tell(), kept + 1
         self._rows.truncate(end)

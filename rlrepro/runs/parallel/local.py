@@ -1,11 +1,17 @@
 """Whole trainings side by side, for `verify` and `sweep`."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cloudpickle
+
+from rlrepro.system import signals
 from rlrepro.system.processes import Workers
+
+SAVING_SECONDS = 25.0  # schedulers allow about 30 between their signal and the kill
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
@@ -13,7 +19,11 @@ Result = TypeVar("Result")
 
 class _Caller:
     def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.call = function
+        self._function = function
+
+    def call(self, argument: bytes) -> Any:
+        with signals.delayed(0):
+            return self._function(pickle.loads(argument))
 
 
 def run_all(
@@ -41,16 +51,24 @@ def run_all(
     count = min(workers, len(arguments))
     if count <= 1:
         return [function(argument) for argument in arguments]
-    results: dict[int, Result] = {}
+    with signals.handled(), closing(Workers(_Caller, [(function,)] * count, env)) as pool:
+        try:
+            return _hand_out(pool, arguments)
+        except signals.STOPS:
+            pool.pass_on_stop(SAVING_SECONDS)
+            raise
+
+
+def _hand_out(pool: Workers, arguments: Sequence[Any]) -> list[Any]:
+    results: dict[int, Any] = {}
     busy: dict[int, int] = {}  # the argument's position, by worker
-    waiting = iter(enumerate(arguments))
-    with closing(Workers(_Caller, [(function,)] * count, env)) as pool:
-        idle = list(range(count))
-        while len(results) < len(arguments):
-            for worker, (position, argument) in zip(idle, waiting, strict=False):
-                pool.submit(worker, "call", argument)
-                busy[worker] = position
-            idle = pool.ready(busy)
-            for worker in idle:
-                results[busy.pop(worker)] = pool.result(worker)
+    waiting, idle = iter(enumerate(arguments)), list(range(len(pool)))
+    while len(results) < len(arguments):
+        for worker, (position, argument) in zip(idle, waiting, strict=False):
+            # The settings of a user's algorithm may be a class of their script.
+            pool.submit(worker, "call", cloudpickle.dumps(argument))
+            busy[worker] = position
+        idle = pool.ready(busy)
+        for worker in idle:
+            results[busy.pop(worker)] = pool.result(worker)
     return [results[position] for position in range(len(arguments))]

@@ -1,6 +1,5 @@
 """Sharing cores and standard error among trainings that run at once."""
 
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -8,14 +7,15 @@ from dataclasses import replace
 
 from rlrepro.errors import InputError
 from rlrepro.runs.folder.layout import RunFolder
-from rlrepro.runs.runner import Resources, available_cores
+from rlrepro.runs.resources import Resources
+from rlrepro.streams import say
 
 
 def share_of(resources: Resources, runs: int) -> Resources:
     """What each of so many runs gets. Only one that runs alone shows its own progress."""
     if resources.ray_address:
         return replace(resources, workers=resources.workers or 1, ray_address=None, progress=False)
-    cores = resources.workers or available_cores()
+    cores = resources.cores
     at_once = min(cores, runs)
     return replace(
         resources, workers=cores // at_once, progress=resources.progress and at_once == 1
@@ -29,11 +29,11 @@ def progress_shown(folders: Mapping[str, RunFolder], visible: bool) -> Iterator[
 
     def watch() -> None:
         pause = 5.0
-        print(f"training {len(folders)} runs", file=sys.stderr)
+        say(f"training {len(folders)} runs")
         while not done.wait(pause):
             pause = min(1.2 * pause, 300)
             with suppress(InputError, OSError):
-                print(progress_line(folders), file=sys.stderr)
+                say(progress_line(folders))
 
     if visible:
         threading.Thread(target=watch, daemon=True).start()

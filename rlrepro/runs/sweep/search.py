@@ -7,28 +7,31 @@ alone. So the search is the same on any number of cores, and across a kill.
 import json
 import math
 import os
-import sys
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 from rlrepro.core.seeds import generator
-from rlrepro.errors import InputError, RunError
+from rlrepro.errors import InputError, MachineError, RunError
+from rlrepro.files import user_path
 from rlrepro.runs import evaluation
-from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.config.experiment import Experiment, first_difference
 from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.config.validation import validate_stored
 from rlrepro.runs.folder.layout import RunFolder, read_json, write_json
 from rlrepro.runs.parallel.local import run_all
 from rlrepro.runs.parallel.sharing import progress_shown, share_of
-from rlrepro.runs.runner import Resources, available_cores, resume_run, start_run
+from rlrepro.runs.resources import EVERY_CORE, Resources, check_memory
+from rlrepro.runs.runner import start_run
 from rlrepro.runs.sweep.search_space import Space, search_space, with_settings
+from rlrepro.streams import say
 
 DEFAULT_TRIALS = 20
 DEFAULT_BATCH = 4
+MAX_TRIALS = 10_000
 RANDOM_TRIALS = 8  # before the sampler starts to model the scores
 
 
@@ -67,7 +70,7 @@ def sweep(
     trials: int = DEFAULT_TRIALS,
     batch: int = DEFAULT_BATCH,
     episodes: int = evaluation.DEFAULT_EPISODES,
-    resources: Resources = Resources(),
+    resources: Resources = EVERY_CORE,
     **changes: Any,
 ) -> Study:
     """`changes` are `load_experiment`'s. A sweep that `out` holds goes on, to `trials` in all."""
@@ -77,7 +80,7 @@ def sweep(
     if base.steps is None and base.iterations is None:
         raise InputError(f"{base.name} has no budget; give --steps or --iterations")
     space = search_space(base, ranges or {}, changes.get("overrides") or {})
-    search = _Search(base, space, RunFolder(os.path.abspath(out)), batch, episodes, resources)
+    search = _Search(base, space, RunFolder(user_path(out).absolute()), batch, episodes, resources)
     search.require_own_folder()
     with search.folder.locked():
         done = search.run(trials)
@@ -98,10 +101,6 @@ class _Search:
     def _record(self) -> Path:
         return self.folder.path / "sweep.json"
 
-    @property
-    def _cores(self) -> int:
-        return self.resources.workers or available_cores()
-
     def require_own_folder(self) -> None:
         if not self._record.is_file() and not self.folder.is_unused():
             raise InputError(
@@ -119,12 +118,12 @@ class _Search:
                 self._save(trials)
             waiting = [trial for trial in trials[first:end] if trial.state == "waiting"]
             # On one core, each result is shown and saved as it comes.
-            size = self.batch if self.resources.ray_address or self._cores > 1 else 1
+            size = self.batch if self.resources.ray_address or self.resources.cores > 1 else 1
             for start in range(0, len(waiting), size):
                 for trial in self._play(waiting[start : start + size]):
                     trials[trial.number] = trial
                     if self.resources.progress:
-                        print(trial.describe(), file=sys.stderr)
+                        say(trial.describe())
                 self._save(trials)
         return trials
 
@@ -165,7 +164,7 @@ class _Search:
             return run_all(
                 _finished,
                 jobs,
-                self._cores,
+                self.resources.cores,
                 resources.ray_address,
                 env=self.base.env.id,
                 cores=each.workers or 1,
@@ -190,7 +189,11 @@ class _Search:
             return []
         saved = read_json(self._record)
         trials = saved.pop("trials")
-        if difference := _first_difference(saved, self._plan()):
+        # Validated again, so that a setting which a later release added counts as its default.
+        plan = self._plan()
+        config = validate_stored({"name": ""} | saved["config"], self._record)
+        saved["config"] = config.model_dump(mode="json", include=set(plan["config"]))
+        if difference := first_difference(saved, plan):
             raise InputError(
                 f"{self.folder.path} holds a sweep with {difference}; "
                 "repeat its command to go on, or give another --out"
@@ -211,32 +214,21 @@ def _finished(job: _Job) -> Trial:
     """Settings that clash, or that diverge, fail their own trial and no other."""
     try:
         experiment = with_settings(job.base, job.trial.settings)
+        check_memory(experiment, job.resources)
     except InputError as error:
         return replace(job.trial, state="failed", error=str(error))
     try:
         return replace(job.trial, state="complete", score=_trained_score(experiment, job))
+    except MachineError:
+        raise  # it says nothing about the settings, and a failure is never tried again
     except (RunError, MemoryError) as error:
-        # A full disk says nothing about the settings, and a failure is never tried again.
-        if isinstance(error.__cause__, OSError):
-            raise
         return replace(job.trial, state="failed", error=str(error) or "out of memory")
 
 
 def _trained_score(experiment: Experiment, job: _Job) -> float:
-    if job.folder.exists():
-        resume_run(job.folder, resources=job.resources)
-    else:
-        start_run(experiment, job.folder.path, job.resources)
+    start_run(experiment, job.folder.path, job.resources, resume=True)
     subject = evaluation.select(job.folder.last)
     episodes = evaluation.episodes_for(subject, episodes=job.episodes)
     if not math.isfinite(score := evaluation.score(subject.policy, episodes).mean):
         raise RunError(f"its last policy scores {score}")
     return score
-
-
-def _first_difference(saved: Any, now: Any, key: str = "") -> str | None:
-    if isinstance(saved, dict) and isinstance(now, dict):
-        names = dict.fromkeys(chain(saved, now))
-        found = (_first_difference(saved.get(n), now.get(n), f"{key}.{n}") for n in names)
-        return next(filter(None, found), None)
-    return None if saved == now else f"{key[1:]} = {json.dumps(saved)}, not {json.dumps(now)}"

@@ -27,7 +27,8 @@ UPSTREAM = """{"game": "frostbite", "model": "Model", "population_size": 50, "ti
 
 @pytest.fixture
 def write(tmp_path):
-    def write(content, name="my confég.toml"):
+    def write(content, name=None):
+        name = name or "my confég" + (".json" if content[:1] == "{" else ".toml")
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return tmp_path / name
 
@@ -35,23 +36,28 @@ def write(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "saved",
+    ("name", "saved"),
     [
-        codecs.BOM_UTF8 + TOML.encode(),
-        TOML.replace("\n", "\r\n"),
-        TOML.replace("\n", "\r"),
-        TOML.encode("utf-16"),
-        TOML.encode("utf-16-be"),
-        TOML.replace("5000", "5e3").replace("100", "100.0"),
-        TOML.replace("space_invaders", "SpaceInvaders"),
-        TOML.replace("space_invaders", "SpaceInvadersNoFrameskip-v4"),
-        JSON,
-        JSON.encode("utf-16"),
+        ("mark.toml", codecs.BOM_UTF8 + TOML.encode()),
+        ("windows.TOML", TOML.replace("\n", "\r\n")),
+        ("mac.toml", TOML.replace("\n", "\r")),
+        ("floats.toml", TOML.replace("5000", "5e3").replace("100", "100.0")),
+        ("camel.toml", TOML.replace("space_invaders", "SpaceInvaders")),
+        ("gym.toml", TOML.replace("space_invaders", "SpaceInvadersNoFrameskip-v4")),
+        ("plain.json", JSON),
+        ("mark.json", codecs.BOM_UTF8 + JSON.encode()),
     ],
-    ids=range(10),
+    ids=range(8),
 )
-def test_a_config_means_the_same_however_it_was_saved(write, saved):
-    assert load_experiment(write(saved, "other")) == load_experiment(write(TOML))
+def test_a_config_means_the_same_however_it_was_saved(write, name, saved):
+    assert load_experiment(write(saved, name)) == load_experiment(write(TOML))
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "ppo.yml", "agent.pkl", "config"])
+def test_another_kind_of_file_is_told_what_a_config_is(write, refusal, name):
+    line = refusal("show", write(b"\x80\x04a,b", name))
+    assert "a config is a .toml or .json file" in line
+    assert ("rlrepro evaluate" in line) == name.endswith(".pkl")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +73,8 @@ def test_a_config_means_the_same_however_it_was_saved(write, saved):
         ("population = 7\n" + TOML, ["write it as settings.population"]),
         (TOML + "population = 200\n", ["duplicate key", "population = 200"]),
         (JSON.replace('"steps"', '"name": "x", "steps"'), ["duplicate key 'name'"]),
-        (TOML.encode("latin-1"), ["UTF-8"]),
+        (TOML.encode("latin-1"), ["save it as UTF-8"]),
+        (TOML.encode("utf-16"), ["save it as UTF-8"]),
         (TOML.replace("ga/frostbite", "my confég.toml"), ["circle"]),
         (TOML.replace("ga/frostbite", "ga/frostbit"), ["extends", "'ga/frostbite'"]),
         ('algorithm = "pop"\nenv = "maze"', ["algorithm = 'pop'", "ppo"]),
@@ -77,11 +84,11 @@ def test_a_config_means_the_same_however_it_was_saved(write, saved):
         ('{"a": ' * 50_000, ["nested"]),
         ("#" * 2**21, ["bytes"]),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_a_bad_config_gets_one_line_and_no_run(write, refusal, tmp_path, content, words):
     line = refusal("train", write(content), "--out", tmp_path / "run")
-    assert [word for word in ["my confég.toml", *words] if word not in line] == [], line
+    assert [word for word in ["my confég.", *words] if word not in line] == [], line
     assert not (tmp_path / "run").exists()
 
 

@@ -1,0 +1,70 @@
+"""best.h5 and last.h5, and whether they are the ones that their run wrote."""
+
+import logging
+from itertools import count
+from pathlib import Path
+
+from rlrepro.core.policy import Policy, weights_sha256
+from rlrepro.core.snapshot import read_policy, save_policy
+from rlrepro.errors import InputError
+from rlrepro.runs.folder.layout import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def save(folder: RunFolder, last: Policy, best: Policy) -> None:
+    policies = {folder.last: last, folder.best: best}
+    new = {path.name: [weights_sha256(policy)] for path, policy in policies.items()}
+    old = folder.manifest().get("policies")
+    old = old or {path.name: [_sha256_in(path)] for path in policies if path.exists()}
+    # The manifest lists both while the files change, so that a kill leaves it true.
+    folder.update_manifest(policies={name: [*old.get(name, []), *new[name]] for name in new})
+    for path, policy in policies.items():
+        save_policy(policy, path)
+    folder.update_manifest(policies=new)
+
+
+def read_own(folder: RunFolder, path: Path) -> Policy:
+    """`path` is the folder's `last` or `best`."""
+    policy = read_policy(path)
+    if not _is_own(folder, path, weights_sha256(policy)):
+        raise InputError(
+            f"{path}: these are not the weights that this run saved; "
+            f"`rlrepro resume {folder.path}` moves the file aside and writes the run's own"
+        )
+    return policy
+
+
+def intact(folder: RunFolder) -> bool:
+    return all(_is_intact(folder, path) for path in (folder.last, folder.best))
+
+
+def move_foreign_aside(folder: RunFolder) -> None:
+    """What the user put in their place is a result too."""
+    for path in (folder.last, folder.best):
+        if path.exists() and not _is_intact(folder, path):
+            names = (path.with_suffix(f".foreign-{number}.h5") for number in count(1))
+            aside = path.rename(next(name for name in names if not name.exists()))
+            log.warning("%s is not what this run saved; it is now %s", path, aside.name)
+
+
+def _is_intact(folder: RunFolder, path: Path) -> bool:
+    try:
+        return _is_own(folder, path, _sha256_in(path))
+    except InputError:
+        return False
+
+
+def _is_own(folder: RunFolder, path: Path, sha256: str) -> bool:
+    manifest = folder.manifest() if folder.manifest_path.exists() else {}
+    if "policies" in manifest:
+        return sha256 in manifest["policies"].get(path.name, [])
+    # Version 0.1.0 listed no weights, but a run that ended has its last policy as a snapshot too.
+    if path == folder.last and (row := folder.saved_row()) and folder.is_finished():
+        twin = folder.snapshots().get(row["iteration"])
+        return twin is None or sha256 == _sha256_in(twin)
+    return True
+
+
+def _sha256_in(path: Path) -> str:
+    return weights_sha256(read_policy(path))

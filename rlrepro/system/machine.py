@@ -1,0 +1,51 @@
+"""The cores and the memory that this process may use, inside a container or a scheduler's job."""
+
+import math
+import os
+import resource
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def available_cores() -> int:
+    """The fewest that the job's affinity and any CPU quota allow."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    quotas = [
+        *_cgroup_limits("", "cpu.max"),
+        *_cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
+
+
+def available_memory() -> int:
+    """Bytes: the least that the machine, any control group and `ulimit` allow."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        limits += [limit for (limit,) in _cgroup_limits(*group)]
+    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(limit)
+    return min(limits)
+
+
+def _cgroup_limits(controller: str, *files: str) -> Iterator[list[int]]:
+    """The numbers in `files`, for our group and each above it that sets a limit.
+
+    Version 1 of control groups has a tree for each controller. Version 2 has one, named "".
+    """
+    lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if controller not in controllers.split(","):
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            folder = _CGROUPS / controller / group
+            with suppress(OSError, ValueError):  # no limit is "max" in version 2, and -1 in 1
+                numbers = [int(n) for file in files for n in (folder / file).read_text().split()]
+                if min(numbers) > 0:
+                    yield numbers

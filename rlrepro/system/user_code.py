@@ -1,0 +1,179 @@
+"""The user's own algorithms, networks and environments, named `module:attribute`.
+
+A name in the user's config or on their command line is theirs to run. A name in a stored run or
+snapshot is anyone's, and runs only once the user has named its module with --trust.
+"""
+
+import hashlib
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial, reduce
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from rlrepro.errors import InputError, suggest
+from rlrepro.system.failures import describe_exception
+
+Trust = str | Iterable[str]  # the name of a module, or of several
+
+_trusted: set[str] = set()  # modules, and the whole names that have been loaded
+_given: dict[str, Any] = {}  # from Python, where another process could not import them
+
+
+def load(name: str, what: str) -> Any:
+    """The class or function of that name. `what` starts any message, such as "algorithm"."""
+    allow([name])
+    if name in _given:
+        return _given[name]
+    if name.endswith(">"):
+        raise InputError(
+            f"{what} {name}: it was given from Python, and has no name to import it by; "
+            "give it from Python again (to train, with resume=True)"
+        )
+    module, attribute = import_module(name, what), name.partition(":")[2]
+    if not callable(found := _attribute(module, attribute)):
+        public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise InputError(
+            f"{what} {name}: {getattr(module, '__file__', module.__name__)} has no callable "
+            f"'{attribute}'; {suggest(attribute, public)}"
+        )
+    if module.__name__ == "__main__":
+        _given[name] = found
+    return found
+
+
+def import_module(name: str, what: str) -> ModuleType:
+    """The module of `name`, from the installed packages or the working folder."""
+    _search_working_folder()
+    module = module_of(name)
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and f"{module}.".startswith(f"{missing}."):
+            raise InputError(
+                f"{what} {name}: there is no module '{module}' in the working folder "
+                "or among the installed packages; run from the folder that holds it"
+            ) from error
+        raise InputError(
+            f"{what} {name}: importing {module} raised {describe_exception(error)}"
+        ) from error
+
+
+def module_of(name: str) -> str:
+    return name.partition(":")[0]
+
+
+def name_of(code: Any) -> str:
+    """A name by which `load` finds a class or callable that was given from Python."""
+    named = code if hasattr(code, "__qualname__") else getattr(code, "func", type(code))
+    module, attribute = named.__module__, named.__qualname__
+    name = f"{module}:{attribute}"
+    importable = _attribute(sys.modules.get(module), attribute) is code
+    if not importable:
+        # Two lambdas must differ in name, and each must keep its name when the program is rerun.
+        name += f"<{hashlib.sha256(repr(_essence(code)).encode()).hexdigest()[:8]}>"
+    if not importable or module == "__main__":
+        _given[name] = code
+    allow([name])
+    return name
+
+
+def allow(names: Iterable[str]) -> None:
+    """Modules or whole names that the user gave."""
+    _trusted.update(names)
+
+
+def require_trusted(name: str, source: object) -> None:
+    """Call before loading a name that `source`, a stored file, holds."""
+    if name not in _trusted and module_of(name) not in _trusted:
+        raise InputError(
+            f"{source}: it runs the code {name}; if you trust that, pass --trust {module_of(name)}"
+        )
+
+
+@contextmanager
+def trusting(trust: Trust) -> Iterator[None]:
+    """For one command or call: these modules, and whatever the user's own config loads in it."""
+    before = set(_trusted)
+    allow([trust] if isinstance(trust, str) else trust)
+    try:
+        yield
+    finally:
+        _trusted.intersection_update(before)
+
+
+def export() -> bytes:
+    """What a worker process must `adopt` to load and trust the same names."""
+    portable = {}
+    for name, code in _given.items():
+        # It may be left from an earlier run; if this one needs it, `load` says what is missing.
+        with suppress(Exception):
+            portable[name] = cloudpickle.dumps(code)
+    return cloudpickle.dumps((_trusted, portable))
+
+
+def adopt(exported: bytes) -> None:
+    trusted, portable = cloudpickle.loads(exported)
+    allow(trusted)
+    for name, pickled in portable.items():
+        with suppress(ImportError):  # as in `export`
+            _given[name] = cloudpickle.loads(pickled)
+
+
+def source_sha256(package: str) -> str | None:
+    """Of a top-level module's or package's Python files, found without running them."""
+    _search_working_folder()
+    if package == "__main__":
+        places = [getattr(sys.modules[package], "__file__", None)]
+    else:
+        spec = find_spec(package) if package.isidentifier() else None
+        places = list(spec.submodule_search_locations or [spec.origin]) if spec else []
+    paths = [Path(place) for place in places if place]
+    files = [file for path in paths for file in (path, *sorted(path.rglob("*.py")))]
+    return files_sha256(files) if any(file.is_file() for file in files) else None
+
+
+def files_sha256(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"\0".join(f.read_bytes() for f in files if f.is_file())).hexdigest()
+
+
+def _attribute(module: ModuleType | None, dotted: str) -> Any:
+    return reduce(lambda owner, part: getattr(owner, part, None), dotted.split("."), module)
+
+
+def _essence(value: Any, depth: int = 8) -> Any:
+    """What a callable does, as plain values with no addresses or line numbers."""
+    parts: Iterable[Any]
+    if isinstance(value, type | ModuleType) or not depth:
+        return getattr(value, "__name__", None)
+    if isinstance(value, FunctionType):
+        used = map(value.__globals__.get, value.__code__.co_names)
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        numbers = [item for item in used if isinstance(item, int | float | str)]
+        parts = (value.__code__, value.__defaults__, cells, numbers)
+    elif isinstance(value, CodeType):
+        parts = (value.co_code, value.co_consts, value.co_names)
+    elif isinstance(value, partial):
+        parts = (value.func, value.args, value.keywords)
+    elif isinstance(value, dict | list | tuple):
+        parts = value.items() if isinstance(value, dict) else value
+    elif type(value).__repr__ is object.__repr__:
+        parts = (type(value), getattr(value, "__dict__", None))
+    else:
+        return re.sub(" at 0x[0-9a-f]+", "", repr(value))
+    return [_essence(part, depth - 1) for part in parts]
+
+
+def _search_working_folder() -> None:
+    # Last, so that the user's `agents.py` or `random.py` hides nothing that we import.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())

@@ -1,21 +1,35 @@
-"""The reproduction kit for classic deep RL. Only the names in `__all__` are public."""
+"""The reproduction kit for classic deep RL.
+
+The names in `__all__` are public, and so are those of the modules `algorithm`, `agent_parts`,
+`population` and `gym_tensorflow`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlrepro.api import evaluate, resume, train
+    from rlrepro.api import evaluate, load_metrics, resume, train
     from rlrepro.errors import InputError, RunError
     from rlrepro.results.verify.verification import verify
     from rlrepro.runs.loading import load_policy
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "evaluate", "load_policy", "resume", "train", "verify"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "evaluate",
+    "load_metrics",
+    "load_policy",
+    "resume",
+    "train",
+    "verify",
+]
 
 _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
     "evaluate": "api",
+    "load_metrics": "api",
     "load_policy": "runs.loading",
     "resume": "api",
     "train": "api",

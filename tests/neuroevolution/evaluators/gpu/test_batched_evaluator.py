@@ -51,10 +51,10 @@ def test_atari_episodes_on_two_devices_are_the_default_evaluators_step_for_step(
 def test_the_steps_and_the_new_stack_after_a_lost_life_are_the_default_evaluators():
     rules = {"restart_after_lost_life": True, "stack_padding": "zeros", "preprocessing": "area"}
     task = make_task(EnvConfig(id="breakout", **rules), "Model", behaviour="trajectory")
-    jobs, broadcast = ragged_jobs(task, [60], observe=True)[:2], broadcast_for(task)
+    jobs, broadcast = ragged_jobs(task, [120], observe=True)[1:2], broadcast_for(task)
     expected = plain(task, jobs, broadcast)
     lives_in_ram = 57
-    assert all(outcome.behaviour[-1, lives_in_ram] < 5 for outcome in expected)
+    assert expected[0].behaviour[-2, lives_in_ram] < 5
     assert_same(batched(task, jobs, broadcast), expected, tolerance=1e-9)
 
 

@@ -1,14 +1,24 @@
 """The one spelling of each environment id, and how it departs from what the papers ran."""
 
 import re
+from collections.abc import Callable
+from difflib import get_close_matches
 from functools import lru_cache
+from typing import Any
 
 import gymnasium
 
 from rlrepro.errors import InputError, suggest
+from rlrepro.gym_tf import registrations
 from rlrepro.gym_tf.atari import games
+from rlrepro.system import user_code
+
+EnvName = str | Callable[..., Any]  # as typed, or a class or function that makes the environment
 
 UNNAMED = "unnamed"  # of a policy from an old file that does not say
+# Before an id that this program has registered in place of a well-known one. Runs and snapshots
+# keep it, so that another program does not take the well-known environment for theirs.
+REGISTERED = "__main__:"
 MAZE = "maze"
 HUMANOID = "Humanoid-v1"
 HUMANOID_TRAP = "Humanoid-v1-trap"
@@ -20,8 +30,12 @@ _OWN_IDS["humanoid-v1-deceptive-trap"] = HUMANOID_TRAP
 
 _ATARI_ID = re.compile(r"(?:ale/)?([a-z0-9_ ]+?)(noframeskip|deterministic)?(?:-v([0345]))?")
 _VERSIONED_ID = re.compile(r"(.+?)(?:-v(\d{1,4}))?")
-_CALLABLE_ID = re.compile(r"\w+(\.\w+)*:[\w./-]+")
+_CALLABLE_ID = re.compile(r"\w+(\.\w+)*:[^\s:]+")
 
+_WAYS_TO_NAME = (
+    "give a Gymnasium id, an Atari game, module:callable, or PACKAGE:ID for an id that a package "
+    "registers"
+)
 _NEW_EMULATOR = (
     "the emulator is ale-py's, not the atari-py of the papers: "
     "an episode from the same start can end differently"
@@ -46,7 +60,14 @@ _CHANGES = {
 }
 
 
-def resolve(typed: str) -> str:
+def resolve(typed: EnvName) -> str:
+    if callable(typed):
+        return user_code.name_of(typed)
+    if not isinstance(typed, str):
+        raise InputError(
+            f"env is a {type(typed).__name__}; give an id, or a class or function that makes a "
+            "new environment at each call"
+        )
     name = _bare(typed)
     if ":" in name:
         if not _CALLABLE_ID.fullmatch(name) or name.partition(":")[0].endswith(".py"):
@@ -57,14 +78,16 @@ def resolve(typed: str) -> str:
         return name
     if name == UNNAMED:
         raise InputError("this policy's file does not name its environment; name it with --env")
-    found = find(name)
+    found = name if registrations.is_users(name) else find(name)
     if found is None:
         known = [*_OWN_IDS.values(), *games.GAMES, *_playable_ids()]
         if match := _ATARI_ID.fullmatch(name.lower()):
             name = match[1] if match[2] or name.lower().startswith("ale/") else name
-        remedy = suggest(name[:80], known)
-        raise InputError(f"unknown environment '{typed[:80]}': {remedy} (or give module:callable)")
-    return found
+        # A name that is merely like it, as CartPole-v1 is like CartPoleBulletEnv-v1, is no typo.
+        is_typo = get_close_matches(name[:80].lower(), map(str.lower, known), cutoff=0.8)
+        remedy = suggest(name[:80], known) if is_typo else _WAYS_TO_NAME
+        raise InputError(f"unknown environment '{typed[:80]}': {remedy}")
+    return REGISTERED + found if registrations.is_users(found) and _is_well_known(found) else found
 
 
 def find(typed: str) -> str | None:
@@ -97,6 +120,12 @@ def _bare(typed: str) -> str:
     return name[4:] if name.lower().startswith("gym.") and ":" not in name else name
 
 
+def _is_well_known(name: str) -> bool:
+    """Whether it would mean something if nobody had registered it."""
+    stems = {_split(id_)[0] for id_ in registrations.stock()}
+    return name.lower() in _OWN_IDS or bool(_game(name)) or _split(name)[0] in stems
+
+
 def _game(name: str) -> str | None:
     match = _ATARI_ID.fullmatch(name.lower())
     letters = match and re.sub("[_ ]", "", match[1])
@@ -122,12 +151,10 @@ def _split(name: str) -> tuple[str, int | None]:
 
 
 def _playable_ids() -> list[str]:
-    """Without Atari's, and those that Gymnasium keeps only to raise an error."""
     return [
         name
         for name, spec in gymnasium.registry.items()
-        if not str(spec.entry_point).startswith("ale_py")
-        and getattr(spec.entry_point, "__module__", None) != "gymnasium.envs"
+        if not str(spec.entry_point).startswith("ale_py") and not registrations.is_tombstone(spec)
     ]
 
 

@@ -1,25 +1,28 @@
 """What an environment id means, without TensorFlow."""
 
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
 
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import ids
+from rlrepro.gym_tf import ids, registrations
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.envs import classic
 from rlrepro.gym_tf.envs.maze_dynamics import MazeDynamics
 from rlrepro.gym_tf.host.single import make_guarded
-from rlrepro.gym_tf.ids import departures, find, resolve
+from rlrepro.gym_tf.ids import EnvName, departures, find, resolve
 from rlrepro.gym_tf.spaces import from_gymnasium
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 
 __all__ = [
     "IN_GRAPH",
+    "EnvName",
     "canonical",
+    "code_of",
+    "customisation",
     "departures",
     "describe",
     "find",
+    "in_graph",
     "likely_environments",
     "resolve",
 ]
@@ -54,7 +57,35 @@ _COMMON_WIDTHS = {
 
 
 def canonical(config: EnvConfig) -> EnvConfig:
-    return config.model_copy(update={"id": resolve(config.id)})
+    name = resolve(config.id)
+    if name in games.GAMES and not config.is_plain:
+        raise InputError(
+            f"environment {name}: our Atari games take no env.kwargs or env.wrappers; remove them, "
+            "or wrap Gymnasium's own game, named as in ale_py:ALE/Pong-v5"
+        )
+    return config.model_copy(update={"id": name})
+
+
+def in_graph(config: EnvConfig) -> bool:
+    """Whether our TensorFlow ops play it. They know nothing of arguments or wrappers."""
+    return config.is_plain and config.id != ids.UNNAMED and resolve(config.id) in IN_GRAPH
+
+
+def code_of(config: EnvConfig) -> list[str]:
+    """The names, as `module:callable`, of the user's code that making it runs."""
+    spellings = (config.id.removeprefix(ids.REGISTERED), find(config.id) or "")
+    registered = next(filter(registrations.is_users, spellings), None)
+    name = registrations.entry_point(registered) if registered else config.id
+    return [name] * (":" in name) + [wrapper.entry_point for wrapper in config.wrappers]
+
+
+def customisation(config: EnvConfig) -> str | None:
+    """Why a published score cannot be for this environment, or None. It makes no environment."""
+    if config.wrappers:
+        return f"it is wrapped in {', '.join(wrapper.entry_point for wrapper in config.wrappers)}"
+    if config.kwargs:
+        return f"it is made with arguments ({', '.join(config.kwargs)})"
+    return next((f"it is your own code, {name}" for name in code_of(config)), None)
 
 
 def describe(config: EnvConfig) -> EnvInfo:
@@ -62,15 +93,14 @@ def describe(config: EnvConfig) -> EnvInfo:
     if config.id in games.GAMES:
         return games.info(config)
     # A user's module or registration can change within a process; ours cannot.
-    info = _inspect_once(config.id) if config.id in (*IN_GRAPH, *ids.HUMANOIDS) else None
-    info = info or _inspect(config.id)
-    return replace(info, max_episode_steps=config.max_episode_steps or info.max_episode_steps)
+    is_ours = config.is_plain and config.id in (*IN_GRAPH, *ids.HUMANOIDS)
+    return _inspect_once(config) if is_ours else _inspect(config)
 
 
-def _inspect(name: str) -> EnvInfo:
-    with closing(make_guarded(EnvConfig(id=name))) as env:
+def _inspect(config: EnvConfig) -> EnvInfo:
+    with closing(make_guarded(config)) as env:
         return EnvInfo(
-            kind="in_graph" if name in IN_GRAPH else "gymnasium",
+            kind="in_graph" if in_graph(config) else "gymnasium",
             observation=from_gymnasium(env.observation_space),
             action=from_gymnasium(env.action_space),
             max_episode_steps=env.max_episode_steps,

@@ -64,7 +64,7 @@ def plain_actions(space: spaces.Space) -> tuple[spaces.Space, Callable[[Any], An
         return np.array(action, dtype).reshape(shape)
 
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-        return spaces.flatten_space(space), shaped
+        return spaces.flatten_space(space), _keeping_bounds(space, shaped)
     if isinstance(space, spaces.Discrete):
         start = int(space.start)
         return spaces.Discrete(int(space.n)), lambda action: start + int(action)
@@ -76,3 +76,20 @@ def plain_actions(space: spaces.Space) -> tuple[spaces.Space, Callable[[Any], An
         f"its actions, {space}, are not supported; "
         "wrap it to take Discrete, MultiDiscrete, MultiBinary or a Box of floats"
     )
+
+
+def _keeping_bounds(space: spaces.Box, shaped: Callable[[Any], np.ndarray]) -> Callable[[Any], Any]:
+    """Policies clip in float32, where a float64 bound such as 0.1 rounds to just outside it."""
+    if space.dtype.itemsize <= 4:
+        return shaped
+    with np.errstate(over="ignore"):
+        sides = [(side.astype(np.float32), side) for side in (space.low, space.high)]
+
+    def within(action: Any) -> np.ndarray:
+        action = shaped(action)
+        # Only an action on the bound moves: evolved policies are not clipped at all.
+        for rounded, exact in sides:
+            np.copyto(action, exact, where=action == rounded)
+        return action
+
+    return within

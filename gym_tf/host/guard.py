@@ -1,12 +1,15 @@
 """The wrapper between us and any Gymnasium environment: plain spaces, a time limit, checks."""
 
 import logging
+from collections.abc import Callable
+from threading import get_ident
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from rlrepro.errors import InputError, RunError
+from rlrepro.gym_tf.host.watchdog import Watch
 from rlrepro.gym_tf.spaces import plain_actions, plain_observations
 from rlrepro.system.failures import describe_exception, step_failure
 
@@ -31,13 +34,11 @@ class Guarded(gymnasium.Wrapper):
         self._counted = not isinstance(self.observation_space, gymnasium.spaces.Box)
         self._seed: int | None = None
         self._steps = 0
+        self._watch = Watch(name)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         self._seed, self._steps = None if seed is None else int(seed), 0
-        try:
-            result = self.env.reset(seed=self._seed, options=options)
-        except (Exception, SystemExit) as error:
-            raise self._failure(f"it raised {describe_exception(error)}") from error
+        result = self._call(lambda seed: self.env.reset(seed=seed, options=options), self._seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise self._failure("reset must return (observation, info), as in Gymnasium")
         return self._checked_observation(result[0]), result[1]
@@ -47,10 +48,7 @@ class Guarded(gymnasium.Wrapper):
         action = self._convert_action(action)
         if self._continuous and not _all_finite(action):
             raise self._failure("the policy's action is not finite")
-        try:
-            result = self.env.step(action)
-        except (Exception, SystemExit) as error:
-            raise self._failure(f"it raised {describe_exception(error)}") from error
+        result = self._call(self.env.step, action)
         try:
             observation, reward, terminated, truncated, info = result
             terminated, truncated = bool(terminated), bool(truncated)
@@ -72,6 +70,15 @@ class Guarded(gymnasium.Wrapper):
                 "environment %s: closing it raised %s", self.name, describe_exception(error)
             )
 
+    def _call(self, method: Callable[[Any], Any], argument: Any) -> Any:
+        self._watch.call = get_ident(), self._steps
+        try:
+            return method(argument)
+        except (Exception, SystemExit) as error:
+            raise self._failure(f"it raised {describe_exception(error)}") from error
+        finally:
+            self._watch.call = None
+
     def _checked_observation(self, given: Any) -> np.ndarray:
         try:
             # A copy, for environments that reuse their buffer.
@@ -88,10 +95,10 @@ class Guarded(gymnasium.Wrapper):
         return observation
 
     def _checked_reward(self, given: Any) -> float:
-        if not isinstance(given, float | int) and np.ndim(given):
-            raise self._failure(f"the reward has shape {np.shape(given)}, not one number")
         try:
-            reward = float(given)
+            if not isinstance(given, float | int) and np.size(given) != 1:
+                raise self._failure(f"the reward has shape {np.shape(given)}, not one number")
+            reward = float(given if isinstance(given, float | int) else np.asarray(given).item())
         except (TypeError, ValueError, OverflowError) as error:
             raise self._failure(f"the reward is {given!r:.40}, not a number") from error
         if not abs(reward) <= _FLOAT32_MAX:

@@ -2,7 +2,10 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from copy import deepcopy
 from functools import cache
+from typing import Any
 
 import gymnasium
 from gymnasium.wrappers import TimeLimit
@@ -17,36 +20,48 @@ from rlrepro.system.failures import describe_exception
 
 
 def make_guarded(config: EnvConfig, render_mode: str | None = None) -> Guarded:
-    name, limit = config.id, config.max_episode_steps
-    if name == ids.MAZE:
-        limit = limit or maze.EPISODE_STEPS
-        return Guarded(maze.Maze(limit), name, limit)
-    env = user_envs.build(name, render_mode) if ":" in name else _build(name, render_mode)
-    env, own_limit = _without_time_limit(env)
-    return Guarded(env, name, limit or own_limit)
+    build = user_envs.build if ":" in config.id else _build
+    env, own_limit = _without_time_limit(build(config, render_mode))
+    limit = config.max_episode_steps or own_limit
+    if config.wrappers:
+        # The limit counts the environment's own steps, of which a wrapper may play several.
+        env = user_envs.wrap(TimeLimit(env, limit) if limit else env, config, render_mode)
+        limit = min(_time_limits(env), default=None)
+    return Guarded(env, config.id, limit)
 
 
-def _build(name: str, render_mode: str | None) -> gymnasium.Env:
-    rendering = {"render_mode": render_mode} if render_mode else {}
+def _build(config: EnvConfig, render_mode: str | None) -> gymnasium.Env:
+    name, kwargs = config.id, dict[str, Any](deepcopy(config.kwargs))
     try:
+        if name == ids.MAZE:
+            steps = config.max_episode_steps or maze.EPISODE_STEPS
+            return TimeLimit(maze.Maze(steps, **kwargs), steps)
+        if render_mode:
+            kwargs["render_mode"] = render_mode
         if ids.on_mujoco(name):
             _route_mujoco_warnings()
         if name in ids.HUMANOIDS:
             from rlrepro.gym_tf.envs import humanoid
 
-            return TimeLimit(humanoid.Humanoid(name, render_mode), humanoid.EPISODE_STEPS)
+            return TimeLimit(humanoid.Humanoid(name, **kwargs), humanoid.EPISODE_STEPS)
         with warnings.catch_warnings():
             # Old versions are chosen on purpose.
             warnings.filterwarnings("ignore", ".*is out of date")
-            return gymnasium.make(name, disable_env_checker=True, **rendering)  # type: ignore[arg-type]
-    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        extra = next((word for word in ("mujoco", "box2d") if word in str(error).lower()), None)
-        remedy = f"install rlrepro[{extra}]" if extra else describe_exception(error)
-        raise InputError(f"environment {name} needs a package that is missing: {remedy}") from error
+            return gymnasium.make(name, disable_env_checker=True, **kwargs)
     except Exception as error:
+        if extra := _missing_extra(error):
+            raise InputError(
+                f"environment {name} needs a package that is missing: install rlrepro[{extra}]"
+            ) from error
         raise InputError(
             f"environment {name}: making it raised {describe_exception(error)}"
         ) from error
+
+
+def _missing_extra(error: Exception) -> str | None:
+    text = str(error).lower()
+    is_missing = isinstance(error, gymnasium.error.DependencyNotInstalled | ModuleNotFoundError)
+    return next((extra for extra in ("mujoco", "box2d") if is_missing and extra in text), None)
 
 
 @cache
@@ -64,9 +79,11 @@ def _route_mujoco_warnings() -> None:
 
 def _without_time_limit(env: gymnasium.Env) -> tuple[gymnasium.Env, int | None]:
     """Takes off an outermost TimeLimit, so that `max_episode_steps` can also lengthen episodes."""
-    limits, layer = [], env
-    while isinstance(layer, gymnasium.Wrapper):
-        if isinstance(layer, TimeLimit):
-            limits.append(layer._max_episode_steps)
-        layer = layer.env
-    return env.env if type(env) is TimeLimit else env, min(limits, default=None)
+    return env.env if type(env) is TimeLimit else env, min(_time_limits(env), default=None)
+
+
+def _time_limits(env: gymnasium.Env) -> Iterator[int]:
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, TimeLimit):
+            yield env._max_episode_steps
+        env = env.env

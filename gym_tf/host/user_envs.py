@@ -1,72 +1,102 @@
-"""Environments named `module:callable`."""
+"""The user's code behind an environment: a callable named `module:callable`, and wrappers."""
 
-import importlib
-import os
 import sys
 from collections.abc import Callable
-from functools import partial, reduce
-from inspect import signature
+from copy import deepcopy
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 
-from rlrepro.errors import InputError, suggest
+from rlrepro.errors import InputError
+from rlrepro.gym_tf import ids, registrations
+from rlrepro.gym_tf.host.old_gym import accepts, modernised
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.system import user_code
 from rlrepro.system.failures import describe_exception
 
 
-def find_factory(name: str) -> Callable[..., Any]:
-    """After the colon stands a callable, or an id that importing the module registers."""
-    module_name, _, attribute = name.partition(":")
-    # Last, so that the user's `agents.py` or `random.py` hides nothing that we import.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        module = importlib.import_module(module_name)
-    except Exception as error:
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        if missing and f"{module_name}.".startswith(f"{missing}."):
-            raise InputError(
-                f"environment {name}: there is no module '{module_name}' in the working folder "
-                "or among the installed packages; run from the folder that holds it"
-            ) from error
-        raise InputError(
-            f"environment {name}: importing {module_name} raised {describe_exception(error)}"
-        ) from error
-    try:
-        factory = reduce(getattr, attribute.split("."), module)
-    except AttributeError:
-        if attribute in gymnasium.registry:
-            return partial(gymnasium.make, attribute, disable_env_checker=True)
-        factory = None
-    if not callable(factory):
-        public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
-        raise InputError(
-            f"environment {name}: {getattr(module, '__file__', module_name)} has no callable "
-            f"'{attribute}'; {suggest(attribute, public)}"
-        )
-    return factory
+def build(config: EnvConfig, render_mode: str | None) -> gymnasium.Env:
+    factory, kwargs = _factory(config.id), deepcopy(config.kwargs)
+    if render_mode and accepts(factory, "render_mode"):
+        kwargs["render_mode"] = render_mode
+    return _made(partial(factory, **kwargs), f"environment {config.id}", render_mode)
 
 
-def build(name: str, render_mode: str | None) -> gymnasium.Env:
-    factory = find_factory(name)
-    asks = render_mode is not None and _takes_render_mode(factory)
-    try:
-        env = factory(render_mode=render_mode) if asks else factory()
-    except Exception as error:
-        raise InputError(
-            f"environment {name}: making it raised {describe_exception(error)}"
-        ) from error
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(
-            f"environment {name}: the callable returned {type(env).__name__}; "
-            "return a gymnasium.Env"
-        )
+def wrap(env: gymnasium.Env, config: EnvConfig, render_mode: str | None) -> gymnasium.Env:
+    for wrapper in config.wrappers:
+        what = f"environment {config.id}: wrapper"
+        call = partial(user_code.load(wrapper.entry_point, what), env, **deepcopy(wrapper.kwargs))
+        env = _made(call, f"{what} {wrapper.entry_point}", render_mode)
     return env
 
 
-def _takes_render_mode(factory: Callable[..., Any]) -> bool:
+def require_trust(config: EnvConfig, source: object, in_a_run: bool) -> None:
+    """Call before making an environment whose config was stored in `source`.
+
+    A run folder is its owner's, as a config is, so the environments that it names run unasked.
+    But with arguments it could make any function do harm, such as `os:system`.
+    """
+    named = {wrapper.entry_point: True for wrapper in config.wrappers}
+    if ":" in config.id and not registrations.is_users(config.id.removeprefix(ids.REGISTERED)):
+        named = {config.id: bool(config.kwargs)} | named
+    for name, takes_arguments in named.items():
+        if not in_a_run or (takes_arguments and _is_foreign_function(name)):
+            user_code.require_trusted(name, source)
+
+
+def _is_foreign_function(name: str) -> bool:
+    """Neither a class of environment or wrapper, nor defined in the working folder."""
+    module = user_code.import_module(name, "environment")
     try:
-        signature(factory).bind_partial(render_mode=None)
-    except (TypeError, ValueError):
+        code = attrgetter(name.partition(":")[2])(module)
+    except AttributeError:
         return False
-    return True
+    if isinstance(code, type) and hasattr(code, "step") and hasattr(code, "reset"):
+        return False
+    package = str(getattr(code, "__module__", None)).partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None)
+    own_files = (Path(f"{package}.py").absolute(), Path(package, "__init__.py").absolute())
+    return package != "__main__" and not (file and Path(file).absolute() in own_files)
+
+
+def _factory(name: str) -> Callable[..., Any]:
+    """After the colon stands a callable, or an id that importing the module registers."""
+    module, _, attribute = name.partition(":")
+    registered = partial(gymnasium.make, attribute, disable_env_checker=True)
+    if module == "__main__" and registrations.is_users(attribute):
+        return registered
+    try:
+        return user_code.load(name, "environment")
+    except InputError:
+        if module == "__main__" and not name.endswith(">"):
+            raise InputError(
+                f"environment {name}: another program defined or registered {attribute}; do so in "
+                "this one too, or give it as --env module:callable"
+            ) from None
+        if module in sys.modules and attribute in gymnasium.registry:
+            return registered
+        gym = sys.modules.get("gym")
+        if gym and attribute in getattr(gym.envs.registry, "env_specs", gym.envs.registry):
+            return partial(_make_in, gym, attribute)
+        raise
+
+
+def _make_in(gym: Any, name: str, /, render_mode: str | None = None, **kwargs: Any) -> Any:
+    """Only the last versions of Gym take a `render_mode`, and their registry is a dictionary."""
+    if render_mode and isinstance(gym.envs.registry, dict):
+        kwargs["render_mode"] = render_mode
+    return gym.make(name, **kwargs)
+
+
+def _made(make: Callable[[], Any], what: str, render_mode: str | None) -> gymnasium.Env:
+    try:
+        env = make()
+    except Exception as error:
+        raise InputError(f"{what}: making it raised {describe_exception(error)}") from error
+    try:
+        return modernised(env, render_mode)
+    except ValueError as error:
+        raise InputError(f"{what}: {error}; return a Gymnasium or Gym environment") from error

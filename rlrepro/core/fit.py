@@ -5,6 +5,7 @@ from dataclasses import replace
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
 
@@ -34,13 +35,16 @@ def check_still_fits(spec: PolicySpec, source: str) -> None:
     check_fit(*spaces, spec.env, source, earlier)
 
 
-def moved_to(spec: PolicySpec, env_id: str, source: str) -> PolicySpec:
-    """The same network and preprocessing on another environment of the same shapes."""
-    env = EnvConfig(id=registry.resolve(env_id), preprocessing=spec.env.preprocessing)
-    if env.id == spec.env.id:
+def moved_to(spec: PolicySpec, env: registry.EnvName, source: str) -> PolicySpec:
+    """The same network, preprocessing and wrappers on another environment of the same shapes."""
+    name = registry.resolve(env)
+    if name == spec.env.id:
         return spec
-    check_fit(spec.observation_space, spec.action_space, env, source, spec.env.id)
-    return replace(spec, env=env)
+    # Arguments and a time limit belong to one environment, but all games share Atari's limit.
+    limit = spec.env.max_episode_steps if name in GAMES and spec.env.id in GAMES else None
+    moved = spec.env.model_copy(update={"id": name, "kwargs": {}, "max_episode_steps": limit})
+    check_fit(spec.observation_space, spec.action_space, moved, source, spec.env.id)
+    return replace(spec, env=moved)
 
 
 def _summary(observation: Space, action: Space) -> str:

@@ -92,6 +92,68 @@ no_reward = partial(Faulty, lambda seen, _, *rest: (seen, None, *rest))
 old_gym_step = partial(Faulty, lambda *result: result[:4])
 
 
+class Sized(Drift):
+    """It pays `pay` at each step."""
+
+    def __init__(self, pay=0, length=3):
+        self._pay, self._length = pay, length
+
+    def step(self, action):
+        return super().step(action)[0], self._pay, self.steps == self._length, False, {}
+
+
+class Scaled(gymnasium.RewardWrapper):
+    def __init__(self, env, by=2):
+        super().__init__(env)
+        self._by = by
+
+    def reward(self, reward):
+        return reward * self._by
+
+
+class GlobalRandom(Drift):
+    def step(self, action):
+        return super().step(action + np.random.normal())
+
+
+class Remembers(Drift):
+    resets = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.resets += 1
+        return super().reset(seed=seed)[0] + self.resets, {}
+
+
+class Box:
+    """As Gym's, which is no Gymnasium space."""
+
+    def __init__(self, size):
+        self.low, self.high, self.dtype = -np.ones(size), np.ones(size), np.float32
+
+
+class OldGym:
+    """The interface before Gym 0.26. A time limit ends its episodes, unless it is pushed left."""
+
+    observation_space, action_space = Box(2), Box(1)
+    metadata = {"video.frames_per_second": 7}  # noqa: RUF012
+
+    def seed(self, seed=None):
+        self.random = np.random.RandomState(seed)
+
+    def reset(self):
+        self.steps = 0
+        return self.random.uniform(-1, 1, 2)
+
+    def step(self, action):
+        self.steps += 1
+        late = self.steps == 5
+        info = {"TimeLimit.truncated": True} if late else {}
+        return self.random.uniform(-1, 1, 2), -abs(action), late or action[0] == -1, info
+
+    def render(self, mode="human"):
+        return np.full((32, 32, 3), 40 * self.steps, np.uint8) if mode == "rgb_array" else None
+
+
 def limited():
     return gymnasium.wrappers.TimeLimit(Drift(), 5)
 

@@ -1,6 +1,7 @@
 """The plain player: any policy on any environment, a NumPy step at a time."""
 
 from collections.abc import Sequence
+from time import monotonic
 
 import gymnasium
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from rlrepro.core.actions import choose
 from rlrepro.core.forward import Network
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
+from rlrepro.core.players.endless import EndlessWatch
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.host.hosted import HostedEnv
@@ -21,7 +23,10 @@ class StepwisePlayer(Player):
     ) -> None:
         """It plays on `env`, or else on a new one of the spec's."""
         super().__init__(spec, recording)
-        self._env = HostedEnv(PoolOfOne(make_gymnasium(spec.env) if env is None else env))
+        env = make_gymnasium(spec.env) if env is None else env
+        self._env = HostedEnv(PoolOfOne(env))
+        limit = getattr(env, "max_episode_steps", None) or getattr(env.spec, "max_episode_steps", 0)
+        self._endless = EndlessWatch(spec.env.id, limit, recording)
 
     def close(self) -> None:
         self._env.close()
@@ -40,8 +45,11 @@ class StepwisePlayer(Player):
         sums = np.zeros((2, *env.observation(state).shape[1:])) if episode.observe else None
         score, signs, length, ended = 0.0, 0, 0, False
         actions, rewards, path = [], [], []
+        began = monotonic()
         while not ended and length != episode.cutoff:
             self.check_cancelled()
+            if episode.cutoff is None:
+                self._endless.check(length, began)
             observation = env.observation(state)
             if sums is not None:
                 sums[0] += observation[0]

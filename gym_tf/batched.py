@@ -29,7 +29,7 @@ def make_batched(config: EnvConfig, size: int, workers: int = 1) -> BatchedEnv:
     config = registry.canonical(config)
     if config.id in games.GAMES:
         return HostedEnv(make_atari(config, size, workers))
-    if config.id in registry.IN_GRAPH:
+    if registry.in_graph(config):
         return InGraphEnv(make_dynamics(config), size)
     return HostedEnv(GymnasiumPool(config, size, workers))
 

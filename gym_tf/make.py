@@ -8,7 +8,7 @@ from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.envs.in_graph import Dynamics
 from rlrepro.gym_tf.host.guard import Guarded
 from rlrepro.gym_tf.host.single import make_guarded
-from rlrepro.gym_tf.registry import IN_GRAPH, canonical, describe
+from rlrepro.gym_tf.registry import IN_GRAPH, canonical, describe, in_graph
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.failures import describe_exception
 
@@ -42,9 +42,9 @@ def behaviour_of(env: gymnasium.Env, last_observation: np.ndarray) -> np.ndarray
 
 def make_dynamics(config: EnvConfig) -> Dynamics:
     config = canonical(config)
-    if config.id not in IN_GRAPH:
+    if not in_graph(config):
         raise InputError(
             f"environment {config.id} is not written in TensorFlow ops; "
-            f"these are: {', '.join(IN_GRAPH)}"
+            f"without arguments or wrappers, these are: {', '.join(IN_GRAPH)}"
         )
     return IN_GRAPH[config.id](describe(config))

@@ -10,7 +10,8 @@ from rlrepro.schema import Count, Settings
 Activation = Literal["linear", "relu", "tanh", "elu", "lrelu"]
 LEAKY_SLOPE = 0.2
 BATCH_NORM_EPSILON = 1e-3
-LAYER_NORM_EPSILON = 1e-5
+LAYER_NORM_EPSILON = 1e-5  # in an LSTM
+DENSE_NORM_EPSILON = 1e-12
 
 
 class Layer(Settings):
@@ -26,7 +27,8 @@ class Layer(Settings):
     - virtual: kernel, normalise by the reference batch, bias.
     - virtual_affine: kernel, bias, normalise by the reference batch, times `gamma` plus `beta`,
       which follow `b` in the order `beta`, `gamma`.
-    - layer: layer normalisation inside an lstm.
+    - layer: layer normalisation. In a dense layer: kernel, bias, normalise each row, times
+      `gamma` plus `beta`, in the same order as for virtual_affine.
     """
 
     kind: Literal["conv", "dense", "lstm", "max_pool", "dueling"]
@@ -57,9 +59,9 @@ class Layer(Settings):
             shapes = {"w": (shape[-1] if self.per_frame else prod(shape), units), "b": (units,)}
         elif self.kind == "lstm":
             shapes = {"wx": (prod(shape), 4 * units), "wh": (units, 4 * units), "b": (4 * units,)}
-        if self.norm == "virtual_affine":
+        if self.norm == "virtual_affine" or (self.norm, self.kind) == ("layer", "dense"):
             shapes |= {"beta": (units,), "gamma": (units,)}
-        if self.norm == "layer":
+        elif self.norm == "layer":
             shapes |= dict.fromkeys(("gx", "bx", "gh", "bh"), (4 * units,))
             shapes |= dict.fromkeys(("gc", "bc"), (units,))
         return shapes

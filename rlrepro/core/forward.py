@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rlrepro.core.architecture import (
     BATCH_NORM_EPSILON,
+    DENSE_NORM_EPSILON,
     LAYER_NORM_EPSILON,
     LEAKY_SLOPE,
     Architecture,
@@ -70,6 +71,8 @@ class NumpyPass:
             return self._standardise(layer, y) + v["b"]
         if layer.norm == "virtual_affine":
             return self._standardise(layer, y + v["b"]) * v["gamma"] + v["beta"]
+        if layer.norm == "layer":
+            return _layer_norm(y + v["b"], v["gamma"], v["beta"], DENSE_NORM_EPSILON)
         return y + v["b"]
 
     def _standardise(self, layer: Layer, y: np.ndarray) -> np.ndarray:
@@ -85,9 +88,7 @@ class NumpyPass:
         def norm(y: np.ndarray, part: str) -> np.ndarray:
             if layer.norm != "layer":
                 return y
-            centred = y - y.mean(axis=1, keepdims=True)
-            deviation = np.sqrt(y.var(axis=1, keepdims=True) + LAYER_NORM_EPSILON)
-            return v[f"g{part}"] * centred / deviation + v[f"b{part}"]
+            return _layer_norm(y, v[f"g{part}"], v[f"b{part}"], LAYER_NORM_EPSILON)
 
         state = self.states.setdefault(layer.name, np.zeros((len(x), 2 * layer.units), "f4"))
         c, h = np.split(state, 2, axis=1)
@@ -129,16 +130,31 @@ class Network(NumpyPass):
             for state in self.states.values():
                 state[starts] = 0
         x = one_hot(spec.observation_space, observations)
-        if spec.stacked_frames > 1:
-            if self._frames is None:
-                self._frames = first_frames(x, spec.stacked_frames)
-            x = self._frames = push_frame(NUMPY, self._frames, x, starts)
-        return spec.normalised(x).reshape(count, *spec.architecture.input_shape)
+        if spec.stacked_frames == 1:
+            x = spec.normalised(x)
+        elif spec.blank_history:
+            x = self._stacked(spec.normalised(x), starts)
+        else:
+            x = spec.normalised(self._stacked(x, starts))
+        return x.reshape(count, *spec.architecture.input_shape)
+
+    def _stacked(self, x: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
+        if self._frames is None:
+            self._frames, starts = first_frames(x, self.spec.stacked_frames), np.ones(len(x), bool)
+        self._frames = push_frame(NUMPY, self._frames, x, starts)
+        if self.spec.blank_history and starts is not None:
+            self._frames[starts, :-1] = 0
+        return self._frames
 
 
 def _variables_of(layer: Layer, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     prefix = f"{layer.name}/"
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
+def _layer_norm(y: np.ndarray, gain: np.ndarray, shift: np.ndarray, epsilon: float) -> np.ndarray:
+    centred = y - y.mean(axis=-1, keepdims=True)
+    return gain * centred / np.sqrt(y.var(axis=-1, keepdims=True) + epsilon) + shift
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:

@@ -27,7 +27,8 @@ class LayerWeights(NamedTuple):
 
 def supports(architecture: Architecture) -> bool:
     return all(
-        layer.kind in ("conv", "dense") and not layer.per_frame for layer in architecture.layers
+        layer.kind in ("conv", "dense") and not layer.per_frame and layer.norm != "layer"
+        for layer in architecture.layers
     )
 
 

@@ -1,5 +1,6 @@
 """What every algorithm produces and every reader returns."""
 
+import os
 from contextlib import closing
 from hashlib import sha256
 from typing import Any
@@ -12,6 +13,7 @@ from rlrepro.core.forward import Network
 from rlrepro.core.players.contract import Episode, Outcome, Recording
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
+from rlrepro.files import user_path
 
 
 class Policy:
@@ -34,6 +36,17 @@ class Policy:
             raise InputError(f"theta has shape {theta.shape}; give a vector of {expected} weights")
         self.theta = theta
         self._network: Network | None = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As a snapshot, which `load_policy` and every command open. It replaces any such file."""
+        from rlrepro.core.snapshot import save_policy
+
+        file = user_path(path)
+        if file.is_dir():
+            raise InputError(f"{file} is a folder; name a file, such as {file / 'policy.h5'}")
+        if not np.isfinite(self.theta).all():
+            raise InputError(f"{file}: not saved, since some of the weights are not finite")
+        save_policy(self, file)
 
     def reset(self) -> None:
         """Start new episodes in every row."""
@@ -76,7 +89,7 @@ class Policy:
     ) -> tuple[np.ndarray, int, np.ndarray]:
         """One episode's rewards, length and behaviour.
 
-        `env` is a Gymnasium environment, an id, or None for the policy's own.
+        `env` is an environment, a callable that makes one, an id, or None for the policy's own.
         """
         if timestep_limit is not None and timestep_limit < 1:
             raise InputError(f"timestep_limit is {timestep_limit}; give 1 or more, or None")
@@ -88,10 +101,11 @@ class Policy:
         from rlrepro.core.fit import moved_to
         from rlrepro.core.players.select import make_player
         from rlrepro.core.players.stepwise import StepwisePlayer
+        from rlrepro.gym_tf.host.old_gym import modernised
 
         spec, recording = self.spec, Recording(trace=True)
-        if hasattr(env, "step"):
-            shape = spec.observation_space.shape
+        if hasattr(env, "step") and not isinstance(env, type):
+            env, shape = modernised(env), spec.observation_space.shape
             if not hasattr(env.unwrapped, "ale") or env.observation_space.shape == shape:
                 self._checked(np.asarray(env.observation_space.sample())[None])
                 return StepwisePlayer(spec, recording, env).play(self.theta, [episode])[0]

@@ -36,6 +36,8 @@ class PolicySpec:
     # Above 1, the input is the last observations, oldest first, on a new leading axis.
     # An episode starts with its first observation repeated.
     stacked_frames: int = 1
+    # Instead, each frame is normalised before it is stacked, and an episode starts with zeros.
+    blank_history: bool = False
 
     def normalised(self, x: np.ndarray) -> np.ndarray:
         return self.normaliser(x) if self.normaliser else np.asarray(x, np.float32)

@@ -23,6 +23,7 @@ def spec_to_tree(spec: PolicySpec) -> dict[str, Any]:
         "normaliser": vars(spec.normaliser) if spec.normaliser else None,
         "reference_batch": spec.reference_batch,
         "stacked_frames": spec.stacked_frames,
+        "blank_history": spec.blank_history,
     }
 
 
@@ -35,6 +36,7 @@ def spec_from_tree(tree: dict[str, Any]) -> PolicySpec:
         normaliser=Normaliser(**tree["normaliser"]) if tree["normaliser"] else None,
         reference_batch=tree["reference_batch"],
         stacked_frames=tree["stacked_frames"],
+        blank_history=bool(tree.get("blank_history")),
     )
 
 
@@ -77,6 +79,7 @@ def _check_parts_agree(policy: Policy) -> None:
     ]
     if normaliser:
         parts = (normaliser.mean, normaliser.std)
+        shape = _sides(seen) if spec.blank_history else shape
         agreements += [np.broadcast_shapes(part.shape, shape) == shape for part in parts]
         agreements += [np.isfinite(parts).all(), (normaliser.std > 0).all()]
         agreements.append(type(normaliser.clip) in (int, float) and normaliser.clip > 0)

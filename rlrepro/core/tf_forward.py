@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.architecture import (
+    DENSE_NORM_EPSILON,
     LAYER_NORM_EPSILON,
     LEAKY_SLOPE,
     Activation,
@@ -52,6 +53,10 @@ def forward(
             x, memory[layer.name] = _lstm(layer, weights, x, memory[layer.name], first)
         elif layer.kind == "dueling":
             x = x[:, :1] + x[:, 1:] - tf.reduce_mean(x[:, 1:], axis=1, keepdims=True)
+        elif layer.norm == "layer":
+            x = tf.matmul(x, weights[f"{layer.name}/w"]) + weights[f"{layer.name}/b"]
+            gain, shift = weights[f"{layer.name}/gamma"], weights[f"{layer.name}/beta"]
+            x = activation(layer.activation)(_layer_norm(x, gain, shift, DENSE_NORM_EPSILON))
         else:
             x = _keras_layer(layer, weights).call(x)
     return x
@@ -85,6 +90,12 @@ def _keras_layer(layer: Layer, weights: Variables) -> Any:
     return built
 
 
+def _layer_norm(y: Array, gain: Array, shift: Array, epsilon: float) -> Array:
+    centred = y - tf.reduce_mean(y, axis=1, keepdims=True)
+    variance = tf.reduce_mean(centred * centred, axis=1, keepdims=True)
+    return gain * (centred * tf.math.rsqrt(variance + epsilon)) + shift
+
+
 def _lstm(
     layer: Layer, weights: Variables, x: Array, state: Array, first: Array
 ) -> tuple[Array, Array]:
@@ -96,10 +107,7 @@ def _lstm(
     def norm(y: Array, part: str) -> Array:
         if layer.norm != "layer":
             return y
-        centred = y - tf.reduce_mean(y, axis=1, keepdims=True)
-        variance = tf.reduce_mean(centred * centred, axis=1, keepdims=True)
-        scaled = centred * tf.math.rsqrt(variance + LAYER_NORM_EPSILON)
-        return weight(f"g{part}") * scaled + weight(f"b{part}")
+        return _layer_norm(y, weight(f"g{part}"), weight(f"b{part}"), LAYER_NORM_EPSILON)
 
     def cell(before: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[Array, Array]:
         drive, keep = row

@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 from toys import cartpole_policy
 
+import rlrepro
 from rlrepro.core.actions import choose
 from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.forward import NumpyPass
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser
+from rlrepro.core.tf_forward import forward, split_weights
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import Space
 
@@ -32,6 +35,23 @@ def test_the_flat_vector_is_a_copy_and_takes_effect_when_set():
     assert policy.act([[0, 0, 1, 0]]) == [0]
     with pytest.raises(InputError, match="10 weights"):
         policy.set_trainable_flat(theta[:-1])
+
+
+def test_a_changed_policy_is_saved_with_its_normaliser(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    policy = cartpole_policy(normaliser=Normaliser(np.ones(4), np.full(4, 2.0), clip=1.5))
+    policy.set_trainable_flat(np.arange(10))
+    policy.save("~/mine.h5")
+    loaded = rlrepro.load_policy(tmp_path / "mine.h5")
+    assert loaded.outputs([[2, 9, 1, 1]]).tolist() == [[8 + 3, 9 + 0.5 + 4.5]]
+
+
+def test_what_could_not_be_opened_again_is_not_saved(tmp_path):
+    with pytest.raises(InputError, match="is a folder"):
+        cartpole_policy().save(tmp_path)
+    with pytest.raises(InputError, match="not finite"):
+        cartpole_policy([np.nan] * 10).save(tmp_path / "nan.h5")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_one_observation_without_its_batch_axis_is_refused():
@@ -60,6 +80,21 @@ def test_stacked_frames_start_as_copies_and_restart_by_row():
     assert policy.outputs(np.full((2, 4), 1)).tolist() == [[1, 1], [1, 1]]
     later = policy.outputs(np.full((2, 4), 2), episode_starts=[False, True])
     assert later.tolist() == [[1, 2], [2, 2]]
+
+    shifted = Normaliser(np.full(4, -1.0), np.ones(4), clip=9)
+    blank = Policy(replace(spec, blank_history=True, normaliser=shifted), policy.theta)
+    assert blank.outputs(np.full((2, 4), 1)).tolist() == [[0, 2], [0, 2]]
+    later = blank.outputs(np.full((2, 4), 2), episode_starts=[False, True])
+    assert later.tolist() == [[2, 3], [0, 3]]
+
+
+def test_layer_norm_in_a_dense_layer_by_hand_in_numpy_and_in_tensorflow():
+    layers = (Layer(kind="dense", name="out", units=2, norm="layer", activation="relu"),)
+    architecture = Architecture(input_shape=(1,), layers=layers, head=Head(kind="argmax"))
+    theta, x = np.float32([1, 2, 0, 5, 10, 1, 3, 4]), np.float32([[1], [-9]])  # w, b, beta, gamma
+    expected = [[7, 5], [13, 0]]
+    np.testing.assert_allclose(NumpyPass(architecture, theta)(x), expected)
+    np.testing.assert_allclose(forward(layers, split_weights(theta, architecture), x), expected)
 
 
 @pytest.mark.parametrize(

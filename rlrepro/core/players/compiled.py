@@ -32,7 +32,7 @@ class CompiledPlayer(Player):
     def supports(spec: PolicySpec) -> bool:
         architecture = spec.architecture
         return (
-            spec.env.id in registry.IN_GRAPH
+            registry.in_graph(spec.env)
             and spec.stacked_frames == 1
             and architecture.head.kind in ("argmax", "identity", "bins")
             and all(

@@ -1,17 +1,20 @@
-"""Evolution strategies (Salimans et al. 2017, arXiv 1703.03864v2, algorithm 2)."""
+"""Evolution strategies with mirrored sampling.
 
-from collections.abc import Callable
+Salimans et al. 2017, "Evolution Strategies as a Scalable Alternative to Reinforcement Learning",
+algorithm 2: https://arxiv.org/abs/1703.03864v2
+"""
+
 from dataclasses import dataclass, replace
 from math import sqrt
 from time import perf_counter
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from rlrepro.core.algorithm import AlgorithmSettings, Context, Metrics, Start, State
 from rlrepro.core.cloud import Cloud
-from rlrepro.core.players.contract import Outcome, Recording
+from rlrepro.core.players.contract import Recording
 from rlrepro.core.policy import Policy
 from rlrepro.core.seeds import generator
 from rlrepro.errors import RunError
@@ -19,8 +22,8 @@ from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate
 from rlrepro.neuroevolution.genomes.models import initial_weights
 from rlrepro.neuroevolution.genomes.noise import fresh_indices
 from rlrepro.neuroevolution.search.clouds import make_cloud
-from rlrepro.neuroevolution.search.columns import Ledger, squared_length, summary
-from rlrepro.neuroevolution.search.episodes import Arena, Brood, Scores
+from rlrepro.neuroevolution.search.columns import shared_columns, squared_length, summary
+from rlrepro.neuroevolution.search.generation import Generation, Scores, Totals
 from rlrepro.neuroevolution.search.gradient import centered_ranks, mirrored_gradient
 from rlrepro.neuroevolution.search.observations import (
     ObservationStatistics,
@@ -28,6 +31,7 @@ from rlrepro.neuroevolution.search.observations import (
     statistics_state,
 )
 from rlrepro.neuroevolution.search.optimisers import OptimizerSettings
+from rlrepro.neuroevolution.search.problem import Problem
 from rlrepro.neuroevolution.search.settings import PopulationSettings
 from rlrepro.neuroevolution.search.warm_start import loaded_statistics, loaded_weights
 
@@ -38,9 +42,10 @@ _MUJOCO_OUTPUT_SCALE = 0.01
 class MirroredSettings(PopulationSettings):
     """Of every algorithm that follows ES's gradient."""
 
+    # Of the last kernel's start values. MujocoPolicy's default is 0.01 here.
     output_scale: Annotated[float, Field(ge=0)] | None = Field(None, validate_default=True)
-    weight_decay: Annotated[float, Field(ge=0)] = 0.005
-    optimizer: OptimizerSettings = OptimizerSettings()
+    weight_decay: Annotated[float, Field(ge=0)] = 0.005  # times θ, against the gradient
+    optimizer: OptimizerSettings = OptimizerSettings()  # how θ follows the gradient
     init_from: str | None = None  # a snapshot or genome file to start from
 
     @field_validator("population")
@@ -65,10 +70,17 @@ class ESSettings(MirroredSettings):
     # The ranks of the returns, the sums of the rewards' signs, or the ranks of those sums.
     return_mode: Literal["centered_rank", "sign", "centered_sign_rank"] = "centered_rank"
 
+    def utilities(self, generation: Generation) -> np.ndarray:
+        """How much each offspring pulls θ its way."""
+        if self.return_mode == "centered_rank":
+            return centered_ranks(generation.scores.returns)
+        signs = np.array([outcome.sign_score for outcome in generation.outcomes])
+        return signs if self.return_mode == "sign" else centered_ranks(signs)
+
 
 @dataclass(frozen=True, eq=False)
-class Agent:
-    """A centre of the search, with everything that is its own."""
+class Centre:
+    """The weights that offspring are sampled around, with everything that is their own."""
 
     theta: np.ndarray
     moments: np.ndarray  # the optimiser's
@@ -77,16 +89,12 @@ class Agent:
     test: Scores | None = None  # of this θ, once it has been played
     test_behaviour: np.ndarray | None = None  # of the first of those episodes
 
-    def tested(self, outcomes: list[Outcome]) -> "Agent":
-        behaviour = outcomes[0].behaviour if outcomes else None
-        return replace(self, test=Scores.of(outcomes), test_behaviour=behaviour)
-
     def state(self) -> State:
         test = None if self.test is None else self.test._asdict()
         return vars(self) | {"statistics": statistics_state(self.statistics), "test": test}
 
     @classmethod
-    def restored(cls, state: State) -> "Agent":
+    def restored(cls, state: State) -> Self:
         parts: dict[str, Any] = {
             "statistics": restored_statistics(state["statistics"]),
             "test": state["test"] and Scores(**state["test"]),
@@ -95,153 +103,151 @@ class Agent:
 
 
 class EvolutionStrategy:
+    """Novelty search has several `centres`, and puts the same parts together in its own `step`."""
+
     settings_type: ClassVar[type[AlgorithmSettings]] = ESSettings
 
     def __init__(
         self,
-        settings: Any,
+        settings: MirroredSettings,
         context: Context,
-        *,
-        agents: int = 1,
+        centres: int = 1,
         recording: Recording = Recording(),
     ) -> None:
         self._settings, self._seed = settings, context.seed
-        self._arena = Arena(settings, context, recording)
-        self._ledger = Ledger(settings.count_test_steps)
-        self._agents = [self._fresh_agent(number) for number in range(agents)]
-        self._current = 0  # the agent that the last step trained
-        self._initial: Metrics = {}
-        self._last: tuple[Agent, Brood] | None = None  # for the cloud
+        self._problem = Problem(settings, context, recording)
+        self._totals, self._cutoff = Totals(), settings.cutoff
+        self._centres = [self._fresh_centre(number) for number in range(centres)]
+        self._current = 0  # the centre that is being trained, or was last
+        self._initial: Metrics = {}  # the columns of the very first test
 
     @property
     def steps(self) -> int:
-        return self._ledger.steps
+        return self._totals.steps
 
     def step(self) -> Metrics:
-        return self._train()
+        generation = self._begin()
+        while count := generation.missing():
+            offspring = self._ask(generation, count)
+            self._problem.evaluate(generation, offspring)
+        update = self._tell(generation, cast(ESSettings, self._settings).utilities(generation))
+        return self._finish(generation) | update
 
-    def _train(self, novelty: Callable[[np.ndarray], float] | None = None) -> Metrics:
-        """One generation around the current agent."""
-        settings, arena, generation = self._settings, self._arena, self._ledger.generations
-        began = perf_counter()
-        before = self._agents[self._current]
-        if before.test is None:
-            before = self._tested(before)
-        assert before.test is not None
-        if not self._initial:
-            self._initial = summary("InitialRew", before.test.returns, "Max", "Mean", "Median")
-
-        started = perf_counter()
-        power = settings.power_at(generation, self.steps)
-        rng = generator(self._seed, "offspring", generation)
-        brood = arena.play_offspring(
-            generation,
-            rng,
-            self._broadcast(before),
-            lambda pairs: [
-                Candidate(None, (index, scale))
-                for index in fresh_indices(rng, pairs, len(before.theta))
-                for scale in (power, -power)
-            ],
-            least_groups=settings.population // 2,
-            group_size=2,
-            novelty=novelty,
+    def _begin(self) -> Generation:
+        """An empty generation around the current centre."""
+        self._began = perf_counter()
+        centre = self._centres[self._current]
+        test = centre.test or self._test()
+        self._initial = self._initial or summary(
+            "InitialRew", test.returns, "Max", "Mean", "Median"
         )
-        after, update = self._updated(before, brood)
-        training_seconds = perf_counter() - started
-
-        arena.adapt_cutoff(brood)
-        self._agents[self._current] = after = self._tested(after)
-        self._last = before, brood
-        test = after.test
-        assert test is not None
-        metrics = self._ledger.close_generation(
-            brood, power, before.test, training_seconds, perf_counter() - began
+        self._parent, self._started = self._centres[self._current], perf_counter()
+        broadcast = self._broadcast(centre)
+        self._generation = Generation(
+            self._settings, self._seed, self._totals, self._cutoff, broadcast, test, mirrored=True
         )
-        return metrics | {
-            "score": brood.scores.mean if test.mean is None else test.mean,
-            **summary("TestRew", test.returns, "Mean", "Median"),
-            "TestEpCount": len(test.returns),
-            "TestEpLenSum": test.steps,
-            **self._initial,
-            **update,
-        }
+        return self._generation
 
-    def _weights(self, brood: Brood) -> np.ndarray:
-        """How much each episode pulls θ its way."""
-        mode = self._settings.return_mode
-        if mode == "centered_rank":
-            return centered_ranks(brood.scores.returns)
-        signs = np.array([outcome.sign_score for outcome in brood.outcomes])
-        return signs if mode == "sign" else centered_ranks(signs)
+    def _ask(self, generation: Generation, count: int) -> list[Candidate]:
+        """θ + σ · ε and θ − σ · ε, for `count` / 2 draws of ε."""
+        indices = fresh_indices(generation.rng, count // 2, self._problem.num_params)
+        scales = generation.power, -generation.power
+        return [Candidate(None, (index, scale)) for index in indices for scale in scales]
 
-    def _updated(self, agent: Agent, brood: Brood) -> tuple[Agent, Metrics]:
-        settings, theta = self._settings, agent.theta
-        indices = [job.candidate.mutation[0] for job in brood.jobs[::2] if job.candidate.mutation]
+    def _tell(self, generation: Generation, utilities: np.ndarray) -> Metrics:
+        """Moves θ towards the offspring of high utility."""
+        settings, centre = self._settings, self._centres[self._current]
+        theta, updates = centre.theta, centre.updates + 1
+        indices = [child.mutation[0] for child in generation.offspring[::2] if child.mutation]
         with np.errstate(over="ignore", invalid="ignore"):
-            gradient = mirrored_gradient(indices, self._weights(brood).reshape(-1, 2), len(theta))
+            gradient = mirrored_gradient(indices, utilities.reshape(-1, 2), len(theta))
             change, moments = settings.optimizer.descend(
-                settings.weight_decay * theta - gradient, agent.moments, agent.updates + 1
+                settings.weight_decay * theta - gradient, centre.moments, updates
             )
             moved = theta + change
             norm, length_before = squared_length(moved), sqrt(squared_length(theta))
         if not np.isfinite(norm):
             raise RunError(
-                f"generation {self._ledger.generations + 1} would overflow the weights, so they "
+                f"generation {generation.number + 1} would overflow the weights, so they "
                 "were left as they were; lower optimizer.learning_rate"
             )
-        return Agent(moved, moments, agent.updates + 1, brood.added_to(agent.statistics)), {
+        statistics = generation.added_to(centre.statistics)
+        self._centres[self._current] = Centre(moved, moments, updates, statistics)
+        return {
             "Norm": norm,
             "GradNorm": squared_length(gradient),
             "UpdateRatio": sqrt(squared_length(change)) / length_before if length_before else None,
         }
 
-    def _fresh_agent(self, number: int) -> Agent:
-        theta = initial_weights(self._arena.model, generator(self._seed, "weights", number))
+    def _finish(self, generation: Generation) -> Metrics:
+        """Tests the new θ, and counts the generation."""
+        generation.training_seconds = perf_counter() - self._started
+        self._cutoff = generation.next_cutoff()
+        test = self._test()
+        generation.total_seconds = perf_counter() - self._began
+        self._totals.add(generation)
+        return shared_columns(generation, self._totals) | {
+            "score": self._score(),
+            **summary("TestRew", test.returns, "Mean", "Median"),
+            "TestEpCount": len(test.returns),
+            "TestEpLenSum": test.steps,
+            **self._initial,
+        }
+
+    def _test(self) -> Scores:
+        centre = self._centres[self._current]
+        work = (self._current, centre.updates)
+        outcomes = self._problem.test(work, self._broadcast(centre), CENTRE, self._cutoff)
+        test, behaviour = Scores.of(outcomes), outcomes[0].behaviour if outcomes else None
+        self._centres[self._current] = replace(centre, test=test, test_behaviour=behaviour)
+        return test
+
+    def _score(self) -> float:
+        """The current centre's mean test return or, with no test episodes, its offspring's."""
+        test = self._centres[self._current].test
+        scores = test if test and len(test.returns) else self._generation.scores
+        return float(scores.returns.mean())
+
+    def _fresh_centre(self, number: int) -> Centre:
+        theta = initial_weights(self._problem.genome_spec, generator(self._seed, "weights", number))
         moments = self._settings.optimizer.fresh_moments(len(theta))
-        return Agent(theta, moments, 0, self._arena.fresh_statistics)
+        return Centre(theta, moments, 0, self._problem.fresh_statistics)
 
-    def _tested(self, agent: Agent) -> Agent:
-        work = (self._current, agent.updates)
-        return agent.tested(self._arena.play_test(work, self._broadcast(agent), CENTRE))
-
-    def _broadcast(self, agent: Agent) -> Broadcast:
-        return Broadcast(self._arena.spec(agent.statistics), agent.theta)
+    def _broadcast(self, centre: Centre) -> Broadcast:
+        return Broadcast(self._problem.policy_spec(centre.statistics), centre.theta)
 
     def policy(self) -> Policy:
-        agent = self._agents[self._current]
-        return Policy(self._arena.spec(agent.statistics), agent.theta)
+        centre = self._centres[self._current]
+        return Policy(self._problem.policy_spec(centre.statistics), centre.theta)
 
     def cloud(self) -> Cloud:
-        assert self._last, "a cloud exists only after a step"
-        centre, brood = self._last
-        fitness = None if centre.test is None else centre.test.mean
-        return make_cloud(self._arena.model, brood, fitness, centre.test_behaviour)
+        generation, behaviour = self._generation, self._parent.test_behaviour
+        fitness = generation.parent_test.mean
+        return make_cloud(self._problem.genome_spec, generation, fitness, behaviour)
 
     def start_from(self, key: str, start: Start) -> None:
-        """Every agent starts there. The optimiser holds no copy of θ to undo it with (B7)."""
-        self._agents = [
+        """Every centre starts there."""
+        self._centres = [
             replace(
-                agent,
-                theta=loaded_weights(key, start, self._arena.model, agent.theta),
-                statistics=loaded_statistics(key, start, self._arena.fresh_statistics),
+                centre,
+                theta=loaded_weights(key, start, self._problem.genome_spec, centre.theta),
+                statistics=loaded_statistics(key, start, self._problem.fresh_statistics),
             )
-            for agent in self._agents
+            for centre in self._centres
         ]
 
     def state(self) -> State:
-        return self._ledger.state() | {
-            "agents": [agent.state() for agent in self._agents],
+        return self._totals.state() | {
+            "agents": [centre.state() for centre in self._centres],
             "current": self._current,
             "initial": self._initial,
-            "cutoff": self._arena.cutoff,
+            "cutoff": self._cutoff,
         }
 
     def restore(self, state: State) -> None:
-        self._ledger.restore(state)
-        self._agents = [Agent.restored(agent) for agent in state["agents"]]
+        self._totals, self._cutoff = Totals.restored(state), state["cutoff"]
+        self._centres = [Centre.restored(centre) for centre in state["agents"]]
         self._current, self._initial = state["current"], state["initial"]
-        self._arena.cutoff = state["cutoff"]
 
     def close(self) -> None:
-        self._arena.evaluator.close()
+        self._problem.evaluator.close()

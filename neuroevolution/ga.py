@@ -1,4 +1,7 @@
-"""The deep GA, random search and GA-NS (Such et al. 2017, arXiv 1712.06567v3, algorithms 1, 2)."""
+"""The deep GA, random search and GA-NS.
+
+Such et al. 2017, "Deep Neuroevolution", algorithms 1 and 2: https://arxiv.org/abs/1712.06567v3
+"""
 
 import logging
 from time import perf_counter
@@ -18,10 +21,11 @@ from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
 from rlrepro.neuroevolution.genomes.models import PRESETS
 from rlrepro.neuroevolution.genomes.noise import fresh_indices
 from rlrepro.neuroevolution.search.clouds import make_cloud
-from rlrepro.neuroevolution.search.columns import Ledger, squared_length, summary
-from rlrepro.neuroevolution.search.episodes import Arena, Brood, Scores
-from rlrepro.neuroevolution.search.novelty import Distance, mean_behaviour, population_novelty
+from rlrepro.neuroevolution.search.columns import shared_columns, squared_length, summary
+from rlrepro.neuroevolution.search.generation import Generation, Scores, Totals
+from rlrepro.neuroevolution.search.novelty import Distance, PointArchive
 from rlrepro.neuroevolution.search.observations import restored_statistics, statistics_state
+from rlrepro.neuroevolution.search.problem import Problem
 from rlrepro.neuroevolution.search.settings import PopulationSettings, Positive
 from rlrepro.neuroevolution.search.warm_start import loaded_statistics
 from rlrepro.schema import Count, Fraction, Whole
@@ -30,13 +34,13 @@ _log = logging.getLogger(__name__)
 
 
 class GASettings(PopulationSettings):
-    parents: Whole  # T
+    parents: Whole  # T: the best of a generation, which the next one mutates
     # Survivors that compete again with their old scores, as in upstream's CPU program.
     elites: Whole = 0
-    episodes_per_offspring: Count = 1
-    # V. At 0, the elite is whoever has the best training score.
+    episodes_per_offspring: Count = 1  # their mean return is its fitness
+    # The old elite and the best offspring play for the elite's place. At 0, the fittest takes it.
     validation_candidates: Whole = 10
-    validation_episodes: Count = 30
+    validation_episodes: Count = 30  # for each of those candidates
     load_population: str | None = None  # a file whose genomes are the first parents
 
     @field_validator("parents")
@@ -83,9 +87,9 @@ class NoveltyGASettings(GASettings):
     parents: Count
     elites: Whole = 1  # the most novel, whose novelty is measured anew
     validation_candidates: Whole = 0
-    neighbours: Count = 25  # k
-    archive_probability: Fraction = 0.01
-    distance: Distance = "squared"
+    neighbours: Count = 25  # k: novelty is the mean distance to this many nearest behaviours
+    archive_probability: Fraction = 0.01  # p: that an offspring's behaviour enters the archive
+    distance: Distance = "squared"  # between two behaviours
 
 
 class Individual(NamedTuple):
@@ -94,139 +98,134 @@ class Individual(NamedTuple):
     behaviour: np.ndarray
 
 
+class Validation(NamedTuple):
+    contenders: list[Individual]  # none if the settings ask for no validation
+    means: np.ndarray
+    steps: int
+
+
 class GeneticAlgorithm:
+    """Truncation selection by fitness or, given an archive, by novelty."""
+
     settings_type: ClassVar[type[AlgorithmSettings]] = GASettings
 
-    def __init__(self, settings: GASettings, context: Context) -> None:
+    def __init__(
+        self, settings: GASettings, context: Context, archive: PointArchive | None = None
+    ) -> None:
         if settings.validation_candidates == 1:
             _log.warning("With one validation candidate, the first elite is never replaced.")
-        self._settings, self._seed = settings, context.seed
-        self._arena = Arena(settings, context, parents=settings.parents)
-        self._num_params = self._arena.model.architecture.num_params
-        self._ledger = Ledger(settings.count_test_steps)
-        self._statistics = self._arena.fresh_statistics
+        self._settings, self._seed, self._archive = settings, context.seed, archive
+        self._problem = Problem(settings, context, parents=settings.parents)
+        self._totals, self._cutoff = Totals(), settings.cutoff
+        self._statistics = self._problem.fresh_statistics
         self._survivors: list[Individual] = []  # the best first
         self._elite: Individual | None = None
         self._elite_test = Scores()
-        self._best: dict[str, float | None] = {}  # the elite that validated best so far (B17)
+        self._best: dict[str, float | None] = {}  # the scores of the elite that validated best
         self._validation_steps = 0
-        self._brood: Brood | None = None
 
     @property
     def steps(self) -> int:
-        return self._ledger.steps
+        return self._totals.steps
 
     def step(self) -> Metrics:
-        settings, arena, started = self._settings, self._arena, perf_counter()
-        generation = self._ledger.generations
-        power = settings.power_at(generation, self.steps)
-        rng = generator(self._seed, "offspring", generation)
-        brood = arena.play_offspring(
-            generation,
-            rng,
+        settings, started = self._settings, perf_counter()
+        self._generation = generation = Generation(
+            settings,
+            self._seed,
+            self._totals,
+            self._cutoff,
             self._broadcast(),
-            lambda count: self._breed(rng, count, power),
-            least_groups=settings.population,
-            group_size=settings.episodes_per_offspring,
-        )
-        self._statistics = brood.added_to(self._statistics)
-
-        carried = self._survivors[: settings.elites] if self._elite else []
-        pool = carried + self._individuals(brood)
-        ranked = sorted(pool, key=lambda individual: -individual.fitness)  # ties keep their order
-        elite, validation = self._choose_elite(ranked)
-        survivors, selection = self._select(pool, ranked, elite, newcomers_from=len(carried))
-        self._survivors = [_settled(survivor) for survivor in survivors]
-        self._elite = _settled(elite)
-        training_seconds = perf_counter() - started
-
-        test = Scores.of(arena.play_test((generation,), self._broadcast(), self._elite.candidate))
-        validation_steps = validation["ValidationTimestepsThisIter"]
-        metrics = self._ledger.close_generation(
-            brood,
-            power,
             self._elite_test,
-            training_seconds,
-            perf_counter() - started,
-            validation_steps,
+            episodes_each=settings.episodes_per_offspring,
         )
-        if settings.parents:
-            metrics |= summary("EpRew", np.array([i.fitness for i in pool]), "Max", "Mean", "Std")
-        self._elite_test, self._brood = test, brood
-        self._validation_steps += validation_steps
-        arena.adapt_cutoff(brood)
-        return metrics | validation | selection | self._describe_elite(validation)
+        while count := generation.missing():
+            offspring = self._ask(generation.rng, count, generation.power)
+            self._problem.evaluate(generation, offspring)
+        validation, selection_columns = self._tell(generation)
+        generation.training_seconds = perf_counter() - started
 
-    def _breed(self, rng: np.random.Generator, count: int, power: float) -> list[Candidate]:
-        parents = [
-            parent.candidate.genome() for parent in self._survivors[: self._settings.parents]
-        ]
-        indices = fresh_indices(rng, count, self._num_params)
-        if parents:
-            chosen = rng.integers(len(parents), size=count).tolist()
-            offspring = [
-                Candidate(parents[parent], (index, power))
-                for parent, index in zip(chosen, indices, strict=True)
-            ]
-        else:
-            offspring = [Candidate(Genome(index)) for index in indices]
-        return [child for child in offspring for _ in range(self._settings.episodes_per_offspring)]
+        self._elite_test = self._test()
+        generation.total_seconds = perf_counter() - started
+        generation.validation_steps = validation.steps
+        self._validation_steps += validation.steps
+        self._totals.add(generation)
+        self._cutoff = generation.next_cutoff()
+        columns = shared_columns(generation, self._totals) | _validation_columns(validation)
+        return columns | selection_columns | self._report_elite(validation)
 
-    def _individuals(self, brood: Brood) -> list[Individual]:
-        size = self._settings.episodes_per_offspring
-        fitness = brood.scores.returns.reshape(-1, size).mean(axis=1).tolist()
-        behaviours = [outcome.behaviour for outcome in brood.outcomes]
+    def _ask(self, rng: np.random.Generator, count: int, power: float) -> list[Candidate]:
+        """Each a uniformly chosen parent plus σ · ε or, while there are none, a fresh network."""
+        parents = [each.candidate.genome() for each in self._survivors[: self._settings.parents]]
+        indices = fresh_indices(rng, count, self._problem.num_params)
+        if not parents:
+            return [Candidate(Genome(index)) for index in indices]
+        chosen = rng.integers(len(parents), size=count).tolist()
         return [
-            Individual(brood.jobs[k].candidate, score, mean_behaviour(behaviours[k : k + size]))
-            for k, score in zip(range(0, len(behaviours), size), fitness, strict=True)
+            Candidate(parents[number], (index, power))
+            for number, index in zip(chosen, indices, strict=True)
         ]
 
-    def _choose_elite(self, ranked: list[Individual]) -> tuple[Individual, Metrics]:
-        settings, old = self._settings, self._elite
-        if not settings.validation_candidates:
-            keeps_its_place = old and settings.elites and old.fitness >= ranked[0].fitness
-            return old if old and keeps_its_place else ranked[0], {"ValidationTimestepsThisIter": 0}
-        contenders = _led_by(old, ranked)[: settings.validation_candidates]
-        played = self._arena.play_trials(
+    def _tell(self, generation: Generation) -> tuple[Validation, Metrics]:
+        """Chooses the elite, and then the next generation's parents."""
+        settings, elite = self._settings, self._elite
+        self._statistics = generation.added_to(self._statistics)
+        carried = self._survivors[: settings.elites] if elite else []
+        newcomers = generation.offspring, generation.fitness.tolist(), generation.behaviours
+        pool = [*carried, *map(Individual, *newcomers)]
+        ranked = sorted(pool, key=lambda individual: -individual.fitness)  # ties keep their order
+        fitness = np.array([individual.fitness for individual in pool])
+        columns = summary("EpRew", fitness, "Max", "Mean", "Std") if settings.parents else {}
+
+        validation = self._validate(_led_by(elite, ranked)[: settings.validation_candidates])
+        if validation.contenders:
+            elite = validation.contenders[validation.means.argmax()]
+        elif not (elite and settings.elites and elite.fitness >= ranked[0].fitness):
+            elite = ranked[0]
+
+        if archive := self._archive:
+            points = np.array([individual.behaviour.ravel() for individual in pool])
+            novelty = archive.novelty(points)
+            archive.admit(
+                points[len(carried) :], generator(self._seed, "archive", generation.number)
+            )
+            survivors = [pool[k] for k in np.argsort(-novelty, kind="stable")[: settings.parents]]
+            columns |= summary("Novelty", novelty, "Max", "Mean")
+            columns["ArchiveSize"] = len(archive.points)
+        else:
+            survivors = ranked[: max(settings.parents, settings.elites)]
+            if all(survivor.candidate != elite.candidate for survivor in survivors):
+                survivors = [elite, *survivors][: len(survivors)]
+        self._elite, *self._survivors = map(_settled, [elite, *survivors])
+        return validation, columns
+
+    def _validate(self, contenders: list[Individual]) -> Validation:
+        played = self._problem.trials(
             "validation",
-            (self._ledger.generations,),
+            (self._totals.generations,),
             self._broadcast(),
             [contender.candidate for contender in contenders],
-            settings.validation_episodes,
-            self._arena.cutoff,
+            self._settings.validation_episodes,
+            self._cutoff,
         )
         scores = [Scores.of(outcomes) for outcomes in played]
         means = np.array([score.mean for score in scores])
-        winner = int(means.argmax())
-        return contenders[winner], {
-            "TruncatedPopulationRewMean": float(np.mean([c.fitness for c in contenders])),
-            "TruncatedPopulationValidationRewMean": float(means.mean()),
-            "TruncatedPopulationEliteValidationRewMean": float(means[winner]),
-            "TruncatedPopulationEliteIndex": winner,
-            "ValidationTimestepsThisIter": sum(score.steps for score in scores),
-        }
+        return Validation(contenders, means, sum(score.steps for score in scores))
 
-    def _select(
-        self,
-        pool: list[Individual],
-        ranked: list[Individual],
-        elite: Individual,
-        newcomers_from: int,
-    ) -> tuple[list[Individual], Metrics]:
-        """Truncation selection, in which the elite always survives."""
-        top = ranked[: max(self._settings.parents, self._settings.elites)]
-        is_among_them = any(individual.candidate == elite.candidate for individual in top)
-        return top if is_among_them else [elite, *top][: len(top)], {}
+    def _test(self) -> Scores:
+        assert self._elite
+        work, candidate = (self._totals.generations,), self._elite.candidate
+        return Scores.of(self._problem.test(work, self._broadcast(), candidate, self._cutoff))
 
-    def _describe_elite(self, validation: Metrics) -> Metrics:
+    def _report_elite(self, validation: Validation) -> Metrics:
         assert self._elite
         test = self._elite_test
         # The score chooses best.h5. Where there is validation, test episodes choose nothing.
-        score = validation.get("TruncatedPopulationEliteValidationRewMean")
-        if score is None:
-            score = self._elite.fitness if test.mean is None else test.mean
-        elif not self._best or score >= self._best["BestValidationRewMean"]:
-            self._best = {"BestValidationRewMean": score, "BestTestRewMean": test.mean}
+        score = self._elite.fitness if test.mean is None else test.mean
+        if validation.contenders:
+            score = float(validation.means.max())
+            if (record := self._best.get("BestValidationRewMean")) is None or score >= record:
+                self._best = {"BestValidationRewMean": score, "BestTestRewMean": test.mean}
         return {
             "score": score,
             "NumSelectedIndividuals": self._settings.parents,
@@ -240,31 +239,31 @@ class GeneticAlgorithm:
         }
 
     def _broadcast(self) -> Broadcast:
-        return Broadcast(self._arena.spec(self._statistics))
+        return Broadcast(self._problem.policy_spec(self._statistics))
 
     def policy(self) -> Policy:
         """The elite; before the first generation, the first parent or a random genome."""
         if leader := self._elite or next(iter(self._survivors), None):
             candidate = leader.candidate
         else:
-            candidate = self._breed(generator(self._seed, "offspring", 0), 1, 0.0)[0]
-        theta = self._arena.evaluator.decoder.weights(candidate)
-        return Policy(self._arena.spec(self._statistics), theta)
+            [candidate] = self._ask(generator(self._seed, "offspring", 0), 1, 0.0)
+        theta = self._problem.evaluator.decoder.weights(candidate)
+        return Policy(self._problem.policy_spec(self._statistics), theta)
 
     def cloud(self) -> Cloud:
-        assert self._brood, "a cloud exists only after a step"
-        assert self._elite
-        elite = self._elite
-        return make_cloud(self._arena.model, self._brood, elite.fitness, elite.behaviour)
+        assert self._elite, "a cloud exists only after a step"
+        _, fitness, behaviour = self._elite
+        return make_cloud(self._problem.genome_spec, self._generation, fitness, behaviour)
 
     def start_from(self, key: str, start: Start) -> None:
-        """The file's best T become the parents, and there is no elite yet (B16)."""
+        """The file's best T become the parents, and there is no elite yet."""
         if not start.population:
             raise InputError(
                 f"{key}: {start.path} holds no genomes; name a GA's run folder, its snapshot.pkl "
                 "or a genome file"
             )
-        if start.policy and start.policy.spec.architecture != self._arena.model.architecture:
+        architecture = self._problem.genome_spec.architecture
+        if start.policy and start.policy.spec.architecture != architecture:
             raise InputError(f"{key}: {start.path} evolved another network; give the same model")
         self._statistics = loaded_statistics(key, start, self._statistics)
         self._survivors = [
@@ -274,32 +273,34 @@ class GeneticAlgorithm:
 
     def state(self) -> State:
         everyone = self._survivors + ([self._elite] if self._elite else [])
-        return self._ledger.state() | {
+        return self._totals.state() | {
             "genomes": pack([individual.candidate.genome() for individual in everyone]),
             "fitness": np.array([individual.fitness for individual in everyone], np.float64),
             "behaviours": np.array([individual.behaviour for individual in everyone]),
             "elite_test": self._elite_test._asdict(),
             "best": dict(self._best),
             "validation_steps": self._validation_steps,
-            "cutoff": self._arena.cutoff,
+            "cutoff": self._cutoff,
             "observations": statistics_state(self._statistics),
+            **({"archive": self._archive.points} if self._archive else {}),
         }
 
     def restore(self, state: State) -> None:
-        self._ledger.restore(state)
+        self._totals, self._cutoff = Totals.restored(state), state["cutoff"]
         candidates = map(Candidate, unpack(state["genomes"]))
         self._survivors = list(
             map(Individual, candidates, state["fitness"].tolist(), state["behaviours"])
         )
-        self._elite = self._survivors.pop() if self._ledger.generations else None
+        self._elite = self._survivors.pop() if self._totals.generations else None
         self._elite_test = Scores(**state["elite_test"])
         self._best = dict(state["best"])
         self._validation_steps = state["validation_steps"]
-        self._arena.cutoff = state["cutoff"]
         self._statistics = restored_statistics(state["observations"])
+        if self._archive:
+            self._archive.points = state["archive"]
 
     def close(self) -> None:
-        self._arena.evaluator.close()
+        self._problem.evaluator.close()
 
 
 class RandomSearch(GeneticAlgorithm):
@@ -312,41 +313,28 @@ class NoveltyGA(GeneticAlgorithm):
     """Parents are chosen by novelty alone. The elite, by reward, is only reported."""
 
     settings_type = NoveltyGASettings
-    _settings: NoveltyGASettings
 
     def __init__(self, settings: NoveltyGASettings, context: Context) -> None:
-        super().__init__(settings, context)
-        self._archive = np.zeros(0, np.uint8)  # [n, width] once a behaviour's width is known
-
-    def _select(
-        self,
-        pool: list[Individual],
-        ranked: list[Individual],
-        elite: Individual,
-        newcomers_from: int,
-    ) -> tuple[list[Individual], Metrics]:
-        settings = self._settings
-        points = np.array([individual.behaviour.ravel() for individual in pool])
-        archive = self._archive.reshape(-1, points.shape[1])
-        novelty = population_novelty(points, archive, settings.neighbours, settings.distance)
-        newcomers = points[newcomers_from:]
-        lottery = generator(self._seed, "archive", self._ledger.generations).random(len(newcomers))
-        self._archive = np.concatenate([archive, newcomers[lottery < settings.archive_probability]])
-        most_novel = np.argsort(-novelty, kind="stable")[: settings.parents]
-        columns = summary("Novelty", novelty, "Max", "Mean") | {"ArchiveSize": len(self._archive)}
-        return [pool[number] for number in most_novel], columns
-
-    def state(self) -> State:
-        return super().state() | {"archive": self._archive}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._archive = state["archive"]
+        archive = PointArchive(settings.neighbours, settings.distance, settings.archive_probability)
+        super().__init__(settings, context, archive)
 
 
 def population_of(state: State) -> tuple[Genome, ...]:
     """The parents in a checkpoint, best first. Other algorithms' checkpoints have none."""
     return tuple(dict.fromkeys(unpack(state["genomes"]))) if "genomes" in state else ()
+
+
+def _validation_columns(validation: Validation) -> Metrics:
+    contenders, means, steps = validation
+    if not contenders:
+        return {"ValidationTimestepsThisIter": 0}
+    return {
+        "TruncatedPopulationRewMean": float(np.mean([each.fitness for each in contenders])),
+        "TruncatedPopulationValidationRewMean": float(means.mean()),
+        "TruncatedPopulationEliteValidationRewMean": float(means.max()),
+        "TruncatedPopulationEliteIndex": int(means.argmax()),
+        "ValidationTimestepsThisIter": steps,
+    }
 
 
 def _settled(individual: Individual) -> Individual:

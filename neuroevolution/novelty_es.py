@@ -1,6 +1,10 @@
-"""NS-ES, NSR-ES and NSRA-ES (Conti et al. 2018, arXiv 1712.06560, algorithms 1 to 3)."""
+"""NS-ES, NSR-ES and NSRA-ES.
 
-from typing import Any, ClassVar, Literal
+Conti et al. 2018, "Improving Exploration in Evolution Strategies for Deep Reinforcement Learning
+via a Population of Novelty-Seeking Agents", algorithms 1 to 3: https://arxiv.org/abs/1712.06560
+"""
+
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import field_validator
@@ -10,20 +14,19 @@ from rlrepro.core.players.contract import Recording
 from rlrepro.core.seeds import generator
 from rlrepro.neuroevolution.es import CENTRE, EvolutionStrategy, MirroredSettings
 from rlrepro.neuroevolution.search.columns import summary
-from rlrepro.neuroevolution.search.episodes import Brood
 from rlrepro.neuroevolution.search.gradient import centered_ranks
 from rlrepro.neuroevolution.search.novelty import Archive, Distance, mean_behaviour
 from rlrepro.schema import Count, Fraction
 
 
 class NoveltyESSettings(MirroredSettings):
-    agents: Count = 3  # M
-    neighbours: Count = 10  # k
-    selection: Literal["by_novelty", "in_turn"] = "by_novelty"
-    behaviour: Literal["final", "trajectory"] = "final"
-    behaviour_episodes: Count = 1  # averaged into an agent's behaviour
-    distance: Distance = "euclidean"
-    novelty_mode: Literal["centered_rank", "raw"] = "centered_rank"
+    agents: Count = 3  # M: the centres that take turns
+    neighbours: Count = 10  # k: novelty is the mean distance to this many nearest behaviours
+    selection: Literal["by_novelty", "in_turn"] = "by_novelty"  # of the next centre to train
+    behaviour: Literal["final", "trajectory"] = "final"  # the last state, or one for each step
+    behaviour_episodes: Count = 1  # averaged into a centre's behaviour
+    distance: Distance = "euclidean"  # between two behaviours
+    novelty_mode: Literal["centered_rank", "raw"] = "centered_rank"  # novelty as a utility
 
 
 class NoveltyRewardESSettings(NoveltyESSettings):
@@ -39,70 +42,68 @@ class NoveltyRewardESSettings(NoveltyESSettings):
 
 class AdaptiveNoveltyESSettings(NoveltyESSettings):
     reward_weight: Fraction = 1.0  # w at the start
-    weight_step: Fraction = 0.05  # δ
-    patience: Count = 50  # t_w, in generations
+    weight_step: Fraction = 0.05  # δ: by which w rises at a record score, and falls without one
+    patience: Count = 50  # t_w: generations without a record, after which w falls
 
 
 class NoveltyES(EvolutionStrategy):
-    """Several agents take turns to follow the gradient of novelty against one shared archive."""
+    """Several centres take turns to follow the gradient of novelty against one shared archive."""
 
     settings_type: ClassVar[type[AlgorithmSettings]] = NoveltyESSettings
+    _settings: NoveltyESSettings
 
-    def __init__(self, settings: Any, context: Context) -> None:
-        recording = Recording(behaviour=settings.behaviour)
-        super().__init__(settings, context, agents=settings.agents, recording=recording)
+    def __init__(self, settings: NoveltyESSettings, context: Context) -> None:
+        super().__init__(settings, context, settings.agents, Recording(settings.behaviour))
         self._reward_weight: float = getattr(settings, "reward_weight", 0.0)
         self._archive = Archive(settings.neighbours, settings.distance)
 
     def step(self) -> Metrics:
-        if self._ledger.generations:
-            self._current = self._next_agent()
-        elif not self._archive.entries:
-            for behaviour in [self._behaviour(number, "first") for number in self._numbers()]:
-                self._archive.add(behaviour)
-        metrics = self._train(self._archive.novelty)
-        self._archive.add(self._behaviour(self._current, "archive"))
-        assert self._last
-        novelty = self._last[1].novelty
-        assert novelty is not None
-        return metrics | {
-            "ParentId": self._current,
-            **summary("Novelty", novelty, "Max", "Mean"),
-            "ArchiveSize": len(self._archive.entries),
-            "RewardWeight": self._reward_weight,
-        }
+        if self._totals.generations:
+            self._current = self._choose_centre()
+        else:
+            for number in range(len(self._centres)):
+                self._archive.add(self._behaviour(number, "first"))
 
-    def _weights(self, brood: Brood) -> np.ndarray:
-        novelty, weight = brood.novelty, self._reward_weight
-        assert novelty is not None
+        generation = self._begin()
+        while count := generation.missing():
+            offspring = self._ask(generation, count)
+            self._problem.evaluate(generation, offspring, self._archive)
+
+        novelty, weight = generation.novelty, self._reward_weight
         if self._settings.novelty_mode == "centered_rank":
             novelty = centered_ranks(novelty)
-        return weight * centered_ranks(brood.scores.returns) + (1 - weight) * novelty
+        utilities = weight * centered_ranks(generation.scores.returns) + (1 - weight) * novelty
+        update = self._tell(generation, utilities)
+        columns = self._finish(generation) | update
+        self._archive.add(self._behaviour(self._current, "archive"))
+        return columns | {
+            "ParentId": self._current,
+            **summary("Novelty", generation.novelty, "Max", "Mean"),
+            "ArchiveSize": len(self._archive.entries),
+            "RewardWeight": weight,
+        }
 
-    def _next_agent(self) -> int:
-        count = len(self._agents)
+    def _choose_centre(self) -> int:
+        count = len(self._centres)
         if self._settings.selection == "in_turn" or count == 1:
             return (self._current + 1) % count
-        behaviours = (self._behaviour(number, "selection") for number in self._numbers())
+        behaviours = (self._behaviour(number, "selection") for number in range(count))
         novelty = np.array([self._archive.novelty(behaviour) for behaviour in behaviours])
-        chances = novelty / novelty.sum() if novelty.any() else None  # None is uniform (B8)
-        rng = generator(self._seed, "agent", self._ledger.generations)
-        return int(rng.choice(count, p=chances))
-
-    def _numbers(self) -> range:
-        return range(len(self._agents))
+        chances = novelty / novelty.sum() if novelty.any() else None  # None is uniform
+        return int(
+            generator(self._seed, "agent", self._totals.generations).choice(count, p=chances)
+        )
 
     def _behaviour(self, number: int, purpose: str) -> np.ndarray:
-        """Of an agent, under its own observation statistics (B8) and the largest cutoff."""
+        """Of a centre, under its own observation statistics and the largest cutoff."""
         settings = self._settings
-        cutoff = settings.cutoff_growth.limit if settings.cutoff_growth else settings.cutoff
-        [outcomes] = self._arena.play_trials(
+        [outcomes] = self._problem.trials(
             "behaviour",
-            (purpose, self._ledger.generations, number),
-            self._broadcast(self._agents[number]),
+            (purpose, self._totals.generations, number),
+            self._broadcast(self._centres[number]),
             [CENTRE],
             settings.behaviour_episodes,
-            cutoff,
+            settings.cutoff_growth.limit if settings.cutoff_growth else settings.cutoff,
             whole_behaviours=True,
         )
         return mean_behaviour([outcome.behaviour for outcome in outcomes])
@@ -130,6 +131,7 @@ class AdaptiveNoveltyES(NoveltyES):
     """Follows reward while the best score rises, and shifts towards novelty while it does not."""
 
     settings_type = AdaptiveNoveltyESSettings
+    _settings: AdaptiveNoveltyESSettings
 
     def __init__(self, settings: AdaptiveNoveltyESSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -138,9 +140,10 @@ class AdaptiveNoveltyES(NoveltyES):
 
     def step(self) -> Metrics:
         metrics, settings = super().step(), self._settings
+        score = self._score()
         self._stalled += 1
-        if self._record is None or metrics["score"] > self._record:
-            self._record, self._stalled = metrics["score"], 0
+        if self._record is None or score > self._record:
+            self._record, self._stalled = score, 0
             self._reward_weight = min(self._reward_weight + settings.weight_step, 1.0)
         elif self._stalled >= settings.patience:
             self._stalled = 0

@@ -1,9 +1,7 @@
 """The contract between algorithms and whatever plays their jobs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from typing import Any
+from collections.abc import Generator, Sequence
 
 from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
@@ -20,30 +18,12 @@ class Evaluator(ABC):
         self.task = task
         self.decoder = Decoder(task)
 
-    def evaluate(
-        self,
-        jobs: Sequence[Job],
-        broadcast: Broadcast,
-        *,
-        progress: Callable[[int, int], None] | None = None,
-        digest: Callable[[Outcome], Any] | None = None,
-    ) -> list[Any]:
-        """Outcomes in job order. Both callbacks run in the calling thread.
-
-        `progress` hears the episodes and steps so far. `digest` replaces each outcome as it
-        arrives, so that a population's trajectories are never all in memory.
-        """
-        results: list[Any] = [None] * len(jobs)
-        episodes = steps = 0
-        with closing(self.arrivals(jobs, broadcast)) as arrivals:
-            for positions, outcomes in arrivals:
-                for position, outcome in zip(positions, outcomes, strict=True):
-                    results[position] = digest(outcome) if digest else outcome
-                    steps += outcome.length
-                episodes += len(outcomes)
-                if progress:
-                    progress(episodes, steps)
-        return results
+    def evaluate(self, jobs: Sequence[Job], broadcast: Broadcast) -> list[Outcome]:
+        """Outcomes in job order."""
+        found: dict[int, Outcome] = {}
+        for positions, outcomes in self.arrivals(jobs, broadcast):
+            found.update(zip(positions, outcomes, strict=True))
+        return [found[position] for position in range(len(jobs))]
 
     @abstractmethod
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:

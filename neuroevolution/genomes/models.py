@@ -19,7 +19,7 @@ from rlrepro.schema import Count, Settings
 # How noise becomes a kernel. Biases start at 0.
 # - fan_in: times 1 / sqrt(fan in).
 # - column_norm: each output unit's weights get length 1.
-# - inverse_glorot: times the factor that Glorot divides by (B19); for old genomes only.
+# - inverse_glorot: times the factor that Glorot divides by; for old genomes only.
 # - glorot_uniform: not made from the table, so it has no genome.
 Init = Literal["fan_in", "column_norm", "inverse_glorot", "glorot_uniform"]
 
@@ -49,7 +49,7 @@ PRESETS = {
     "LargeDQN": Preset(_LARGE, (512,), "inverse_glorot", 0.1),
     "ESAtariPolicy": Preset(_SMALL, (256,), "glorot_uniform", 1.0, norm="virtual_affine"),
     "GAAtariPolicy": Preset(_SMALL, (256,), "column_norm", 0.1),
-    # Its genomes decode `out` at length 1, although ES starts it at 0.01 (B6).
+    # Its genomes decode `out` at length 1, although ES starts it at 0.01.
     "MujocoPolicy": Preset((), (256, 256), "column_norm", 1.0, activation="tanh", dense_name="l"),
 }
 
@@ -67,10 +67,10 @@ def preset_name(name: str) -> str:
 class ModelSettings(Settings):
     """A preset, and what to change in it."""
 
-    model: Annotated[str, AfterValidator(preset_name)]
+    model: Annotated[str, AfterValidator(preset_name)]  # one of PRESETS
     hidden: tuple[Count, ...] | None = None  # widths of the dense layers
-    activation: Activation | None = None
-    init: Literal["fan_in", "column_norm"] | None = None
+    activation: Activation | None = None  # of every layer but the last
+    init: Literal["fan_in", "column_norm"] | None = None  # see Init
     output_scale: Annotated[float, Field(ge=0)] | None = None  # of the last kernel's start values
     # Continuous actions only. Bins lie in -1..1, which stands for each action's range.
     action_bins: tuple[float, ...] = ()
@@ -94,6 +94,8 @@ class ModelSettings(Settings):
 
 
 class GenomeSpec(Settings):
+    """All that is needed, beside a genome, to make its weights."""
+
     architecture: Architecture
     init: Init
     output_scale: float
@@ -164,27 +166,27 @@ def _head(settings: ModelSettings, action: Space) -> tuple[Head, int]:
     return head, prod(action.shape) * len(bins)
 
 
-def decode(model: GenomeSpec, genome: Genome) -> np.ndarray:
+def decode(spec: GenomeSpec, genome: Genome) -> np.ndarray:
     """θ: the scaled start values plus every mutation, unscaled and in order."""
-    size, _ = _layout(model)
+    size, _ = _layout(spec)
     noise, theta = _noise(genome.base, size), np.zeros(size, np.float32)
-    for kernel, factor in start_factors(model, genome.base):
+    for kernel, factor in start_factors(spec, genome.base):
         values = noise[kernel.span].reshape(-1, kernel.shape[-1])
         np.multiply(values, factor, out=theta[kernel.span].reshape(values.shape))
     return mutate(theta, genome.mutations, out=theta)
 
 
-def start_factors(model: GenomeSpec, base: int) -> list[tuple[Variable, np.ndarray]]:
+def start_factors(spec: GenomeSpec, base: int) -> list[tuple[Variable, np.ndarray]]:
     """Each kernel, and what multiplies its part of ε(base): float32, a scalar or [units]."""
-    if model.init == "glorot_uniform":
+    if spec.init == "glorot_uniform":
         raise InputError("model: ESAtariPolicy has no genome; use GAAtariPolicy or Model")
-    size, kernels = _layout(model)
+    size, kernels = _layout(spec)
     noise, factors = _noise(base, size), []
     for kernel, gain in kernels:
         values = noise[kernel.span].reshape(-1, kernel.shape[-1])
-        if model.init == "column_norm":
+        if spec.init == "column_norm":
             factor = gain / np.sqrt(np.square(values).sum(axis=0))
-        elif model.init == "fan_in":
+        elif spec.init == "fan_in":
             factor = gain / sqrt(len(values))
         else:
             factor = gain * sqrt(_mean_fan(kernel))
@@ -206,26 +208,26 @@ def mutate(theta: np.ndarray, mutations: Sequence[Mutation], out: np.ndarray) ->
     return out
 
 
-def initial_weights(model: GenomeSpec, rng: np.random.Generator) -> np.ndarray:
-    size, kernels = _layout(model)
-    if model.init != "glorot_uniform":
-        return decode(model, Genome(fresh_indices(rng, 1, size)[0]))
+def initial_weights(spec: GenomeSpec, rng: np.random.Generator) -> np.ndarray:
+    size, kernels = _layout(spec)
+    if spec.init != "glorot_uniform":
+        return decode(spec, Genome(fresh_indices(rng, 1, size)[0]))
     theta = np.zeros(size, np.float32)
     for kernel, gain in kernels:
         bound = gain * sqrt(3 / _mean_fan(kernel))
         theta[kernel.span] = rng.uniform(-bound, bound, prod(kernel.shape))
-    for variable in model.architecture.variables():
+    for variable in spec.architecture.variables():
         if variable.name.endswith("/gamma"):
             theta[variable.span] = 1
     return theta
 
 
 @lru_cache(maxsize=8)
-def _layout(model: GenomeSpec) -> tuple[int, list[tuple[Variable, float]]]:
+def _layout(spec: GenomeSpec) -> tuple[int, list[tuple[Variable, float]]]:
     """The length of θ, and each kernel with its gain."""
-    kernels = [v for v in model.architecture.variables() if v.name.endswith("/w")]
-    gains = [1.0] * (len(kernels) - 1) + [model.output_scale]
-    return model.architecture.num_params, list(zip(kernels, gains, strict=True))
+    kernels = [v for v in spec.architecture.variables() if v.name.endswith("/w")]
+    gains = [1.0] * (len(kernels) - 1) + [spec.output_scale]
+    return spec.architecture.num_params, list(zip(kernels, gains, strict=True))
 
 
 def _mean_fan(kernel: Variable) -> float:

@@ -7,19 +7,19 @@ from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import Policy
 from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
 from rlrepro.neuroevolution.genomes.models import GenomeSpec, decode, mutate
-from rlrepro.neuroevolution.search.episodes import Brood
+from rlrepro.neuroevolution.search.generation import Generation
 
 _NONE = -1
 
 
 def make_cloud(
-    model: GenomeSpec,
-    brood: Brood,
+    genome_spec: GenomeSpec,
+    generation: Generation,
     parent_fitness: float | None,
     parent_behaviour: np.ndarray | None,
 ) -> Cloud:
     """A row for each training episode. The parent is ES's centre, or the GA's elite."""
-    candidates = [job.candidate for job in brood.jobs]
+    candidates = [job.candidate for job in generation.jobs]
     mutated = dict.fromkeys(parent for parent, mutation in candidates if parent and mutation)
     numbers = {genome: number for number, genome in enumerate(mutated)}
     # Where a row has no parent genome, `index` perturbs the vector or else is a whole genome.
@@ -28,25 +28,25 @@ def make_cloud(
         "parent": np.array([numbers[p] if p and m else _NONE for p, m in candidates], np.int32),
         "index": np.array([index for index, _ in terms], np.int64),
         "scale": np.array([scale for _, scale in terms], np.float64),
-        "episode_seed": np.array([job.episode.seed for job in brood.jobs], np.int64),
+        "episode_seed": np.array([job.episode.seed for job in generation.jobs], np.int64),
     }
-    episode = brood.jobs[0].episode
+    episode = generation.jobs[0].episode
     shared = {
-        "init": model.init,
-        "output_scale": model.output_scale,
+        "init": genome_spec.init,
+        "output_scale": genome_spec.output_scale,
         "parents": pack(list(mutated)),
-        "vector": brood.broadcast.vector,
+        "vector": generation.broadcast.vector,
         "cutoff": episode.cutoff,
         "sample": episode.sample,
         "parent_fitness": parent_fitness,
         "parent_behaviour": parent_behaviour,
     }
-    behaviours = np.array([outcome.behaviour for outcome in brood.outcomes])
+    behaviours = np.array([outcome.behaviour for outcome in generation.outcomes])
     return Cloud(
-        brood.broadcast.spec,
-        fitness=brood.scores.returns,
+        generation.broadcast.spec,
+        fitness=generation.scores.returns,
         behaviours=behaviours.reshape(len(behaviours), -1),
-        lengths=brood.scores.lengths,
+        lengths=generation.scores.lengths,
         rows=rows,
         shared=shared,
     )
@@ -64,10 +64,10 @@ def offspring(cloud: Cloud, row: int) -> tuple[Policy, Episode]:
         genome = Genome(index)
         if parent != _NONE:
             genome = unpack(shared["parents"])[parent].mutated((index, scale))
-        model = GenomeSpec(
+        genome_spec = GenomeSpec(
             architecture=cloud.spec.architecture,
             init=shared["init"],
             output_scale=shared["output_scale"],
         )
-        theta = decode(model, genome)
+        theta = decode(genome_spec, genome)
     return Policy(cloud.spec, theta), Episode(seed, shared["cutoff"], shared["sample"])

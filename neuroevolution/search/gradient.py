@@ -11,7 +11,7 @@ _TILE_ROWS, _TILE_COLUMNS = 32, 4096  # half a megabyte of noise at a time
 
 
 def centered_ranks(values: np.ndarray) -> np.ndarray:
-    """From -0.5 to 0.5, over all elements. Ties share their mean rank (B1)."""
+    """From -0.5 to 0.5, over all elements. Ties share their mean rank."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     mean_ranks = np.cumsum(counts) - (counts + 1) / 2
     return mean_ranks[inverse].reshape(values.shape) / (values.size - 1) - 0.5

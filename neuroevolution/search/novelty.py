@@ -25,7 +25,7 @@ def distance(first: np.ndarray, second: np.ndarray, kind: Distance) -> float:
 
 
 def mean_behaviour(behaviours: Sequence[np.ndarray]) -> np.ndarray:
-    """Trajectories are lengthened alike first (B8). A single one keeps its compact type."""
+    """Trajectories are lengthened alike first. A single one keeps its compact type."""
     if len(behaviours) == 1:
         return behaviours[0]
     if behaviours[0].ndim == 2:
@@ -34,23 +34,32 @@ def mean_behaviour(behaviours: Sequence[np.ndarray]) -> np.ndarray:
     return np.asarray(np.mean(behaviours, axis=0, dtype=np.float64), np.float32)
 
 
-def population_novelty(
-    points: np.ndarray, archive: np.ndarray, neighbours: int, kind: Distance
-) -> np.ndarray:
-    """Of each point [n, width], among the other points and the archive."""
-    from scipy.spatial import KDTree
+class PointArchive:
+    """GA-NS's: a random share of all the final behaviours so far."""
 
-    known = np.concatenate([points, archive], dtype=np.float64)
-    if len(known) < 2:
-        return np.zeros(len(points))
-    # The nearest of all is the point itself.
-    ranks = list(range(2, min(neighbours + 1, len(known)) + 1))
-    nearest, _ = KDTree(known).query(known[: len(points)], k=ranks)
-    return (np.square(nearest) if kind == "squared" else nearest).mean(axis=1)
+    def __init__(self, neighbours: int, kind: Distance, probability: float) -> None:
+        self._neighbours, self._kind, self._probability = neighbours, kind, probability
+        self.points = np.zeros(0, np.uint8)  # [n, width] once a behaviour's width is known
+
+    def novelty(self, points: np.ndarray) -> np.ndarray:
+        """Of each point [n, width], among the other points and the archive."""
+        from scipy.spatial import KDTree
+
+        known = np.concatenate([points, self.points.reshape(-1, points.shape[1])], dtype=np.float64)
+        if len(known) < 2:
+            return np.zeros(len(points))
+        # The nearest of all is the point itself.
+        ranks = list(range(2, min(self._neighbours + 1, len(known)) + 1))
+        nearest, _ = KDTree(known).query(known[: len(points)], k=ranks)
+        return (np.square(nearest) if self._kind == "squared" else nearest).mean(axis=1)
+
+    def admit(self, points: np.ndarray, rng: np.random.Generator) -> None:
+        lucky = points[rng.random(len(points)) < self._probability]
+        self.points = np.concatenate([self.points.reshape(-1, points.shape[1]), lucky])
 
 
 class Archive:
-    """Behaviours of one kind, points or trajectories. Nothing is ever removed."""
+    """NS-ES's: its agents' behaviours, points or trajectories. Nothing is ever removed."""
 
     def __init__(self, neighbours: int, kind: Distance) -> None:
         self._neighbours, self._kind = neighbours, kind

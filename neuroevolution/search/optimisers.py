@@ -14,11 +14,11 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 class OptimizerSettings(Settings):
     # sgd: v ← μv + u. damped_sgd: v ← μv + (1 − μ)u.
     kind: Literal["adam", "sgd", "damped_sgd"] = "adam"
-    learning_rate: Annotated[float, Field(gt=0)] = 0.01
+    learning_rate: Annotated[float, Field(gt=0)] = 0.01  # α
     momentum: Decay = 0.9  # μ of the two SGDs
-    beta1: Decay = 0.9
-    beta2: Decay = 0.999
-    epsilon: Annotated[float, Field(gt=0)] = 1e-8
+    beta1: Decay = 0.9  # Adam's decay of the mean
+    beta2: Decay = 0.999  # and of the mean square
+    epsilon: Annotated[float, Field(gt=0)] = 1e-8  # added to Adam's root mean square
 
     def fresh_moments(self, size: int) -> np.ndarray:
         return np.zeros((2 if self.kind == "adam" else 1, size), np.float32)

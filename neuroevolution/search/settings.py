@@ -14,6 +14,8 @@ from rlrepro.schema import Count, Fraction, Settings, Whole
 
 Positive = Annotated[float, Field(gt=0)]
 
+MOST_EPISODES = 10_000_000  # in one phase of a generation; the papers' largest has 62,500
+
 
 class MutationSchedule(Settings):
     """σ goes from `mutation_power` to `final`, which it reaches after `duration` units."""
@@ -51,13 +53,13 @@ class PopulationSettings(ModelSettings, AlgorithmSettings):
     population: Count  # offspring in a generation
     min_steps: Whole = 0  # more offspring are added until they have played this many steps
     mutation_power: Positive  # σ
-    mutation_schedule: MutationSchedule | None = None
+    mutation_schedule: MutationSchedule | None = None  # how σ changes during the run
     cutoff: Count | None = None  # steps in a training episode
-    cutoff_growth: CutoffGrowth | None = None
+    cutoff_growth: CutoffGrowth | None = None  # how the cutoff rises during the run
     # The share of training episodes that feed the observation normaliser. At 0 there is none.
     observation_share: Fraction = 0.0
     observation_generations: Count | None = None  # after which the normaliser is frozen
-    test_episodes: Whole = 30
+    test_episodes: Whole = 30  # of the elite or the centre, after each generation
     cut_test_episodes: bool = False  # the cutoff applies to them too
     count_test_steps: bool = False  # against the budget
 
@@ -69,8 +71,8 @@ class PopulationSettings(ModelSettings, AlgorithmSettings):
         return self
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
-        model = build_model(self, info.observation, info.action)
-        if model.init == "inverse_glorot" and not self.input_files():
+        genome_spec = build_model(self, info.observation, info.action)
+        if genome_spec.init == "inverse_glorot" and not self.input_files():
             raise InputError(
                 f"model: {self.model} starts with outputs of 1e9 or more, and is kept only to "
                 "decode old genomes; use Model or LargeModel"

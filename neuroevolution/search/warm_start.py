@@ -11,13 +11,13 @@ _LOADED_COUNT = 100_000  # observations that the stored statistics count for
 _UNSEEN_STD = 0.001
 
 
-def loaded_weights(key: str, start: Start, model: GenomeSpec, theta: np.ndarray) -> np.ndarray:
+def loaded_weights(key: str, start: Start, spec: GenomeSpec, theta: np.ndarray) -> np.ndarray:
     """θ with the file's weights laid over it. A smaller variable fills the leading corner."""
     if start.policy is None:
-        return decode(model, start.population[0])
+        return decode(spec, start.population[0])
     stored = start.policy.spec.architecture.unflatten(start.policy.theta)
     theta = theta.copy()
-    own = model.architecture.unflatten(theta)
+    own = spec.architecture.unflatten(theta)
     source, remedy = f"{key}: {start.path}", "name a policy of the same model"
     if list(stored) != list(own):
         raise InputError(f"{source} has {', '.join(stored)}, not {', '.join(own)}; {remedy}")

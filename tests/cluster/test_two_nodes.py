@@ -96,7 +96,7 @@ def test_a_node_killed_mid_generation_and_one_that_joins_change_no_bit(
 
     resources = Resources(ray_address=cluster.address)
     with closing(make_algorithm(experiment, resources, progress)) as algorithm:
-        pool = algorithm._arena.evaluator._pool
+        pool = algorithm._problem.evaluator._pool
         for node in cluster.list_all_nodes():
             wait_for_worker(pool, node)
         rows.append(untimed(algorithm.step()))

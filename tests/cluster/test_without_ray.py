@@ -90,7 +90,8 @@ def test_the_missing_extra_is_named(no_ray):
 def test_ray_is_not_imported_without_the_flag(tmp_path):
     script = (
         "import sys, rlrepro; rlrepro.train('ga/cartpole-quick', 'run', iterations=1, workers=1);"
-        "import rlrepro.runs.parallel.cluster, rlrepro.neuroevolution.evaluators.cluster; print('ray' in sys.modules)"
+        "import rlrepro.runs.parallel.cluster, rlrepro.neuroevolution.evaluators.cluster;"
+        "print('ray' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.stdout == b"False\n", done.stderr

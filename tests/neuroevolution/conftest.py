@@ -3,14 +3,14 @@ import json
 import pytest
 from evolution_helpers import Script, ScriptedEvaluator
 
-from rlrepro.neuroevolution.search import episodes as arena
+from rlrepro.neuroevolution.search import problem
 
 
 @pytest.fixture
 def script(monkeypatch):
     """Algorithms made in this test play no episodes: the script says how they went."""
     script = Script()
-    monkeypatch.setattr(arena, "make_evaluator", lambda _, task: ScriptedEvaluator(task, script))
+    monkeypatch.setattr(problem, "make_evaluator", lambda _, spec: ScriptedEvaluator(spec, script))
     return script
 
 

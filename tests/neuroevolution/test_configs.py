@@ -98,8 +98,8 @@ def test_env_picks_the_published_row_for_each_of_the_papers_games(config, source
         ("ga/frostbite", "--set model=LargModel", "did you mean 'LargeModel'?"),
         ("ga/frostbite", "--env frostbit", "did you mean 'frostbite'?"),
         ("ga/frostbite", "--env CartPole-v1", "LargeModel needs images"),
-        ("ga/frostbite", "--set model=ESAtariPolicy", "ESAtariPolicy has no genome"),  # B4
-        ("ga/frostbite", "--set model=LargeDQN", "only to decode old genomes"),  # B19
+        ("ga/frostbite", "--set model=ESAtariPolicy", "ESAtariPolicy has no genome"),
+        ("ga/frostbite", "--set model=LargeDQN", "only to decode old genomes"),
         ("ga/frostbite", "--set observation_share=0.1", "are not normalised"),
         ("ga/frostbite", "--set elites=21", "more elites than parents"),
         ("ga/frostbite", "--set load_population=absent.pkl", "absent.pkl: no such file"),
@@ -112,7 +112,7 @@ def test_env_picks_the_published_row_for_each_of_the_papers_games(config, source
         ("es/cartpole-quick", "--set action_bins=5", "this environment's are discrete"),
         ("es/pendulum-quick", "--set action_bins=[0,1]", "must rise from -1 to 1"),
         ("ns-es/maze-quick", "--set return_mode=centered_rank", "no such setting"),
-        ("nsr-es/maze-quick", "--set reward_weight=1", "ignores novelty"),  # B9
+        ("nsr-es/maze-quick", "--set reward_weight=1", "ignores novelty"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_work(refusal, tmp_path, config, flags, reason):
@@ -134,7 +134,7 @@ def test_an_odd_population_in_the_gpu_dialect_plays_whole_pairs(upstream_file, c
     assert "is odd: playing 3 pairs" in caplog.text
 
 
-def test_b13_b14_what_crashes_upstream_translates(upstream_file):
+def test_what_crashes_upstream_translates(upstream_file):
     schedule = {"type": "ExponentialSchedule", "initial_p": 0.4, "final_p": 0.1, "schedule": 20}
     changes = {
         "mutation_power": schedule | {"field": "timesteps_so_far"},
@@ -144,13 +144,13 @@ def test_b13_b14_what_crashes_upstream_translates(upstream_file):
     assert (settings.power_at(0, 10), settings.cutoff) == (pytest.approx(0.2), None)
 
 
-def test_b20_the_maze_trains_from_a_gpu_file(upstream_file):
+def test_the_maze_trains_from_a_gpu_file(upstream_file):
     metrics = build(upstream_file(GPU_GA | {"game": "maze", "model": "SimpleClassifier"})).step()
     assert metrics["EpLenMean"] == 400
     assert -250 < metrics["score"] < 0
 
 
-def test_b4_the_environment_and_not_the_policy_decides_the_preprocessing(upstream_file, script):
+def test_the_environment_and_not_the_policy_decides_the_preprocessing(upstream_file, script):
     policy = {"type": "GAAtariPolicy", "args": {"nonlin_type": "relu"}}
     path = upstream_file(CPU_ES | {"env_id": "FrostbiteNoFrameskip-v4", "policy": policy})
     spec = build(path, calc_obstat_prob=0).policy().spec
@@ -159,7 +159,7 @@ def test_b4_the_environment_and_not_the_policy_decides_the_preprocessing(upstrea
 
 
 @pytest.mark.parametrize(("frequency", "kept"), [(0, []), (3, [1, 3, 6, 7])])
-def test_b12_snapshots_honour_the_frequency(upstream_file, script, tmp_path, frequency, kept):
+def test_snapshots_honour_the_frequency(upstream_file, script, tmp_path, frequency, kept):
     flags = {"iterations": 7, "overrides": {"snapshot_freq": frequency}, "progress": False}
     rlrepro.train(upstream_file(CPU_GA), tmp_path / "run", **flags)
     run = RunFolder(tmp_path / "run")

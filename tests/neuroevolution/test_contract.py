@@ -83,7 +83,7 @@ def test_it_resumes_exactly(algorithm, config_of, tmp_path):
 
 
 @EVERY_ALGORITHM
-def test_b11_every_offspring_is_in_the_cloud_and_replays(algorithm, config_of):
+def test_every_offspring_is_in_the_cloud_and_replays(algorithm, config_of):
     with closing(build(config_of(algorithm))) as search:
         search.step()
         search.step()

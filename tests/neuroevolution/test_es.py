@@ -22,12 +22,12 @@ def test_centered_ranks_are_upstreams_without_ties():
     )
 
 
-def test_b1_ties_share_their_mean_rank():
+def test_ties_share_their_mean_rank():
     assert centered_ranks(np.array([7.0, 1.0, 7.0, 1e9, 7.0])).tolist() == [0, -0.5, 0, 0.5, 0]
 
 
 @pytest.mark.parametrize("kind", ["adam", "sgd", "damped_sgd"])
-def test_b1_a_population_with_no_signal_does_not_move(script, kind):
+def test_a_population_with_no_signal_does_not_move(script, kind):
     strategy = build("es/cartpole-quick", weight_decay=0, optimizer={"kind": kind}, **BARE)
     before = strategy.policy().theta
     assert strategy.step()["GradNorm"] == 0
@@ -59,7 +59,7 @@ def test_observation_statistics_are_upstreams():
     check(ObservationStatistics.from_moments(*moments), start["mean"], start["std"])
 
 
-def test_b15_single_episodes_and_not_pairs_are_held_against_the_cutoff(script):
+def test_single_episodes_and_not_pairs_are_held_against_the_cutoff(script):
     strategy = build(
         "es/cartpole-quick", cutoff=10, cutoff_growth={"share": 0.5, "ratio": 2}, **BARE
     )
@@ -108,7 +108,7 @@ def seeker(config="ns-es/maze-quick", **changes):
 
 
 def test_only_the_agent_just_trained_moves_enters_the_archive_and_is_the_policy(script):
-    """Upstream saves the last agent instead (B8)."""
+    """Upstream saves the last agent instead."""
     script.rule = by_first_weight
     search = seeker(selection="in_turn")
     for turn in range(4):
@@ -138,11 +138,11 @@ def test_an_agent_is_drawn_in_proportion_to_its_novelty(script):
     assert chosen_agents(script, [0, 1, 3], 200) == pytest.approx([0, 0.25, 0.75], abs=0.08)
 
 
-def test_b8_where_nobody_is_novel_the_draw_is_uniform(script):
+def test_where_nobody_is_novel_the_draw_is_uniform(script):
     assert chosen_agents(script, [0, 0, 0], 200) == pytest.approx([1 / 3] * 3, abs=0.1)
 
 
-def test_b8_each_agent_plays_under_its_own_observation_statistics(script):
+def test_each_agent_plays_under_its_own_observation_statistics(script):
     sums = np.full((2, 11), 4.0)
     script.rule = lambda job, _: outcomes(0)[0]._replace(
         observation_sums=sums if job.episode.observe else None

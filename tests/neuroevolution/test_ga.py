@@ -50,7 +50,7 @@ def test_fitness_is_the_mean_of_an_offsprings_episodes(script):
     assert first == second != third == fourth == population_of(ga.state())[0]
 
 
-def test_b5_elites_are_the_very_best_and_keep_their_old_scores(script):
+def test_elites_are_the_very_best_and_keep_their_old_scores(script):
     ga = small_ga(parents=3, elites=2)
     script.replies.extend([outcomes([1, 9, 7, 8]), outcomes([2, 7.5, 3, 4])])
     ga.step()
@@ -68,7 +68,7 @@ def test_random_search_changes_its_policy_only_for_a_strictly_better_one(script)
     assert elites == [kept.seeds(), kept.seeds(), better.seeds()]
 
 
-def test_b17_best_h5_is_chosen_by_validation_and_not_by_test(script, tmp_path):
+def test_best_h5_is_chosen_by_validation_and_not_by_test(script, tmp_path):
     for validation, test in [([3, 9], 1), ([2, 4], 100)]:
         script.replies.extend([outcomes([4, 3, 2, 1]), outcomes(validation), outcomes(test)])
     validated = {"validation_candidates": 2, "validation_episodes": 1, "test_episodes": 1}
@@ -80,7 +80,7 @@ def test_b17_best_h5_is_chosen_by_validation_and_not_by_test(script, tmp_path):
     assert best.tolist() == first.tolist() != rlrepro.load_policy(run.last).theta.tolist()
 
 
-def test_b2_batches_of_uneven_sizes_are_joined_and_cut_to_the_shortest_that_suffices(script):
+def test_batches_of_uneven_sizes_are_joined_and_cut_to_the_shortest_that_suffices(script):
     ga = small_ga(min_steps=100)
     script.replies.extend([outcomes(0, [10] * 4), outcomes(0, [5] * 6), outcomes(0, [20] * 5)])
     metrics = ga.step()
@@ -88,13 +88,13 @@ def test_b2_batches_of_uneven_sizes_are_joined_and_cut_to_the_shortest_that_suff
     assert metrics["EpLenMean"] == 110 / 12
 
 
-def test_b3_b14_test_episodes_are_played_and_ignore_the_cutoff_that_training_obeys():
+def test_test_episodes_are_played_and_ignore_the_cutoff_that_training_obeys():
     metrics = small_ga(cutoff=3, test_episodes=5).step()
     assert (metrics["EpLenMean"], metrics["TruncatedPopulationEliteTestEpCount"]) == (3, 5)
     assert metrics["TruncatedPopulationEliteTestRewMean"] >= 8  # the quickest fall
 
 
-def test_b6_observation_statistics_accumulate_and_are_saved(tmp_path):
+def test_observation_statistics_accumulate_and_are_saved(tmp_path):
     settings = BARE | {"model": "MujocoPolicy", "hidden": [4], "observation_share": 1}
     flags = {"env": "evolution_helpers:Slider", "workers": 1, "progress": False}
     rlrepro.train("ga/cartpole-quick", tmp_path, iterations=2, overrides=settings, **flags)
@@ -120,7 +120,7 @@ def test_the_normaliser_freezes_after_observation_generations():
         ("linear", "steps", 12, [0.4, 0.3, 0.2, 0.1]),
     ],
 )
-def test_b13_b21_schedules_and_the_power_that_is_logged(script, kind, unit, duration, powers):
+def test_schedules_and_the_power_that_is_logged(script, kind, unit, duration, powers):
     schedule = {"kind": kind, "final": 0.1, "duration": duration, "unit": unit}
     ga = small_ga(mutation_power=0.4, mutation_schedule=schedule)
     assert [ga.step()["MutationPower"] for _ in powers] == pytest.approx(powers)
@@ -128,7 +128,7 @@ def test_b13_b21_schedules_and_the_power_that_is_logged(script, kind, unit, dura
 
 
 @pytest.mark.parametrize(("inclusive", "cutoffs"), [(False, [5, 5, 7, 9]), (True, [5, 7, 9, 9])])
-def test_b15_the_cutoff_grows_in_whole_steps_up_to_its_limit(script, inclusive, cutoffs):
+def test_the_cutoff_grows_in_whole_steps_up_to_its_limit(script, inclusive, cutoffs):
     growth = {"share": 0.5, "ratio": 1.5, "limit": 9, "inclusive": inclusive}
     ga = small_ga(cutoff=5, cutoff_growth=growth)
     script.replies.extend([outcomes(0, [5, 5, 1, 1]), *[outcomes(0, [9] * 4)] * 3])

@@ -30,7 +30,7 @@ def assert_columns(metrics, log, leave_out=()):
 
 def step_with_offspring(ga, genomes):
     """Our random choices differ from upstream's, so its offspring stand in for ours."""
-    ga._breed = lambda *_: [
+    ga._ask = lambda *_: [
         Candidate(Genome(g.base, g.mutations[:-1]), g.mutations[-1])
         if g.mutations
         else Candidate(g)
@@ -63,7 +63,7 @@ def test_gpu_ga_and_random_search(case, script, upstream_file):
         assert {job.episode.cutoff for job in script.jobs(-2) + script.jobs(-3)} == {5000}
         assert {job.episode.cutoff for job in script.jobs(-1)} == {None}
 
-    # B17: the best so far goes by the elite's own mean. Upstream's record is lower.
+    # The best so far goes by the elite's own mean. Upstream's record is lower.
     best = max(case["steps"], key=lambda s: s["log"]["TruncatedPopulationEliteValidationRewMean"])
     assert metrics["BestValidationRewMean"] == pytest.approx(
         np.mean(best["validation_returns"], 1).max()
@@ -78,7 +78,7 @@ def test_cpu_ga(script, upstream_file):
     for step in case["steps"]:
         script.replies.append(outcomes(step["returns"]))
         metrics = step_with_offspring(ga, read_genomes(step["offspring"], bare_scale=0.02))
-        # Upstream sorts only the first place (B5).
+        # Upstream sorts only the first place.
         expected = read_genomes(step["population_after"], bare_scale=0.02)
         assert parents_of(ga, 1) == expected[:1]
         assert set(parents_of(ga, 3)) == set(expected)
@@ -104,11 +104,11 @@ def test_gpu_es(case, script, upstream_file, monkeypatch):
             script.replies.append(outcomes(step[f"{part}returns"], step[f"{part}lengths"]))
         metrics = strategy.step()
         jobs, broadcast = script.calls[-2]
-        decoder = strategy._arena.evaluator.decoder
+        decoder = strategy._problem.evaluator.decoder
         pair = [decoder.weights(job.candidate, broadcast.vector) for job in jobs[:2]]
         np.testing.assert_allclose(pair, step["first_pair_thetas"], atol=1e-5)
         np.testing.assert_allclose(strategy.policy().theta, step["theta_after"], atol=1e-5)
-        # B21: upstream logs the next generation's σ, and we the one that was used.
+        # Upstream logs the next generation's σ, and we the one that was used.
         assert_columns(metrics, step["log"] | {"MutationPower": power})
         power = step["log"]["MutationPower"]
 
@@ -151,7 +151,7 @@ def test_cpu_es_and_novelty_search(case, script, upstream_file, monkeypatch):
 
 
 @pytest.mark.parametrize("case", [c for c in CPU_CASES if ignores_novelty(c)], ids=cpu_case_id)
-def test_b9_a_mode_that_ignores_novelty_is_refused(case, upstream_file):
+def test_a_mode_that_ignores_novelty_is_refused(case, upstream_file):
     with pytest.raises(InputError, match=r"return_proc_mode.*ignores novelty.*centered_sign_rank"):
         build(upstream_file(case["experiment"]))
 

@@ -55,7 +55,7 @@ def test_worker_processes_give_the_same_bits_with_action_noise_and_a_changing_no
     assert all(row["ObCount"] > 0 for row, _ in one[0])
 
 
-def test_b23_each_sign_of_a_pair_plays_its_own_weights_on_atari():
+def test_each_sign_of_a_pair_plays_its_own_weights_on_atari():
     with closing(build("es/frostbite", **SHORT_GAMES | {"population": 4})) as strategy:
         strategy.step()
         cloud = strategy.cloud()
@@ -91,7 +91,7 @@ def test_a_nan_reward_stops_the_generation_and_leaves_the_weights():
 
 @pytest.mark.parametrize("env", ["frostbite", "CartPole-v1", "evolution_helpers:Slider"])
 @pytest.mark.parametrize("cores", [1, 2, 7, 64])
-def test_b10_a_plan_holds_every_job_once(env, cores, script):
+def test_a_plan_holds_every_job_once(env, cores, script):
     spec = build("rs/cartpole-quick", env=env).policy().spec
     rng = np.random.default_rng(cores)
     for count in (0, 1, 2, 31, 200):

@@ -33,7 +33,7 @@ def test_a_genome_decodes_to_scaled_noise_plus_unscaled_mutations():
 
 @seeded
 @given(st.lists(GENOMES))
-def test_b2_genomes_of_uneven_lengths_survive_packing_and_json(genomes):
+def test_genomes_of_uneven_lengths_survive_packing_and_json(genomes):
     assert unpack(pack(genomes)) == genomes
     assert [Genome.from_seeds(genome.seeds()) for genome in genomes] == genomes
 
@@ -83,7 +83,7 @@ def test_decoding_costs_the_same_for_each_offspring_however_long_the_genomes(
         # One mutation for each offspring and parent, and for each look at the elite.
         assert sum(added) <= population + 5 + metrics["TruncatedPopulationEliteTestEpCount"] + 1
     assert len(metrics["TruncatedPopulationEliteSeeds"]) > 20
-    assert len(ga._arena.evaluator.decoder._parents) <= 10
+    assert len(ga._problem.evaluator.decoder._parents) <= 10
 
 
 def test_memory_grows_with_neither_population_nor_generations(script):

@@ -48,7 +48,7 @@ def spec_of(model, observation, action, **parts):
 
 @pytest.mark.parametrize("name", [name for name in MODELS if not name.startswith("ModelBN")])
 def test_gpu_models(name, outputs_of):
-    """SmallDQN and LargeDQN are among them, so their genomes still decode (B19)."""
+    """SmallDQN and LargeDQN are among them, so their genomes still decode."""
     recorded = MODELS[name]
     inputs = GPU_INPUTS[recorded["input"]]
     observation = Space(kind="box", shape=inputs.shape[1:])
@@ -77,7 +77,7 @@ def test_virtual_batch_norm_has_upstreams_statistics():
         assert_scaled(inverse, MODEL_ARRAYS[f"{name}.0.layer{layer}_inv_std"], 1e-3)
 
 
-def test_b18_model_bn_is_refused_with_its_replacement():
+def test_model_bn_is_refused_with_its_replacement():
     with pytest.raises(InputError, match=r"ModelBN ignores its observation.*ModelVirtualBN"):
         build_model("ModelBN", SCREEN, JOYSTICK)
 
@@ -115,7 +115,7 @@ def test_cpu_atari_policies(name, outputs_of):
 
 @pytest.mark.parametrize("name", [name for name in POLICIES if name.startswith("Mujoco")])
 def test_mujoco_policies(name):
-    """Their genomes decode `out` at length 1, as upstream's do (B6)."""
+    """Their genomes decode `out` at length 1, as upstream's do."""
     arguments = POLICIES[name]["args"]
     bins = {"continuous:": (), "uniform:5": 5, "custom:-1,-0.2,0,0.5,1": (-1, -0.2, 0, 0.5, 1)}
     inputs, mean, std, low, high = (

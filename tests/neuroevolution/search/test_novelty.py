@@ -5,9 +5,9 @@ from evolution_helpers import golden
 from rlrepro.neuroevolution.search import novelty
 from rlrepro.neuroevolution.search.novelty import (
     Archive,
+    PointArchive,
     distance,
     mean_behaviour,
-    population_novelty,
 )
 
 KINDS = ["euclidean", "squared", "stepwise"]
@@ -38,7 +38,7 @@ def test_the_three_distances_by_hand():
     assert [distance(short, long, kind) for kind in KINDS] == [13, 169, 17]
 
 
-def test_b8_trajectories_of_unequal_lengths_are_padded_before_averaging():
+def test_trajectories_of_unequal_lengths_are_padded_before_averaging():
     assert mean_behaviour([np.uint8([[2]]), np.uint8([[0], [255]])]).tolist() == [[1], [128.5]]
 
 
@@ -74,5 +74,7 @@ def test_a_populations_novelty_is_that_of_a_full_search(population, archived):
     known = np.random.default_rng(0).integers(5, size=(population + archived, 2))  # with twins
     squares = np.square(known[:population, None] - known).sum(axis=2)
     expected = np.sort(squares)[:, 1:8].mean(axis=1)
-    found = population_novelty(known[:population], known[population:], 7, "squared")
+    archive = PointArchive(7, "squared", probability=1)
+    archive.admit(known[population:], np.random.default_rng(0))
+    found = archive.novelty(known[:population])
     np.testing.assert_allclose(found, expected)

@@ -44,7 +44,7 @@ def stored(tmp_path, script):
 
 
 @pytest.mark.parametrize("config", ["es/maze", "ns-es/maze-quick", "es/frostbite-2b"])
-def test_b7_the_first_update_starts_from_the_loaded_weights(config, train, stored):
+def test_the_first_update_starts_from_the_loaded_weights(config, train, stored):
     start, path = stored(config)
     moved = rlrepro.load_policy(train(config, init_from=path, learning_rate=1e-3)).theta
     assert 0 < np.abs(moved - start.theta).max() < 1.01e-3
@@ -75,7 +75,7 @@ def test_a_policy_that_does_not_fit_is_refused(train, stored, settings, reason):
         train("es/pendulum-quick", init_from=path, **settings)
 
 
-def test_b16_es_starts_from_a_genome(train, script, tmp_path):
+def test_es_starts_from_a_genome(train, script, tmp_path):
     path = tmp_path / "genome.json"
     path.write_text(json.dumps({"seeds": [7, [900, 0.1]]}))
     train("es/cartpole-quick", init_from=str(path))
@@ -87,7 +87,7 @@ def parents_bred_from(script):
     return {job.candidate.parent for job in script.jobs(0)}
 
 
-def test_b16_the_top_of_an_old_population_become_the_parents(train, script):
+def test_the_top_of_an_old_population_become_the_parents(train, script):
     recorded = json.loads((DATA / "legacy" / "expected_gpu.json").read_text())
     train("ga/cartpole-quick", load_population=str(GA_SNAPSHOT), parents=2, population=40)
     best = recorded[GA_SNAPSHOT.name]["population"][:2]

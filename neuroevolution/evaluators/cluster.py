@@ -6,16 +6,14 @@ node fetches it once: the parents' chains for each call, a vector or a spec when
 
 from collections.abc import Sequence
 from contextlib import closing
-from queue import SimpleQueue
 from threading import Lock
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rlrepro.core.players.atari import AtariPlayer
-from rlrepro.core.players.compiled import CompiledPlayer
 from rlrepro.core.players.contract import Episode, Outcome
+from rlrepro.core.players.select import player_type
 from rlrepro.core.policy import Policy
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.native.backend import backend
@@ -48,10 +46,11 @@ ROW = np.dtype(
 
 
 class ClusterEvaluator(Evaluator):
-    def __init__(self, task: EvaluatorSpec, address: str) -> None:
-        super().__init__(task)
-        threads = _MOST_THREADS if _releases_the_gil(task) else 1
-        self._pool = Pool(address, Players(task), env=task.spec.env.id, threads=threads)
+    def __init__(self, spec: EvaluatorSpec, address: str) -> None:
+        super().__init__(spec)
+        policy_spec = spec.policy_spec
+        threads = _MOST_THREADS if player_type(policy_spec).releases_gil(policy_spec) else 1
+        self._pool = Pool(address, JobService(spec), env=policy_spec.env.id, threads=threads)
         self._stored: dict[str, tuple[Any, Any]] = {}  # by part: the object, and its reference
 
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
@@ -75,20 +74,20 @@ class ClusterEvaluator(Evaluator):
         return self._stored[name][1]
 
 
-class Players:
-    """The `Service` of a process on a node: a worker for each of its threads."""
+class JobService:
+    """The `Service` of a process on a node."""
 
-    def __init__(self, task: EvaluatorSpec) -> None:
-        self._task = task
+    def __init__(self, spec: EvaluatorSpec) -> None:
+        self._spec = spec
 
     def probe(self) -> Facts:
         """An argmax hides the last bits of the outputs, so those are compared as well."""
-        spec, rng = self._task.spec, generator(0, "probe")
-        theta = initial_weights(self._task.model, rng)
+        spec, rng = self._spec.policy_spec, generator(0, "probe")
+        theta = initial_weights(self._spec.genome_spec, rng)
         shape = (1, *array_shape(spec.observation_space))
         observation = rng.random(shape, np.float32) * (spec.observation_space.kind == "box")
         job = Job(Candidate(None, (0, 0.01)), Episode(0, _PROBE_STEPS))
-        with closing(Worker(self._task)) as worker:
+        with closing(Worker(self._spec, Decoder(self._spec))) as worker:
             [outcome] = worker.play([job], Broadcast(spec, theta))
         return {
             "backend": backend(),
@@ -99,21 +98,15 @@ class Players:
     def start(self, threads: int) -> None:
         threadpool_limits(1, user_api="blas")
         # A node has a process for every few threads, and they share its memory.
-        decoder = Decoder(self._task, CACHE_BYTES * threads // _MOST_THREADS)
-        self._idle: SimpleQueue[Worker] = SimpleQueue()
-        for _ in range(threads):
-            self._idle.put(Worker(self._task, decoder))
+        decoder = Decoder(self._spec, CACHE_BYTES * threads // _MOST_THREADS)
+        self._worker = Worker(self._spec, decoder, threads)
         self._lock = Lock()
         self._shared: Any = None
         self._parts: dict[Any, Any] = {}  # by reference
 
     def call(self, shared: list[Any], rows: bytes) -> list[Outcome]:
         broadcast, parents = self._fetch(shared[0])
-        worker = self._idle.get()
-        try:
-            return worker.play(decode(parents, np.frombuffer(rows, ROW)), broadcast)
-        finally:
-            self._idle.put(worker)
+        return self._worker.play(decode(parents, np.frombuffer(rows, ROW)), broadcast)
 
     def _fetch(self, shared: Any) -> tuple[Broadcast, list[Genome]]:
         """A part that is unchanged stays the same object, whose tensors the players keep."""
@@ -161,8 +154,3 @@ def decode(parents: Sequence[Genome], rows: np.ndarray) -> list[Job]:
         )
         for place, index, scale, seed, cutoff, sample, observe in rows.tolist()
     ]
-
-
-def _releases_the_gil(task: EvaluatorSpec) -> bool:
-    native_atari = AtariPlayer.supports(task.spec) and backend() == "native"
-    return native_atari or CompiledPlayer.supports(task.spec)

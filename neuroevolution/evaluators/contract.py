@@ -7,23 +7,26 @@ from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.genomes.decoder import Decoder
 
-# Positions in the list of jobs with their outcomes, a chunk at a time, in any order.
+# Positions in the list of jobs with their outcomes, a few at a time, in any order.
 Arrivals = Generator[tuple[Sequence[int], Sequence[Outcome]], None, None]
+
+
+def in_order(arrivals: Arrivals) -> list[Outcome]:
+    found: dict[int, Outcome] = {}
+    for positions, outcomes in arrivals:
+        found.update(zip(positions, outcomes, strict=True))
+    return [found[position] for position in range(len(found))]
 
 
 class Evaluator(ABC):
     """A subclass says how jobs get played. An outcome may depend on its job and broadcast alone."""
 
-    def __init__(self, task: EvaluatorSpec) -> None:
-        self.task = task
-        self.decoder = Decoder(task)
+    def __init__(self, spec: EvaluatorSpec) -> None:
+        self.spec = self.task = spec
+        self.decoder = Decoder(spec)
 
     def evaluate(self, jobs: Sequence[Job], broadcast: Broadcast) -> list[Outcome]:
-        """Outcomes in job order."""
-        found: dict[int, Outcome] = {}
-        for positions, outcomes in self.arrivals(jobs, broadcast):
-            found.update(zip(positions, outcomes, strict=True))
-        return [found[position] for position in range(len(jobs))]
+        return in_order(self.arrivals(jobs, broadcast))
 
     @abstractmethod
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:

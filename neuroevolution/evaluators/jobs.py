@@ -31,10 +31,13 @@ class Job(NamedTuple):
 class EvaluatorSpec:
     """What holds for a whole run."""
 
-    model: GenomeSpec
-    spec: PolicySpec  # later ones differ from it in the normaliser alone
+    genome_spec: GenomeSpec
+    policy_spec: PolicySpec  # later ones differ from it in the normaliser alone
     recording: Recording
     parents: int = 0  # how many genomes a generation mutates
+
+    model = property(lambda self: self.genome_spec)
+    spec = property(lambda self: self.policy_spec)
 
 
 @dataclass(frozen=True, eq=False)

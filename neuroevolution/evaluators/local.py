@@ -1,9 +1,10 @@
 """Evaluators for the cores of this machine."""
 
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from queue import SimpleQueue
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -18,16 +19,16 @@ from rlrepro.system.processes import Workers
 class InlineEvaluator(Evaluator):
     """One worker in the calling thread: the plain twin of every other evaluator."""
 
-    def __init__(self, task: EvaluatorSpec) -> None:
-        super().__init__(task)
-        self._worker = Worker(task, self.decoder)
+    def __init__(self, spec: EvaluatorSpec) -> None:
+        super().__init__(spec)
+        self._worker = Worker(spec, self.decoder)
         self._libraries = ThreadpoolController()
 
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
         # As in worker processes: BLAS sums in another order when it has more threads.
         with self._libraries.limit(limits=1, user_api="blas"):
             for chunk in plan_chunks(jobs, broadcast.spec, cores=1):
-                yield chunk, self._worker.play([jobs[position] for position in chunk], broadcast)
+                yield from self._worker.arrivals(jobs, chunk, broadcast)
 
     def close(self) -> None:
         self._worker.close()
@@ -36,67 +37,60 @@ class InlineEvaluator(Evaluator):
 class ThreadEvaluator(Evaluator):
     """For players that release the GIL. The threads share one cache of decoded parents."""
 
-    _workers: list[Worker]
-
-    def __init__(self, task: EvaluatorSpec, cores: int) -> None:
-        super().__init__(task)
+    def __init__(self, spec: EvaluatorSpec, cores: int) -> None:
+        super().__init__(spec)
         self._cores = cores
-        self._start()
+        self._worker: Worker | None = None
 
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
-        if not self._workers:
-            self._start()
-        waiting = iter(plan_chunks(jobs, broadcast.spec, self._cores))
-        running: dict[Future[list[Outcome]], list[int]] = {}
+        if self._worker is None:
+            self._threads = ThreadPoolExecutor(self._cores, thread_name_prefix="evaluator")
+            self._worker = Worker(self.spec, self.decoder, self._cores)
+        worker, waiting = self._worker, iter(plan_chunks(jobs, broadcast.spec, self._cores))
+        news: SimpleQueue[Any] = SimpleQueue()  # arrivals, and the future of each finished chunk
+        running = 0
+
+        def play(chunk: list[int]) -> None:
+            for arrival in worker.arrivals(jobs, chunk, broadcast):
+                news.put(arrival)
+
         try:
             while True:
-                # A chunk in reserve for each core keeps it busy while outcomes are digested.
-                for chunk in islice(waiting, 2 * self._cores - len(running)):
-                    its_jobs = [jobs[position] for position in chunk]
-                    running[self._threads.submit(self._play, its_jobs, broadcast)] = chunk
+                # A chunk in reserve for each core keeps it busy while outcomes are measured.
+                for chunk in islice(waiting, 2 * self._cores - running):
+                    self._threads.submit(play, chunk).add_done_callback(news.put)
+                    running += 1
                 if not running:
                     return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    yield running.pop(future), future.result()
+                while not isinstance(item := news.get(), Future):
+                    yield item
+                item.result()
+                running -= 1
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        workers, self._workers = self._workers, []
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
+        worker, self._worker = self._worker, None
+        if worker:
             worker.cancel()
-        self._threads.shutdown()
-        for worker in workers:
+            self._threads.shutdown(cancel_futures=True)
             worker.close()
-
-    def _start(self) -> None:
-        self._threads = ThreadPoolExecutor(self._cores, thread_name_prefix="evaluator")
-        self._workers = [Worker(self.task, self.decoder) for _ in range(self._cores)]
-        self._idle: SimpleQueue[Worker] = SimpleQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
-
-    def _play(self, jobs: list[Job], broadcast: Broadcast) -> list[Outcome]:
-        worker = self._idle.get()
-        try:
-            return worker.play(jobs, broadcast)
-        finally:
-            self._idle.put(worker)
 
 
 class ProcessEvaluator(Evaluator):
     """For environments written in Python, which hold the GIL."""
 
-    def __init__(self, task: EvaluatorSpec, cores: int) -> None:
-        super().__init__(task)
+    def __init__(self, spec: EvaluatorSpec, cores: int) -> None:
+        super().__init__(spec)
         self._cores = cores
         self._workers: Workers | None = None
 
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
-        arguments = [(self.task, CACHE_BYTES // self._cores)] * self._cores
-        workers = self._workers or Workers(RemoteWorker, arguments, env=self.task.spec.env.id)
+        arguments = [(self.spec, CACHE_BYTES // self._cores)] * self._cores
+        workers = self._workers or Workers(
+            RemoteWorker, arguments, env=self.spec.policy_spec.env.id
+        )
         self._workers = workers
         waiting = iter(plan_chunks(jobs, broadcast.spec, self._cores))
         running: dict[int, list[int]] = {}
@@ -127,9 +121,9 @@ class ProcessEvaluator(Evaluator):
 class RemoteWorker:
     """A worker in another process, which remembers the last broadcast that it was sent."""
 
-    def __init__(self, task: EvaluatorSpec, cache_bytes: int) -> None:
-        self._worker = Worker(task, Decoder(task, cache_bytes))
-        self._broadcast = Broadcast(task.spec)
+    def __init__(self, spec: EvaluatorSpec, cache_bytes: int) -> None:
+        self._worker = Worker(spec, Decoder(spec, cache_bytes))
+        self._broadcast = Broadcast(spec.policy_spec)
 
     def play(self, jobs: Sequence[Job], broadcast: Broadcast | None = None) -> list[Outcome]:
         self._broadcast = broadcast or self._broadcast

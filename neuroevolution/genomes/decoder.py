@@ -17,10 +17,10 @@ class Decoder:
     Threads may share one. It gives the same bits as `models.decode`.
     """
 
-    def __init__(self, task: EvaluatorSpec, cache_bytes: int = CACHE_BYTES) -> None:
-        self._model = task.model
-        self.num_params = task.model.architecture.num_params
-        self._capacity = max(1, min(2 * task.parents, cache_bytes // (4 * self.num_params)))
+    def __init__(self, spec: EvaluatorSpec, cache_bytes: int = CACHE_BYTES) -> None:
+        self._genome_spec = spec.genome_spec
+        self.num_params = spec.genome_spec.architecture.num_params
+        self._capacity = max(1, min(2 * spec.parents, cache_bytes // (4 * self.num_params)))
         self._parents: dict[Genome, np.ndarray] = {}  # the least recently mutated first
         self._lock = Lock()
 
@@ -52,6 +52,6 @@ class Decoder:
             return theta
         kin = [pair for pair in list(self._parents.items()) if genome.descends_from(pair[0])]
         if not kin:
-            return decode(self._model, genome)
+            return decode(self._genome_spec, genome)
         ancestor, theta = max(kin, key=lambda pair: len(pair[0].mutations))
         return mutate(theta, genome.mutations[len(ancestor.mutations) :], np.empty_like(theta))

@@ -41,8 +41,8 @@ def packed(service: Service, env: str | None) -> bytes:
     return cloudpickle.dumps((service, env, definitions.definition(env) if env else None))
 
 
-class Host:
-    """The Ray actor. Its methods answer (error, value), since Ray would wrap a raised error."""
+class ServiceActor:
+    """The Ray actor of a worker process. Its methods answer (error, value), since Ray would wrap a raised error."""
 
     def prepare(self, service: bytes, folder: str, threads: int, examine: bool) -> tuple:
         """The value is the node's facts, if they are asked for."""

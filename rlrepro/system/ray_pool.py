@@ -80,7 +80,7 @@ class Pool:
         with ExitStack() as stack:
             self.ray = stack.enter_context(connection(address))
             stack.callback(self._dismiss_all)
-            self._host = self.ray.remote(ray_node.Host)
+            self._actor_type = self.ray.remote(ray_node.ServiceActor)
             self._service = self.ray.put(ray_node.packed(service, env))
             self._survey()
             self._facts = ray_node.facts(service)
@@ -174,7 +174,7 @@ class Pool:
     def _start(self, node: _Node, share: int) -> None:
         threads = node.shares[share]
         pinned = self.ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node.id, False)
-        actor = self._host.options(
+        actor = self._actor_type.options(
             num_cpus=threads * self._cores, max_concurrency=threads, scheduling_strategy=pinned
         ).remote()
         worker = node.workers[share] = _Worker(node, share, actor)

@@ -58,8 +58,8 @@ class Script:
 
 
 class ScriptedEvaluator(Evaluator):
-    def __init__(self, task, script):
-        super().__init__(task)
+    def __init__(self, spec, script):
+        super().__init__(spec)
         self._script = script
 
     def arrivals(self, jobs, broadcast):

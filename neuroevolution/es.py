@@ -6,7 +6,6 @@ algorithm 2: https://arxiv.org/abs/1703.03864v2
 
 from dataclasses import dataclass, replace
 from math import sqrt
-from time import perf_counter
 from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -135,13 +134,13 @@ class EvolutionStrategy:
 
     def _begin(self) -> Generation:
         """An empty generation around the current centre."""
-        self._began = perf_counter()
+        self._began = self._problem.clock()
         centre = self._centres[self._current]
         test = centre.test or self._test()
         self._initial = self._initial or summary(
             "InitialRew", test.returns, "Max", "Mean", "Median"
         )
-        self._parent, self._started = self._centres[self._current], perf_counter()
+        self._parent, self._started = self._centres[self._current], self._problem.clock()
         broadcast = self._broadcast(centre)
         self._generation = Generation(
             self._settings, self._seed, self._totals, self._cutoff, broadcast, test, mirrored=True
@@ -181,10 +180,10 @@ class EvolutionStrategy:
 
     def _finish(self, generation: Generation) -> Metrics:
         """Tests the new θ, and counts the generation."""
-        generation.training_seconds = perf_counter() - self._started
+        generation.training_seconds = self._problem.clock() - self._started
         self._cutoff = generation.next_cutoff()
         test = self._test()
-        generation.total_seconds = perf_counter() - self._began
+        generation.total_seconds = self._problem.clock() - self._began
         self._totals.add(generation)
         return shared_columns(generation, self._totals) | {
             "score": self._score(),

@@ -4,7 +4,6 @@ Such et al. 2017, "Deep Neuroevolution", algorithms 1 and 2: https://arxiv.org/a
 """
 
 import logging
-from time import perf_counter
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -129,7 +128,7 @@ class GeneticAlgorithm:
         return self._totals.steps
 
     def step(self) -> Metrics:
-        settings, started = self._settings, perf_counter()
+        settings, started = self._settings, self._problem.clock()
         self._generation = generation = Generation(
             settings,
             self._seed,
@@ -143,10 +142,10 @@ class GeneticAlgorithm:
             offspring = self._ask(generation.rng, count, generation.power)
             self._problem.evaluate(generation, offspring)
         validation, selection_columns = self._tell(generation)
-        generation.training_seconds = perf_counter() - started
+        generation.training_seconds = self._problem.clock() - started
 
         self._elite_test = self._test()
-        generation.total_seconds = perf_counter() - started
+        generation.total_seconds = self._problem.clock() - started
         generation.validation_steps = validation.steps
         self._validation_steps += validation.steps
         self._totals.add(generation)

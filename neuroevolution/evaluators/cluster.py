@@ -2,6 +2,7 @@
 
 A job travels as seven numbers. What jobs share goes through the object store, from which each
 node fetches it once: the parents' chains for each call, a vector or a spec when it is new.
+Weights that no genome describes travel with their jobs.
 """
 
 from collections.abc import Sequence
@@ -19,7 +20,17 @@ from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.jobs import (
+    ROW,
+    Broadcast,
+    Candidate,
+    EvaluatorSpec,
+    Job,
+    Vector,
+    decode,
+    encode,
+    own_vectors,
+)
 from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks
 from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
 from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
@@ -29,20 +40,7 @@ from rlrepro.system.ray_pool import Pool
 
 # Threads share TensorFlow and the decoded parents. More than this would queue for the GIL.
 _MOST_THREADS = 16
-_NOTHING = -1
 _PROBE_STEPS = 20
-
-ROW = np.dtype(
-    [
-        ("parent", "<i4"),  # its place among the call's parents; _NOTHING is the broadcast vector
-        ("index", "<i4"),  # of the mutation, or _NOTHING
-        ("scale", "<f8"),
-        ("seed", "<u8"),
-        ("cutoff", "<i8"),  # or _NOTHING
-        ("sample", "?"),
-        ("observe", "?"),
-    ]
-)
 
 
 class ClusterEvaluator(Evaluator):
@@ -59,7 +57,10 @@ class ClusterEvaluator(Evaluator):
         # In a list, or Ray would fetch and unpickle it for every chunk.
         shared = [self._pool.ray.put((parts, pack(parents)))]
         chunks = plan_chunks(jobs, broadcast.spec, self._pool.capacity)
-        requests = [(shared, rows[chunk].tobytes()) for chunk in chunks]
+        requests = [
+            (shared, rows[chunk].tobytes(), own_vectors([jobs[k] for k in chunk]))
+            for chunk in chunks
+        ]
         with closing(self._pool.results(requests)) as results:
             for position, outcomes in results:
                 yield chunks[position], outcomes
@@ -104,9 +105,9 @@ class JobService:
         self._shared: Any = None
         self._parts: dict[Any, Any] = {}  # by reference
 
-    def call(self, shared: list[Any], rows: bytes) -> list[Outcome]:
+    def call(self, shared: list[Any], rows: bytes, vectors: dict[int, Vector]) -> list[Outcome]:
         broadcast, parents = self._fetch(shared[0])
-        return self._worker.play(decode(parents, np.frombuffer(rows, ROW)), broadcast)
+        return self._worker.play(decode(parents, np.frombuffer(rows, ROW), vectors), broadcast)
 
     def _fetch(self, shared: Any) -> tuple[Broadcast, list[Genome]]:
         """A part that is unchanged stays the same object, whose tensors the players keep."""
@@ -124,33 +125,3 @@ class JobService:
                 parts = {name: self._parts[reference] for name, reference in references.items()}
                 self._shared, self._fetched = shared, (Broadcast(**parts), unpack(parents))
             return self._fetched
-
-
-def encode(jobs: Sequence[Job]) -> tuple[list[Genome], np.ndarray]:
-    """The distinct parents, and a `ROW` for each job."""
-    places: dict[Genome, int] = {}
-    rows = [
-        (
-            _NOTHING if parent is None else places.setdefault(parent, len(places)),
-            *(mutation or (_NOTHING, 0.0)),
-            seed,
-            _NOTHING if cutoff is None else cutoff,
-            sample,
-            observe,
-        )
-        for (parent, mutation), (seed, cutoff, sample, observe) in jobs
-    ]
-    return list(places), np.array(rows, ROW)
-
-
-def decode(parents: Sequence[Genome], rows: np.ndarray) -> list[Job]:
-    return [
-        Job(
-            Candidate(
-                None if place == _NOTHING else parents[place],
-                None if index == _NOTHING else (index, scale),
-            ),
-            Episode(seed, None if cutoff == _NOTHING else cutoff, sample, observe),
-        )
-        for place, index, scale, seed, cutoff, sample, observe in rows.tolist()
-    ]

@@ -1,5 +1,6 @@
 """What an algorithm asks an evaluator to play. Everything here can be pickled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,15 +11,36 @@ from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.neuroevolution.genomes.genome import Genome, Mutation
 from rlrepro.neuroevolution.genomes.models import GenomeSpec
 
+_NOTHING = -1
+
+ROW = np.dtype(
+    [
+        ("parent", "<i4"),  # its place among the call's genomes; _NOTHING for a vector
+        ("index", "<i4"),  # of the mutation, or _NOTHING
+        ("scale", "<f8"),
+        ("seed", "<u8"),
+        ("cutoff", "<i8"),  # or _NOTHING
+        ("sample", "?"),
+        ("observe", "?"),
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """Weights that no genome describes."""
+
+    theta: np.ndarray
+
 
 class Candidate(NamedTuple):
     """A parent's weights plus one mutation. Siblings share the parent, however long its chain."""
 
-    parent: Genome | None  # None stands for the broadcast vector
+    parent: Genome | Vector | None  # None stands for the broadcast vector
     mutation: Mutation | None = None
 
     def genome(self) -> Genome:
-        assert self.parent is not None, "a broadcast vector has no genome"
+        assert isinstance(self.parent, Genome), "a vector has no genome"
         return self.parent.mutated(self.mutation) if self.mutation else self.parent
 
 
@@ -49,3 +71,38 @@ class Broadcast:
 
     spec: PolicySpec
     vector: np.ndarray | None = None
+
+
+def encode(jobs: Sequence[Job]) -> tuple[list[Genome], np.ndarray]:
+    """The distinct parent genomes, and a `ROW` for each job."""
+    places: dict[Genome, int] = {}
+    rows = [
+        (
+            places.setdefault(parent, len(places)) if isinstance(parent, Genome) else _NOTHING,
+            *(mutation or (_NOTHING, 0.0)),
+            seed,
+            _NOTHING if cutoff is None else cutoff,
+            sample,
+            observe,
+        )
+        for (parent, mutation), (seed, cutoff, sample, observe) in jobs
+    ]
+    return list(places), np.array(rows, ROW)
+
+
+def own_vectors(jobs: Sequence[Job]) -> dict[int, Vector]:
+    """By position: the parents that `encode` leaves out."""
+    return {k: parent for k, ((parent, _), _) in enumerate(jobs) if isinstance(parent, Vector)}
+
+
+def decode(parents: Sequence[Genome], rows: np.ndarray, vectors: dict[int, Vector]) -> list[Job]:
+    return [
+        Job(
+            Candidate(
+                vectors.get(k) if place == _NOTHING else parents[place],
+                None if index == _NOTHING else (index, scale),
+            ),
+            Episode(seed, None if cutoff == _NOTHING else cutoff, sample, observe),
+        )
+        for k, (place, index, scale, seed, cutoff, sample, observe) in enumerate(rows.tolist())
+    ]

@@ -4,7 +4,7 @@ from threading import Lock
 
 import numpy as np
 
-from rlrepro.neuroevolution.evaluators.jobs import Candidate, EvaluatorSpec
+from rlrepro.neuroevolution.evaluators.jobs import Candidate, EvaluatorSpec, Vector
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.neuroevolution.genomes.models import decode, mutate
 
@@ -31,14 +31,18 @@ class Decoder:
         if parent is None:
             assert vector is not None
             base = vector
+        elif mutation or isinstance(parent, Vector):
+            base = self.parent(parent)
         else:
-            base = self.parent(parent) if mutation else self._derive(parent)
+            base = self._derive(parent)
         if out is None:
             out = np.empty_like(base)
         return mutate(base, [mutation] if mutation else [], out)
 
-    def parent(self, genome: Genome) -> np.ndarray:
+    def parent(self, genome: Genome | Vector) -> np.ndarray:
         """Its weights, which are kept for its offspring and must not be changed."""
+        if isinstance(genome, Vector):
+            return genome.theta
         with self._lock:
             theta = self._derive(genome)
             self._parents.pop(genome, None)

@@ -12,6 +12,7 @@ from rlrepro.core.seeds import episode_seeds
 from rlrepro.errors import RunError
 from rlrepro.gym_tf import registry
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.journal import EpisodeJournal
 from rlrepro.neuroevolution.evaluators.select import make_evaluator
 from rlrepro.neuroevolution.genomes.models import build_model
 from rlrepro.neuroevolution.genomes.noise import noise_table
@@ -56,7 +57,10 @@ class Problem:
             ),
         )
         spec = EvaluatorSpec(self.genome_spec, self._policy_spec, recording, parents)
-        self.evaluator = make_evaluator(context, spec)
+        self._journal = EpisodeJournal(context.journal)
+        self.clock = self._journal.clock
+        workers = min(context.workers, settings.population)
+        self.evaluator = make_evaluator(replace(context, workers=workers), spec)
 
     def policy_spec(self, statistics: ObservationStatistics | None = None) -> PolicySpec:
         """The same object for as long as the statistics are, so that workers keep their copy."""
@@ -114,27 +118,40 @@ class Problem:
         """Each job's outcome and novelty. The progress shown counts the `earlier` episodes too."""
         if not jobs:
             return [], []
-        results: dict[int, tuple[Outcome, float]] = {}
+        results = self._journal.begin(phase, jobs, broadcast)
+        left = [position for position in range(len(jobs)) if position not in results]
         total, steps = len(earlier) + len(jobs), sum(outcome.length for outcome in earlier)
-        self._context.progress(phase, len(earlier), total, steps)
-        with closing(self.evaluator.arrivals(jobs, broadcast)) as arrivals:
-            for positions, outcomes in arrivals:
-                for position, outcome in zip(positions, outcomes, strict=True):
-                    self._check(phase, outcome)
-                    # At once, so that a population's trajectories are never all in memory.
-                    novelty = archive.novelty(outcome.behaviour) if archive else nan
-                    if self._recording.behaviour == "trajectory" and not whole_behaviours:
-                        outcome = outcome._replace(behaviour=outcome.behaviour[-1].copy())
-                    results[position] = outcome, novelty
-                    steps += outcome.length
-                self._context.progress(phase, len(earlier) + len(results), total, steps)
+        steps += sum(outcome.length for outcome, _ in results.values())
+        self._context.progress(phase, len(earlier) + len(results), total, steps)
+        with closing(self.evaluator.arrivals([jobs[k] for k in left], broadcast)) as arrivals:
+            try:
+                for positions, outcomes in arrivals if left else ():
+                    fresh = {
+                        left[k]: self._measured(phase, outcome, archive, whole_behaviours)
+                        for k, outcome in zip(positions, outcomes, strict=True)
+                    }
+                    self._journal.add(fresh)
+                    results |= fresh
+                    steps += sum(outcome.length for outcome in outcomes)
+                    self._context.progress(phase, len(earlier) + len(results), total, steps)
+            except BaseException:
+                self._journal.write()
+                raise
+        self._journal.end()
         ordered = [results[position] for position in range(len(jobs))]
         return [outcome for outcome, _ in ordered], [novelty for _, novelty in ordered]
 
-    def _check(self, phase: str, outcome: Outcome) -> None:
+    def _measured(
+        self, phase: str, outcome: Outcome, archive: Archive | None, whole_behaviour: bool
+    ) -> tuple[Outcome, float]:
+        """As soon as it arrives, so that a population's trajectories are never all held."""
         if not isfinite(outcome.score):
             raise RunError(
                 f"{self._context.env.id}: one of the {phase} episodes has the return "
                 f"{outcome.score}, so the weights were left as they were; check the "
                 "environment's rewards, or lower mutation_power"
             )
+        novelty = archive.novelty(outcome.behaviour) if archive else nan
+        if self._recording.behaviour == "trajectory" and not whole_behaviour:
+            outcome = outcome._replace(behaviour=outcome.behaviour[-1].copy())
+        return outcome, novelty

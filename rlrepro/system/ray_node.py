@@ -42,7 +42,7 @@ def packed(service: Service, env: str | None) -> bytes:
 
 
 class ServiceActor:
-    """The Ray actor of a worker process. Its methods answer (error, value), since Ray would wrap a raised error."""
+    """A worker process. Its methods answer (error, value), since Ray would wrap a raised error."""
 
     def prepare(self, service: bytes, folder: str, threads: int, examine: bool) -> tuple:
         """The value is the node's facts, if they are asked for."""

@@ -14,8 +14,14 @@ from hypothesis import strategies as st
 
 from rlrepro.core.players.contract import Episode
 from rlrepro.errors import InputError, RunError
-from rlrepro.neuroevolution.evaluators.cluster import decode, encode
-from rlrepro.neuroevolution.evaluators.jobs import Candidate, Job
+from rlrepro.neuroevolution.evaluators.jobs import (
+    Candidate,
+    Job,
+    Vector,
+    decode,
+    encode,
+    own_vectors,
+)
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
 from rlrepro.runs.parallel import cluster
@@ -27,7 +33,8 @@ from support import ROOT
 INDICES = st.integers(0, TABLE_LENGTH - 1)
 MUTATIONS = st.tuples(INDICES, st.floats(allow_nan=False))
 GENOMES = st.builds(Genome, INDICES, st.lists(MUTATIONS, max_size=3).map(tuple))
-CANDIDATES = st.builds(Candidate, st.none() | GENOMES, st.none() | MUTATIONS)
+VECTORS = st.builds(Vector, st.just(np.zeros(3)))
+CANDIDATES = st.builds(Candidate, st.none() | GENOMES | VECTORS, st.none() | MUTATIONS)
 CUTOFFS = st.none() | st.integers(1, 2**62)
 EPISODES = st.builds(Episode, st.integers(0, 2**63), CUTOFFS, st.booleans(), st.booleans())
 
@@ -36,7 +43,7 @@ EPISODES = st.builds(Episode, st.integers(0, 2**63), CUTOFFS, st.booleans(), st.
 @given(st.lists(st.builds(Job, CANDIDATES, EPISODES), max_size=6))
 def test_jobs_arrive_as_they_were_sent(jobs):
     parents, rows = encode(jobs)
-    assert decode(parents, np.frombuffer(rows.tobytes(), rows.dtype)) == jobs
+    assert decode(parents, np.frombuffer(rows.tobytes(), rows.dtype), own_vectors(jobs)) == jobs
 
 
 def test_a_jobs_size_does_not_grow_with_its_genome():

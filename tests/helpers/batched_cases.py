@@ -36,12 +36,14 @@ def make_task(env, model, behaviour="final", normalised=False, **settings):
 
 
 def broadcast_for(task, seed=0):
-    return Broadcast(task.spec, initial_weights(task.model, np.random.default_rng(seed)))
+    return Broadcast(
+        task.policy_spec, initial_weights(task.genome_spec, np.random.default_rng(seed))
+    )
 
 
 def every_kind_of_candidate(task, power=0.05):
     around_the_vector = [Candidate(None, (7, power)), Candidate(None), Candidate(None, (7, -power))]
-    if task.model.init == "glorot_uniform":
+    if task.genome_spec.init == "glorot_uniform":
         return around_the_vector
     young, old = Genome(11), Genome(123_456_789, ((5, power), (245_000_000, power)))
     return [

@@ -31,9 +31,9 @@ class Bank:
     once for all siblings. A genome without mutations has a base of zeros, and its start factors.
     """
 
-    def __init__(self, task: EvaluatorSpec, decoder: Decoder, device: str, slots: int) -> None:
-        self._model, self._decoder = task.model, decoder
-        self._architecture = architecture = task.model.architecture
+    def __init__(self, spec: EvaluatorSpec, decoder: Decoder, device: str, slots: int) -> None:
+        self._genome_spec, self._decoder = spec.genome_spec, decoder
+        self._architecture = architecture = spec.genome_spec.architecture
         self._noise = _noise_on(device)
         shapes = {variable.name: variable.shape for variable in architecture.variables()}
         self.weights = [
@@ -54,7 +54,7 @@ class Bank:
             tf.TensorSpec(self._noise.shape),
             tf.TensorSpec([None], tf.int64),
             tf.TensorSpec([None, self._width]),
-            tf.TensorSpec(getattr(task.spec.reference_batch, "shape", ())),
+            tf.TensorSpec(getattr(spec.policy_spec.reference_batch, "shape", ())),
         )
         self._broadcast: Broadcast | None = None
         self._base: tuple[Candidate | None, Tensor] | None = None
@@ -110,7 +110,7 @@ class Bank:
             index, scale = candidate.mutation or (0, 0.0)
             return index, np.full(self._width, scale, np.float32)
         index, factors = candidate.genome().base, np.zeros(self._width, np.float32)
-        for kernel, factor in start_factors(self._model, index):
+        for kernel, factor in start_factors(self._genome_spec, index):
             factors[self._columns[kernel.name]] = factor
         return index, factors
 

@@ -39,25 +39,25 @@ _PREPROCESSING_BYTES = 2_000_000  # for each Atari slot
 class BatchedEvaluator(Evaluator):
     """An outcome depends on neither `slots`, which counts those of one group, nor `devices`."""
 
-    def __init__(self, task: EvaluatorSpec, devices: Sequence[str], slots: int, cores: int) -> None:
-        super().__init__(task)
+    def __init__(self, spec: EvaluatorSpec, devices: Sequence[str], slots: int, cores: int) -> None:
+        super().__init__(spec)
         places = list(devices) * GROUPS_PER_DEVICE
         # Atari's groups share one pool of threads. Other environments get processes of their own.
-        share = cores if task.spec.env.id in games.GAMES else ceil(cores / len(places))
+        share = cores if spec.policy_spec.env.id in games.GAMES else ceil(cores / len(places))
         self.groups: list[Group] = []
         with ExitStack() as stack, _device_errors():
             for device in places:
-                self.groups.append(Group(task, self.decoder, device, slots, share))
+                self.groups.append(Group(spec, self.decoder, device, slots, share))
                 stack.callback(self.groups[-1].rollouts.env.close)
             self._threads = stack.enter_context(ThreadPoolExecutor(len(places), "group"))
             self._cleanup = stack.pop_all()
 
     @classmethod
-    def on_gpus(cls, task: EvaluatorSpec, cores: int) -> Self:
+    def on_gpus(cls, spec: EvaluatorSpec, cores: int) -> Self:
         """On every visible GPU, with as many slots as fit into the fullest."""
         devices = trusted_gpus()
-        slots = slots_that_fit(task.spec, min(map(free_bytes, devices)))
-        return cls(task, devices, slots, cores)
+        slots = slots_that_fit(spec.policy_spec, min(map(free_bytes, devices)))
+        return cls(spec, devices, slots, cores)
 
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
         waiting, taking, cancelled = iter(distinct_jobs(jobs, broadcast.spec)), Lock(), Event()

@@ -25,13 +25,13 @@ class Group:
     """One thread plays it. While that waits for the device, another group's has the cores."""
 
     def __init__(
-        self, task: EvaluatorSpec, decoder: Decoder, device: str, slots: int, cores: int
+        self, spec: EvaluatorSpec, decoder: Decoder, device: str, slots: int, cores: int
     ) -> None:
-        assert not task.recording.trace, "no algorithm asks an evaluator for traces"
+        assert not spec.recording.trace, "no algorithm asks an evaluator for traces"
         self._device, self._size = device, slots
         with tf.device(device):
-            self.bank = Bank(task, decoder, device, slots)
-            self.rollouts = make_rollouts(task.spec, task.recording, self.bank, slots, cores)
+            self.bank = Bank(spec, decoder, device, slots)
+            self.rollouts = make_rollouts(spec.policy_spec, spec.recording, self.bank, slots, cores)
 
     def play(
         self, take: Callable[[int], Sequence[DistinctJob]], broadcast: Broadcast

@@ -26,9 +26,9 @@ from rlrepro.neuroevolution.evaluators.gpu.evaluator import (
     distinct_jobs,
     slots_that_fit,
 )
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, Job
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, Job, Vector
 from rlrepro.neuroevolution.genomes.genome import Genome
-from rlrepro.neuroevolution.search import episodes as arena
+from rlrepro.neuroevolution.search import problem
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 from rlrepro.system.processes import Workers
@@ -69,7 +69,7 @@ def test_a_ga_on_atari_ends_with_the_same_weights_and_scores(monkeypatch):
             return scores, weights_sha256(algorithm.policy())
 
     expected = run()
-    monkeypatch.setattr(arena, "make_evaluator", lambda _, t: BatchedEvaluator(t, [CPU], 2, 1))
+    monkeypatch.setattr(problem, "make_evaluator", lambda _, t: BatchedEvaluator(t, [CPU], 2, 1))
     assert run() == expected
 
 
@@ -99,8 +99,8 @@ def test_other_environments_agree_with_the_default_evaluator(env, model, setting
 def test_noise_statistics_and_a_new_broadcast_reach_every_slot(env):
     task = make_task(env, "MujocoPolicy", normalised=True, hidden=(130, 9), action_noise=0.3)
     jobs = ragged_jobs(task, [35, 16, 3], sample=True, observe=True)
-    first, old = broadcast_for(task), task.spec.normaliser
-    moved = replace(task.spec, normaliser=Normaliser(-old.mean, 2 * old.std, old.clip))
+    first, old = broadcast_for(task), task.policy_spec.normaliser
+    moved = replace(task.policy_spec, normaliser=Normaliser(-old.mean, 2 * old.std, old.clip))
     second = Broadcast(moved, broadcast_for(task, seed=1).vector)
     with closing(BatchedEvaluator(task, [CPU], 3, cores=1)) as evaluator:
         for broadcast in (first, second):
@@ -115,31 +115,36 @@ def test_an_evaluation_that_is_broken_off_leaves_nothing_for_the_next():
     task = make_task("FrozenLake-v1", "LinearClassifier")
     jobs, broadcast = ragged_jobs(task, [None, 2]) * 20, broadcast_for(task)
 
-    def interrupt(episodes, steps):
-        raise KeyboardInterrupt
-
     with closing(BatchedEvaluator(task, [CPU], 2, cores=1)) as evaluator:
-        with pytest.raises(KeyboardInterrupt):
-            evaluator.evaluate(jobs, broadcast, progress=interrupt)
+        with closing(evaluator.arrivals(jobs, broadcast)) as arrivals:
+            next(arrivals)
         assert evaluator.evaluate([], broadcast) == []
         assert_same(evaluator.evaluate(jobs[:9], broadcast), plain(task, jobs[:9], broadcast))
 
 
+def test_weights_that_no_genome_describes_are_played():
+    task = make_task("FrozenLake-v1", "LinearClassifier")
+    vectors = [Vector(broadcast_for(task, seed).vector) for seed in range(3)]
+    jobs = [Job(Candidate(vector), Episode(seed)) for vector in vectors for seed in range(2)]
+    broadcast = Broadcast(task.policy_spec)
+    assert_same(batched(task, jobs, broadcast), plain(task, jobs, broadcast))
+
+
 def test_a_fault_in_a_groups_thread_reaches_the_caller():
     task = make_task("LunarLanderContinuous-v3", "LinearClassifier")
-    broken = Broadcast(task.spec, np.full_like(broadcast_for(task).vector, np.nan))
+    broken = Broadcast(task.policy_spec, np.full_like(broadcast_for(task).vector, np.nan))
     with pytest.raises(RunError, match="LunarLanderContinuous-v3, step 1"):
         batched(task, [Job(Candidate(None), Episode(0))], broken)
 
 
 def test_two_hundred_atari_test_episodes_are_thirty_to_play():
     jobs = [Job(Candidate(Genome(1)), Episode(seed)) for seed in range(200)]
-    distinct = distinct_jobs(jobs, make_task("frostbite", "Model").spec)
+    distinct = distinct_jobs(jobs, make_task("frostbite", "Model").policy_spec)
     assert [positions for _, positions in distinct] == [list(range(k, 200, 30)) for k in range(30)]
 
 
 def test_the_slots_fit_the_free_memory():
-    spec = make_task("frostbite", "LargeModel").spec
+    spec = make_task("frostbite", "LargeModel").policy_spec
     counts = [slots_that_fit(spec, free) for free in (2.5e9, 4e9, 8e9, 80e9)]
     assert 1 <= counts[0] < counts[1] < counts[2] == counts[3] == 64
     assert 1e9 + 2 * counts[1] * 4 * spec.architecture.num_params < 0.6 * 4e9

@@ -45,10 +45,10 @@ def test_batch_norm_on_the_device_gives_the_cpu_players_outputs(model):
     bank = Bank(task, decoder := Decoder(task), CPU, 2)
     bank.load(np.array([1, 0]), candidates, broadcast)
     x = np.random.default_rng(0).random((2, 84, 84, 4), np.float32)
-    found = forward(task.model.architecture.layers, bank.weights, x, np.int32([1, 0]))
+    found = forward(task.genome_spec.architecture.layers, bank.weights, x, np.int32([1, 0]))
     for k, candidate in enumerate(candidates):
         theta = decoder.weights(candidate, broadcast.vector)
-        assert np.array_equal(found[k], indexed_outputs(task.spec, theta, x[k : k + 1])[0])
+        assert np.array_equal(found[k], indexed_outputs(task.policy_spec, theta, x[k : k + 1])[0])
 
 
 @pytest.mark.parametrize("preprocessing", RECIPES)

@@ -114,7 +114,9 @@ class EvolutionStrategy:
         recording: Recording = Recording(),
     ) -> None:
         self._settings, self._seed = settings, context.seed
-        self._problem = Problem(settings, context, recording)
+        self._problem = Problem(
+            settings, context, recording, normalised=settings.observation_share > 0
+        )
         self._totals, self._cutoff = Totals(), settings.cutoff
         self._centres = [self._fresh_centre(number) for number in range(centres)]
         self._current = 0  # the centre that is being trained, or was last
@@ -194,9 +196,16 @@ class EvolutionStrategy:
         }
 
     def _test(self) -> Scores:
-        centre = self._centres[self._current]
-        work = (self._current, centre.updates)
-        outcomes = self._problem.test(work, self._broadcast(centre), CENTRE, self._cutoff)
+        settings, centre = self._settings, self._centres[self._current]
+        episodes, cutoff = settings.test_episodes, settings.test_cutoff(self._cutoff)
+        [outcomes] = self._problem.trials(
+            "test",
+            (self._current, centre.updates),
+            self._broadcast(centre),
+            [CENTRE],
+            episodes,
+            cutoff,
+        )
         test, behaviour = Scores.of(outcomes), outcomes[0].behaviour if outcomes else None
         self._centres[self._current] = replace(centre, test=test, test_behaviour=behaviour)
         return test

@@ -25,21 +25,26 @@ from rlrepro.neuroevolution.search.generation import Generation, Scores, Totals
 from rlrepro.neuroevolution.search.novelty import Distance, PointArchive
 from rlrepro.neuroevolution.search.observations import restored_statistics, statistics_state
 from rlrepro.neuroevolution.search.problem import Problem
-from rlrepro.neuroevolution.search.settings import PopulationSettings, Positive
+from rlrepro.neuroevolution.search.settings import (
+    EPISODE_BYTES,
+    MOST_EPISODES,
+    PopulationSettings,
+    Positive,
+)
 from rlrepro.neuroevolution.search.warm_start import loaded_statistics
-from rlrepro.schema import Count, Fraction, Whole
+from rlrepro.schema import Batch, BatchOrZero, Fraction, Repeats
 
 _log = logging.getLogger(__name__)
 
 
 class GASettings(PopulationSettings):
-    parents: Whole  # T: the best of a generation, which the next one mutates
+    parents: BatchOrZero  # T: the best of a generation, which the next one mutates
     # Survivors that compete again with their old scores, as in upstream's CPU program.
-    elites: Whole = 0
-    episodes_per_offspring: Count = 1  # their mean return is its fitness
+    elites: BatchOrZero = 0
+    episodes_per_offspring: Repeats = 1  # their mean return is its fitness
     # The old elite and the best offspring play for the elite's place. At 0, the fittest takes it.
-    validation_candidates: Whole = 10
-    validation_episodes: Count = 30  # for each of those candidates
+    validation_candidates: BatchOrZero = 10
+    validation_episodes: Repeats = 30  # for each of those candidates
     load_population: str | None = None  # a file whose genomes are the first parents
 
     @field_validator("parents")
@@ -64,14 +69,33 @@ class GASettings(PopulationSettings):
             raise InputError(f"model: {self.model} has no genome; use GAAtariPolicy or Model")
         if self.load_population and not self.parents:
             raise InputError("load_population: there are no parents to load; remove it")
+        for keys, episodes in self._episodes().items():
+            if episodes > MOST_EPISODES:
+                raise InputError(
+                    f"{keys}: is {episodes:,} episodes in a generation; "
+                    f"lower either, to at most {MOST_EPISODES:,}"
+                )
         super().check(env, info, steps)
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        shared = super().memory_bytes(env, info, workers, steps) | {"population": 0}
+        return shared | {keys: count * EPISODE_BYTES for keys, count in self._episodes().items()}
+
+    def _episodes(self) -> dict[str, int]:
+        candidates = min(self.validation_candidates, self.population)
+        return {
+            "population × episodes_per_offspring": self.population * self.episodes_per_offspring,
+            "validation_candidates × validation_episodes": candidates * self.validation_episodes,
+        }
 
     def input_files(self) -> dict[str, str]:
         return {"load_population": self.load_population} if self.load_population else {}
 
 
 class RandomSearchSettings(GASettings):
-    parents: Whole = 0
+    parents: BatchOrZero = 0
     mutation_power: Positive = 0.002  # unused, but a config shared with the GA may have it
 
     @field_validator("parents")
@@ -83,12 +107,20 @@ class RandomSearchSettings(GASettings):
 
 
 class NoveltyGASettings(GASettings):
-    parents: Count
-    elites: Whole = 1  # the most novel, whose novelty is measured anew
-    validation_candidates: Whole = 0
-    neighbours: Count = 25  # k: novelty is the mean distance to this many nearest behaviours
+    parents: Batch
+    elites: BatchOrZero = 1  # the most novel, whose novelty is measured anew
+    validation_candidates: BatchOrZero = 0
+    neighbours: Batch = 25  # k: novelty is the mean distance to this many nearest behaviours
     archive_probability: Fraction = 0.01  # p: that an offspring's behaviour enters the archive
     distance: Distance = "squared"  # between two behaviours
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        distances = 16 * self.population * min(self.neighbours, self.population)
+        return super().memory_bytes(env, info, workers, steps) | {
+            "population × neighbours": distances
+        }
 
 
 class Individual(NamedTuple):
@@ -114,7 +146,9 @@ class GeneticAlgorithm:
         if settings.validation_candidates == 1:
             _log.warning("With one validation candidate, the first elite is never replaced.")
         self._settings, self._seed, self._archive = settings, context.seed, archive
-        self._problem = Problem(settings, context, parents=settings.parents)
+        self._problem = Problem(
+            settings, context, parents=settings.parents, normalised=settings.observation_share > 0
+        )
         self._totals, self._cutoff = Totals(), settings.cutoff
         self._statistics = self._problem.fresh_statistics
         self._survivors: list[Individual] = []  # the best first
@@ -213,8 +247,12 @@ class GeneticAlgorithm:
 
     def _test(self) -> Scores:
         assert self._elite
-        work, candidate = (self._totals.generations,), self._elite.candidate
-        return Scores.of(self._problem.test(work, self._broadcast(), candidate, self._cutoff))
+        settings, work = self._settings, (self._totals.generations,)
+        episodes, cutoff = settings.test_episodes, settings.test_cutoff(self._cutoff)
+        [outcomes] = self._problem.trials(
+            "test", work, self._broadcast(), [self._elite.candidate], episodes, cutoff
+        )
+        return Scores.of(outcomes)
 
     def _report_elite(self, validation: Validation) -> Metrics:
         assert self._elite

@@ -12,21 +12,29 @@ from pydantic import field_validator
 from rlrepro.core.algorithm import AlgorithmSettings, Context, Metrics, State
 from rlrepro.core.players.contract import Recording
 from rlrepro.core.seeds import generator
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.neuroevolution.es import CENTRE, EvolutionStrategy, MirroredSettings
 from rlrepro.neuroevolution.search.columns import summary
 from rlrepro.neuroevolution.search.gradient import centered_ranks
 from rlrepro.neuroevolution.search.novelty import Archive, Distance, mean_behaviour
-from rlrepro.schema import Count, Fraction
+from rlrepro.schema import Batch, Copies, Count, Fraction, Repeats
 
 
 class NoveltyESSettings(MirroredSettings):
-    agents: Count = 3  # M: the centres that take turns
-    neighbours: Count = 10  # k: novelty is the mean distance to this many nearest behaviours
+    agents: Copies = 3  # M: the centres that take turns
+    neighbours: Batch = 10  # k: novelty is the mean distance to this many nearest behaviours
     selection: Literal["by_novelty", "in_turn"] = "by_novelty"  # of the next centre to train
     behaviour: Literal["final", "trajectory"] = "final"  # the last state, or one for each step
-    behaviour_episodes: Count = 1  # averaged into a centre's behaviour
+    behaviour_episodes: Repeats = 1  # averaged into a centre's behaviour
     distance: Distance = "euclidean"  # between two behaviours
     novelty_mode: Literal["centered_rank", "raw"] = "centered_rank"  # novelty as a utility
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        # Each centre's weights, and their copy in a checkpoint that is being written.
+        centres = 2 * self.agents * self.network_bytes(info)
+        return super().memory_bytes(env, info, workers, steps) | {"agents × model": centres}
 
 
 class NoveltyRewardESSettings(NoveltyESSettings):

@@ -30,7 +30,7 @@ class EpisodeJournal:
     def __init__(self, journal: Journal | None) -> None:
         self._journal = journal
         self._earlier: dict[bytes, list[bytes]] = defaultdict(list)
-        for record in journal.records() if journal else ():
+        for record in () if journal is None else journal.records():
             self._earlier[record[:_KEY_BYTES]].append(record[_KEY_BYTES:])
         self._recalled_seconds = 0.0
         self._due = perf_counter() + RECORD_SECONDS

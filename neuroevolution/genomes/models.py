@@ -14,7 +14,7 @@ from rlrepro.errors import InputError, suggest
 from rlrepro.gym_tf.spec import Space
 from rlrepro.neuroevolution.genomes.genome import Genome, Mutation
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH, fresh_indices, noise_table
-from rlrepro.schema import Count, Settings
+from rlrepro.schema import Settings, Widths
 
 # How noise becomes a kernel. Biases start at 0.
 # - fan_in: times 1 / sqrt(fan in).
@@ -68,12 +68,12 @@ class ModelSettings(Settings):
     """A preset, and what to change in it."""
 
     model: Annotated[str, AfterValidator(preset_name)]  # one of PRESETS
-    hidden: tuple[Count, ...] | None = None  # widths of the dense layers
+    hidden: Widths | None = None  # widths of the dense layers
     activation: Activation | None = None  # of every layer but the last
     init: Literal["fan_in", "column_norm"] | None = None  # see Init
     output_scale: Annotated[float, Field(ge=0)] | None = None  # of the last kernel's start values
     # Continuous actions only. Bins lie in -1..1, which stands for each action's range.
-    action_bins: tuple[float, ...] = ()
+    action_bins: Annotated[tuple[float, ...], Field(max_length=10_000)] = ()
     action_noise: Annotated[float, Field(ge=0)] = 0.0  # in training episodes
 
     @field_validator("action_bins", mode="before")

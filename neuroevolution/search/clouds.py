@@ -18,8 +18,8 @@ def make_cloud(
     parent_fitness: float | None,
     parent_behaviour: np.ndarray | None,
 ) -> Cloud:
-    """A row for each training episode. The parent is ES's centre, or the GA's elite."""
-    candidates = [job.candidate for job in generation.jobs]
+    """The parent is ES's centre, or the GA's elite."""
+    candidates, each = generation.offspring, generation.episodes_each
     mutated = dict.fromkeys(parent for parent, mutation in candidates if parent and mutation)
     numbers = {genome: number for number, genome in enumerate(mutated)}
     # Where a row has no parent genome, `index` perturbs the vector or else is a whole genome.
@@ -28,7 +28,7 @@ def make_cloud(
         "parent": np.array([numbers[p] if p and m else _NONE for p, m in candidates], np.int32),
         "index": np.array([index for index, _ in terms], np.int64),
         "scale": np.array([scale for _, scale in terms], np.float64),
-        "episode_seed": np.array([job.episode.seed for job in generation.jobs], np.int64),
+        "episode_seed": np.reshape([job.episode.seed for job in generation.jobs], (-1, each)),
     }
     episode = generation.jobs[0].episode
     shared = {
@@ -38,26 +38,31 @@ def make_cloud(
         "vector": generation.broadcast.vector,
         "cutoff": episode.cutoff,
         "sample": episode.sample,
+        "episodes": each,
+        "parent_role": "elite" if generation.broadcast.vector is None else "centre",
         "parent_fitness": parent_fitness,
         "parent_behaviour": parent_behaviour,
     }
-    behaviours = np.array([outcome.behaviour for outcome in generation.outcomes])
+    behaviours = np.array(generation.behaviours)
     return Cloud(
         generation.broadcast.spec,
-        fitness=generation.scores.returns,
+        fitness=generation.fitness,
         behaviours=behaviours.reshape(len(behaviours), -1),
-        lengths=generation.scores.lengths,
+        lengths=generation.scores.lengths.reshape(-1, each).mean(axis=1).round().astype(np.int64),
         rows=rows,
         shared=shared,
     )
 
 
 def offspring(cloud: Cloud, row: int) -> tuple[Policy, Episode]:
-    """The weights and the episode that gave `cloud.fitness[row]`."""
+    policy, episodes = rebuild_offspring(cloud, row)
+    return policy, episodes[0]
+
+
+def rebuild_offspring(cloud: Cloud, row: int) -> tuple[Policy, list[Episode]]:
+    """The weights and the episodes whose mean return is `cloud.fitness[row]`."""
     shared = cloud.shared
-    parent, index, scale, seed = (
-        cloud.rows[name][row].item() for name in ("parent", "index", "scale", "episode_seed")
-    )
+    parent, index, scale = (cloud.rows[name][row].item() for name in ("parent", "index", "scale"))
     if (vector := shared["vector"]) is not None:
         theta = mutate(vector, [(index, scale)], np.empty_like(vector))
     else:
@@ -70,4 +75,6 @@ def offspring(cloud: Cloud, row: int) -> tuple[Policy, Episode]:
             output_scale=shared["output_scale"],
         )
         theta = decode(genome_spec, genome)
-    return Policy(cloud.spec, theta), Episode(seed, shared["cutoff"], shared["sample"])
+    seeds = cloud.rows["episode_seed"][row].ravel().tolist()
+    episodes = [Episode(seed, shared["cutoff"], shared["sample"]) for seed in seeds]
+    return Policy(cloud.spec, theta), episodes

@@ -20,7 +20,7 @@ from rlrepro.neuroevolution.search.generation import Generation
 from rlrepro.neuroevolution.search.novelty import Archive
 from rlrepro.neuroevolution.search.observations import ObservationStatistics
 from rlrepro.neuroevolution.search.reference import reference_batch
-from rlrepro.neuroevolution.search.settings import PopulationSettings
+from rlrepro.neuroevolution.search.settings import EvaluatorSettings
 
 
 class Problem:
@@ -28,20 +28,21 @@ class Problem:
 
     def __init__(
         self,
-        settings: PopulationSettings,
+        settings: EvaluatorSettings,
         context: Context,
         recording: Recording = Recording(),
         parents: int = 0,
+        normalised: bool = False,
     ) -> None:
         info = registry.describe(context.env)
         settings.check(context.env, info, None)
         noise_table()  # drawn, or found wanting, before any worker needs it
-        self._settings, self._context, self._recording = settings, context, recording
+        self._context, self._recording = context, recording
         self.genome_spec = build_model(settings, info.observation, info.action)
         architecture = self.genome_spec.architecture
         self.num_params = architecture.num_params
         self.fresh_statistics = None
-        if settings.observation_share:
+        if normalised:
             self.fresh_statistics = ObservationStatistics.fresh(info.observation.shape)
         self._statistics = self.fresh_statistics
         self._policy_spec = PolicySpec(
@@ -97,14 +98,6 @@ class Problem:
         outcomes, _ = self.play(phase, jobs, broadcast, whole_behaviours=whole_behaviours)
         return [outcomes[k * episodes : (k + 1) * episodes] for k in range(len(candidates))]
 
-    def test(
-        self, work: tuple[int, ...], broadcast: Broadcast, candidate: Candidate, cutoff: int | None
-    ) -> list[Outcome]:
-        """The episodes that report how good the elite or the centre is."""
-        episodes = self._settings.test_episodes
-        cutoff = cutoff if self._settings.cut_test_episodes else None
-        return self.trials("test", work, broadcast, [candidate], episodes, cutoff)[0]
-
     def play(
         self,
         phase: str,
@@ -149,7 +142,7 @@ class Problem:
             raise RunError(
                 f"{self._context.env.id}: one of the {phase} episodes has the return "
                 f"{outcome.score}, so the weights were left as they were; check the "
-                "environment's rewards, or lower mutation_power"
+                "environment's rewards, or lower the mutation power"
             )
         novelty = archive.novelty(outcome.behaviour) if archive else nan
         if self._recording.behaviour == "trajectory" and not whole_behaviour:

@@ -10,11 +10,12 @@ from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model
-from rlrepro.schema import Count, Fraction, Settings, Whole
+from rlrepro.schema import Batch, Count, Fraction, RepeatsOrZero, Settings, Whole
 
 Positive = Annotated[float, Field(gt=0)]
 
 MOST_EPISODES = 10_000_000  # in one phase of a generation; the papers' largest has 62,500
+EPISODE_BYTES = 500  # at least, for a job and its outcome
 
 
 class MutationSchedule(Settings):
@@ -49,17 +50,46 @@ class CutoffGrowth(Settings):
         return min(floor(self.ratio * cutoff), self.limit or 2**31 - 1)
 
 
-class PopulationSettings(ModelSettings, AlgorithmSettings):
-    population: Count  # offspring in a generation
+class EvaluatorSettings(ModelSettings, AlgorithmSettings):
+    """What any population method has: a network, a population and a cutoff."""
+
+    population: Batch  # offspring in a generation; no more workers than this are started
+    cutoff: Count | None = None  # steps in a training episode
+
+    def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
+        genome_spec = build_model(self, info.observation, info.action)
+        if genome_spec.init == "inverse_glorot" and not self.input_files():
+            raise InputError(
+                f"model: {self.model} starts with outputs of 1e9 or more, and is kept only to "
+                "decode old genomes; use Model or LargeModel"
+            )
+        if env.id == "maze" and self.cutoff and self.cutoff < (info.max_episode_steps or 0):
+            raise InputError(
+                f"cutoff: is {self.cutoff}, but the maze pays only on its last step; "
+                f"use {info.max_episode_steps} or more"
+            )
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        return {
+            "population": self.population * EPISODE_BYTES,
+            "model × workers": self.network_bytes(info) * min(workers, self.population),
+        }
+
+    def network_bytes(self, info: EnvInfo) -> int:
+        return 4 * build_model(self, info.observation, info.action).architecture.num_params
+
+
+class PopulationSettings(EvaluatorSettings):
     min_steps: Whole = 0  # more offspring are added until they have played this many steps
     mutation_power: Positive  # σ
     mutation_schedule: MutationSchedule | None = None  # how σ changes during the run
-    cutoff: Count | None = None  # steps in a training episode
     cutoff_growth: CutoffGrowth | None = None  # how the cutoff rises during the run
     # The share of training episodes that feed the observation normaliser. At 0 there is none.
     observation_share: Fraction = 0.0
     observation_generations: Count | None = None  # after which the normaliser is frozen
-    test_episodes: Whole = 30  # of the elite or the centre, after each generation
+    test_episodes: RepeatsOrZero = 30  # of the elite or the centre, after each generation
     cut_test_episodes: bool = False  # the cutoff applies to them too
     count_test_steps: bool = False  # against the budget
 
@@ -71,22 +101,15 @@ class PopulationSettings(ModelSettings, AlgorithmSettings):
         return self
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
-        genome_spec = build_model(self, info.observation, info.action)
-        if genome_spec.init == "inverse_glorot" and not self.input_files():
-            raise InputError(
-                f"model: {self.model} starts with outputs of 1e9 or more, and is kept only to "
-                "decode old genomes; use Model or LargeModel"
-            )
+        super().check(env, info, steps)
         if self.observation_share and (info.kind == "atari" or info.observation.kind != "box"):
             raise InputError(
                 f"observation_share: is {self.observation_share}, but the observations of "
                 f"{env.id} are not normalised; set it to 0"
             )
-        if env.id == "maze" and self.cutoff and self.cutoff < (info.max_episode_steps or 0):
-            raise InputError(
-                f"cutoff: is {self.cutoff}, but the maze pays only on its last step; "
-                f"use {info.max_episode_steps} or more"
-            )
+
+    def test_cutoff(self, cutoff: int | None) -> int | None:
+        return cutoff if self.cut_test_episodes else None
 
     def power_at(self, generations: int, steps: int) -> float:
         schedule = self.mutation_schedule

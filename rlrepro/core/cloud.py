@@ -12,7 +12,9 @@ from rlrepro.core.policy_spec import PolicySpec
 class Cloud:
     """Every array has a row for each offspring, so that the runner can thin them alike.
 
-    `neuroevolution.replay.offspring(cloud, row)` gives back that row's policy and episode.
+    `neuroevolution.search.clouds.rebuild_offspring` gives back a row's policy and episodes.
+    A row holds the means of `shared["episodes"]` episodes. Files of release 0.1.0 lack that key
+    and `shared["parent_role"]`, and have a row for each episode.
     """
 
     spec: PolicySpec  # as the offspring played it

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
-from rlrepro.errors import RunError
+from rlrepro.errors import MachineError
 from rlrepro.system import ray_node
 from rlrepro.system.ray_connection import connection, first_sentence
 
@@ -195,7 +195,7 @@ class Pool:
         node, cause = worker.node, _cause(error)
         self._losses.update(worker.running)
         if any(self._losses[position] >= ATTEMPTS for position in worker.running):
-            raise RunError(
+            raise MachineError(
                 f"the same work was lost with its worker {ATTEMPTS} times, last on node "
                 f"{node.name} ({cause}); check the environment, and the nodes' free memory"
             )
@@ -214,7 +214,7 @@ class Pool:
         if self._usable_nodes():
             _log.warning(node.refusal)
         else:
-            raise RunError(
+            raise MachineError(
                 f"--ray {self._address}: {node.refusal}, and no other node is left; "
                 "give the nodes the driver's installation and kind of CPU"
             )
@@ -227,7 +227,7 @@ class Pool:
             "on a node that other programs do not keep busy"
         )
         if seconds > _PATIENCE_SECONDS:
-            raise RunError(
+            raise MachineError(
                 f"--ray {self._address}: no worker started in {_PATIENCE_SECONDS // 60} minutes "
                 f"({need}); see `ray status`, add a node, and go on with `rlrepro resume`"
             )

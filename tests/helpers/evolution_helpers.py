@@ -21,9 +21,14 @@ def golden(name):
     return json.loads(path.read_text()) if path.suffix == ".json" else dict(np.load(path))
 
 
-def build(config, *, workers=1, algo=None, env=None, seed=None, **overrides):
+def build(config, *, workers=1, algo=None, env=None, seed=None, journal=None, **overrides):
     experiment = load_experiment(config, algo=algo, env=env, seed=seed, overrides=overrides)
-    return make_algorithm(experiment, Resources(workers=workers))
+    return make_algorithm(experiment, Resources(workers=workers), journal=journal)
+
+
+class MemoryJournal(list):
+    def records(self):
+        return list(self)
 
 
 def untimed(metrics):

@@ -10,7 +10,7 @@ from evolution_helpers import build, untimed
 
 import rlrepro
 from rlrepro.core.players.select import make_player
-from rlrepro.neuroevolution.search.clouds import offspring
+from rlrepro.neuroevolution.search.clouds import rebuild_offspring
 from rlrepro.runs.algorithms import ALGORITHMS
 from rlrepro.runs.folder.layout import RunFolder
 
@@ -89,8 +89,9 @@ def test_every_offspring_is_in_the_cloud_and_replays(algorithm, config_of):
         search.step()
         cloud = search.cloud()
     assert len(cloud.fitness) == len(cloud.behaviours) == COMMON["population"]
+    assert cloud.shared["parent_role"] == ("centre" if "es" in algorithm else "elite")
     for row in (0, 1, int(cloud.fitness.argmax())):
-        policy, episode = offspring(cloud, row)
+        policy, [episode] = rebuild_offspring(cloud, row)
         [outcome] = make_player(policy.spec).play(policy.theta, [episode])
         assert outcome.score == cloud.fitness[row]
         np.testing.assert_array_equal(outcome.behaviour, cloud.behaviours[row])

@@ -5,8 +5,10 @@ import pytest
 from evolution_helpers import build, by_first_weight, outcomes
 
 import rlrepro
-from rlrepro.errors import RunError
+from rlrepro.core.players.select import make_player
+from rlrepro.errors import InputError, RunError
 from rlrepro.neuroevolution.ga import population_of
+from rlrepro.neuroevolution.search.clouds import rebuild_offspring
 from rlrepro.runs.folder.layout import RunFolder
 
 BARE = {"population": 4, "parents": 2, "validation_candidates": 0, "test_episodes": 0}
@@ -86,6 +88,24 @@ def test_batches_of_uneven_sizes_are_joined_and_cut_to_the_shortest_that_suffice
     metrics = ga.step()
     assert (metrics["EpisodesThisIter"], metrics["TimestepsThisIter"]) == (12, 110)
     assert metrics["EpLenMean"] == 110 / 12
+
+
+def test_min_steps_that_would_take_too_many_episodes_are_refused(script):
+    with pytest.raises(InputError, match="min_steps: is 1,000,000,000,000, which takes more"):
+        small_ga(min_steps=10**12).step()
+
+
+def test_a_cloud_has_a_row_for_each_offspring_and_replays_all_its_episodes():
+    settings = {"env": "evolution_helpers:Slider", "episodes_per_offspring": 3}
+    ga = small_ga(**settings)
+    ga.step()
+    metrics, cloud = ga.step(), ga.cloud()
+    assert (len(cloud.fitness), cloud.fitness.max()) == (4, metrics["EpRewMax"])
+    assert (cloud.shared["episodes"], cloud.shared["parent_role"]) == (3, "elite")
+    for row, fitness in enumerate(cloud.fitness):
+        policy, episodes = rebuild_offspring(cloud, row)
+        played = make_player(policy.spec).play(policy.theta, episodes)
+        assert (len(played), np.mean([outcome.score for outcome in played])) == (3, fitness)
 
 
 def test_test_episodes_are_played_and_ignore_the_cutoff_that_training_obeys():

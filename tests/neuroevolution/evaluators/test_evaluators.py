@@ -13,7 +13,7 @@ from rlrepro.errors import RunError
 from rlrepro.neuroevolution.evaluators.jobs import Candidate, Job
 from rlrepro.neuroevolution.evaluators.worker import plan_chunks
 from rlrepro.neuroevolution.genomes.genome import Genome
-from rlrepro.neuroevolution.search.clouds import offspring
+from rlrepro.neuroevolution.search.clouds import rebuild_offspring
 
 SLIDER = {"env": "evolution_helpers:Slider", "population": 20, "hidden": [4], "test_episodes": 5}
 SHORT_GAMES = {"env.max_episode_steps": 90, "cutoff": 70, "population": 6, "test_episodes": 3}
@@ -61,7 +61,7 @@ def test_each_sign_of_a_pair_plays_its_own_weights_on_atari():
         cloud = strategy.cloud()
     assert cloud.behaviours[0].tolist() != cloud.behaviours[1].tolist()
     for row in range(4):
-        policy, episode = offspring(cloud, row)
+        policy, [episode] = rebuild_offspring(cloud, row)
         with closing(make_player(policy.spec)) as fresh:
             [outcome] = fresh.play(policy.theta, [episode])
         assert outcome.behaviour.tolist() == cloud.behaviours[row].tolist()
@@ -74,7 +74,7 @@ def test_noisy_offspring_of_a_normalised_policy_replay():
         strategy.step()
         cloud = strategy.cloud()
     for row, fitness in enumerate(cloud.fitness):
-        policy, episode = offspring(cloud, row)
+        policy, [episode] = rebuild_offspring(cloud, row)
         assert StepwisePlayer(policy.spec).play(policy.theta, [episode])[0].score == fitness
 
 

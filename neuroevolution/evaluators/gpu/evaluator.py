@@ -122,7 +122,7 @@ def slots_that_fit(spec: PolicySpec, free: int) -> int:
             f"--device gpu: {free / 1e9:.1f} GB of GPU memory are free, but this model needs "
             f"{needed / 1e9:.1f}; pick other GPUs with CUDA_VISIBLE_DEVICES, or use --device cpu"
         )
-    most = _MOST_IN_GRAPH_SLOTS if env in registry.IN_GRAPH else _MOST_HOSTED_SLOTS
+    most = _MOST_IN_GRAPH_SLOTS if registry.in_graph(spec.env) else _MOST_HOSTED_SLOTS
     # Some of TensorFlow's GPU kernels count a tensor's elements in 32 bits.
     return min(int(room // each), most, (2**31 - 1) // size)
 

@@ -96,13 +96,11 @@ def test_a_lost_record_is_played_again(slot):
 def test_an_interrupt_writes_what_was_not_yet_due(slot, monkeypatch):
     monkeypatch.setattr(journal_module, "RECORD_SECONDS", 1000)
     journal, slot.left = MemoryJournal(), 4
-    with closing(build("rs/cartpole-quick", journal=journal, **SLIDER | VALIDATED)) as search:
-        with pytest.raises(KeyboardInterrupt):
-            search.step()
+    with pytest.raises(KeyboardInterrupt):
+        build("rs/cartpole-quick", journal=journal, **SLIDER | VALIDATED).step()
     assert len(journal) == 1
     slot.left = float("inf")
-    with closing(build("rs/cartpole-quick", journal=journal, **SLIDER | VALIDATED)) as search:
-        search.step()
+    build("rs/cartpole-quick", journal=journal, **SLIDER | VALIDATED).step()
     assert slot.played == 6 + 2 * 3 + 4
 
 

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import numpy as np
 from rlrepro.core.hdf5 import open_checked, read_array
 from rlrepro.errors import InputError
 from rlrepro.files import atomic_path
+from rlrepro.system.machine import available_memory
 
 FORMAT_VERSION = 1
 _MAGIC = b"rlrepro "
@@ -50,9 +52,11 @@ def write_tree(path: Path, kind: str, tree: dict[str, Any]) -> None:
 def read_tree(path: Path, kind: str) -> dict[str, Any]:
     _check_header(path, kind)
     with open_checked(path) as file:
+        # Cached, so that a tree which names one array a million times costs no more.
+        array = cache(lambda name: read_array(file, name))
         return json.loads(
             read_array(file, "tree").tobytes(),
-            object_hook=lambda node: read_array(file, node[_ARRAY]) if _ARRAY in node else node,
+            object_hook=lambda node: array(node[_ARRAY]) if _ARRAY in node else node,
         )
 
 
@@ -66,9 +70,14 @@ def check_version(path: Path, version: Any) -> None:
 
 def _check_header(path: Path, kind: str) -> None:
     try:
+        if (size := path.stat().st_size) > (memory := available_memory()):
+            raise InputError(
+                f"{path}: {size:,} bytes, but this process may use {memory:,} of memory; "
+                "open it where there is more"
+            )
         with path.open("rb") as file:
             header = _HEADER.fullmatch(file.read(_HEADER_BYTES))
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = header and hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from error
     if not header or header[3].decode() != digest:

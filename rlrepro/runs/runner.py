@@ -17,6 +17,8 @@ from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
+from rlrepro.gym_tf.host import user_envs
+from rlrepro.gym_tf.host.repeatability import repeats
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.runs import contract
 from rlrepro.runs.algorithms import algorithm_class, is_users
@@ -148,6 +150,7 @@ def _with_its_code(folder: RunFolder) -> Experiment:
         experiment = validate(document, lambda key: f"{folder.config_path}: {key}")
     for name in experiment.settings.user_code():
         user_code.require_trusted(name, folder.path)
+    user_envs.require_trust(experiment.env, folder.path, in_a_run=True)
     return experiment
 
 
@@ -262,6 +265,8 @@ class _Session:
             now = manifest.resumed(before, now, self.position.iteration)
             if now.get("moves") != before.get("moves"):
                 self.journal.clear()  # its episodes might now end otherwise
+        elif not repeats(self.experiment.env, self.resources.cores):
+            now["repeatable"] = False
         self.folder.write_manifest(now)
 
     def _rewind(self, origin: Checkpoint | dict[str, Start]) -> None:

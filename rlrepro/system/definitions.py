@@ -1,6 +1,5 @@
 """Carrying to another process the environments that only this one has defined."""
 
-import sys
 from typing import Any
 
 import gymnasium
@@ -20,9 +19,5 @@ def adopt(name: str, defined: Any) -> None:
     """Make the `definition` of another process known in this one."""
     code, registration = defined
     user_code.adopt(code)
-    if name.startswith("__main__:") and registration is None:
-        setattr(
-            sys.modules["__main__"], name.partition(":")[2], user_code.load(name, "environment")
-        )
     if registration is not None:
         gymnasium.registry[registration.id] = registration

@@ -31,6 +31,9 @@ _given: dict[str, Any] = {}  # from Python, where another process could not impo
 def load(name: str, what: str) -> Any:
     """The class or function of that name. `what` starts any message, such as "algorithm"."""
     allow([name])
+    attribute = name.partition(":")[2]
+    if module_of(name) == "__main__" and (found := _attribute(sys.modules["__main__"], attribute)):
+        _given[name] = found  # each time, since a notebook may have defined it again
     if name in _given:
         return _given[name]
     if name.endswith(">"):
@@ -38,15 +41,13 @@ def load(name: str, what: str) -> Any:
             f"{what} {name}: it was given from Python, and has no name to import it by; "
             "give it from Python again (to train, with resume=True)"
         )
-    module, attribute = import_module(name, what), name.partition(":")[2]
+    module = import_module(name, what)
     if not callable(found := _attribute(module, attribute)):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise InputError(
             f"{what} {name}: {getattr(module, '__file__', module.__name__)} has no callable "
             f"'{attribute}'; {suggest(attribute, public)}"
         )
-    if module.__name__ == "__main__":
-        _given[name] = found
     return found
 
 

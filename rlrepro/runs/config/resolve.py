@@ -9,6 +9,7 @@ from rlrepro import configs
 from rlrepro.errors import InputError, suggest
 from rlrepro.files import user_path
 from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.host import user_envs
 from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.documents import read_document
@@ -46,7 +47,8 @@ def load_experiment(
     """`config` is a shipped name, our TOML, a run's config.json, upstream's JSON, or a dict."""
     source, name, original = _read(config)
     stored = original.pop(_STORED, False)
-    algo, env, pending = _plain(algo), _plain(env), _plain(overrides or {})
+    algo, pending = _plain(algo), _plain(overrides or {})
+    env = env if isinstance(env, str | None) else registry.resolve(env)
     is_upstream = "algorithm" not in original and not _UPSTREAMS_KEYS.isdisjoint(original)
     document = _translate(original, algo, pending, source) if is_upstream else original
     if not is_upstream:
@@ -81,6 +83,9 @@ def load_experiment(
         if stored and code not in pending.values():
             user_code.require_trusted(code, source)
         user_code.allow([code])
+    if stored:
+        with user_code.trusting([env] if env else []):
+            user_envs.require_trust(experiment.env, source, in_a_run=True)
     try:
         env_config = registry.canonical(experiment.env)
         info = registry.describe(env_config)

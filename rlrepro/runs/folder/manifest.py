@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import rlrepro
+from rlrepro.gym_tf import registry
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder.layout import RunFolder
@@ -38,7 +39,7 @@ def describe(experiment: Experiment, backend: str, device: str) -> dict[str, Any
         "rlrepro": rlrepro.__version__,
         "commit": commit(),
         "code": code_of(experiment),
-        "entry_point": _entry_point(experiment),
+        "environment_code": registry.code_of(experiment.env),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
@@ -63,8 +64,8 @@ def resumed(manifest: dict[str, Any], now: dict[str, Any], iteration: int) -> di
 
 def code_of(experiment: Experiment) -> dict[str, str | None]:
     """A SHA-256 of the source that trains it: ours, and each package that the user named."""
-    names = [experiment.algorithm, experiment.env.id, *experiment.settings.user_code()]
-    names.append(_entry_point(experiment) or "")
+    names = [experiment.algorithm, *experiment.settings.user_code()]
+    names += registry.code_of(experiment.env)
     packages = {user_code.module_of(name).partition(".")[0] for name in names if ":" in name}
     return {name: _source_sha256(name) for name in sorted(packages - {"gymnasium"} | {"rlrepro"})}
 
@@ -95,18 +96,6 @@ def _our_sha256() -> str:
     root = Path(rlrepro.__file__).parent
     files = (file for name in _TRAINING_CODE for file in sorted((root / name).rglob("*")))
     return user_code.files_sha256(file for file in files if file.suffix in _SOURCE_SUFFIXES)
-
-
-def _entry_point(experiment: Experiment) -> str | None:
-    """Of the Gymnasium registration that makes the environment."""
-    import gymnasium
-
-    spec = gymnasium.registry.get(experiment.env.id.rpartition(":")[2])
-    entry: Any = spec and spec.entry_point
-    if entry is None or isinstance(entry, str):
-        return entry
-    named = entry if hasattr(entry, "__qualname__") else getattr(entry, "func", type(entry))
-    return f"{named.__module__}:{named.__qualname__}"
 
 
 def cpu_name() -> str:

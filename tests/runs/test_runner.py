@@ -5,6 +5,7 @@ import time
 
 import h5py
 import pytest
+from run_folders import record
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toys import RandomWalk
 
@@ -26,12 +27,6 @@ def checkpoint_every_iteration(monkeypatch):
 @pytest.fixture
 def unbroken(walk_config, tmp_path):
     return RunFolder(rlrepro.train(walk_config, tmp_path / "unbroken").run)
-
-
-def contents(folder):
-    rows = [row | {"seconds": None} for row in folder.metrics()]
-    weights = [rlrepro.load_policy(path).theta.tolist() for path in (folder.best, folder.last)]
-    return rows, weights, list(folder.snapshots()), list(folder.clouds())
 
 
 def at_step(monkeypatch, steps, act):
@@ -61,17 +56,17 @@ def test_a_resume_takes_totals(walk_config, unbroken, tmp_path):
     assert rlrepro.resume(run).iterations == 2
     assert rlrepro.resume(run, steps=35).iterations == 4
     assert rlrepro.resume(run, iterations=6).steps == 60
-    assert contents(RunFolder(run)) == contents(unbroken)
+    assert record(RunFolder(run)) == record(unbroken)
 
 
 def test_a_damaged_checkpoint_falls_back_and_says_so(unbroken, caplog):
-    before = contents(unbroken)
+    before = record(unbroken)
     unbroken.checkpoints()[6].write_bytes(b"")
     with unbroken.metrics_path.open("a") as rows:
         rows.write('{"iteration": 7, "ste')
     rlrepro.resume(unbroken.path)
     assert "00000006.h5 is damaged; falling back" in caplog.text
-    assert contents(unbroken) == before
+    assert record(unbroken) == before
     events = EventAccumulator(str(unbroken.path / "tensorboard")).Reload()
     assert [event.step for event in events.Scalars("score")] == [10, 20, 30, 40, 50, 60]
 
@@ -109,7 +104,7 @@ def test_ctrl_c_prints_the_command_that_resumes(
     assert max(folder.checkpoints()) == (2 if stuck else 3)
     assert main.run(["resume", str(folder.path), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["iterations"] == 6
-    assert contents(folder) == contents(unbroken)
+    assert record(folder) == record(unbroken)
 
 
 def test_an_existing_run_or_folder_is_never_overwritten(walk_config, unbroken, refusal):
@@ -158,7 +153,7 @@ def test_a_long_run_keeps_a_bounded_even_history(walk_config, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(("every", "kept"), [(0, []), (4, [1, 4, 6])])
-def test_b12_snapshots_honour_their_frequency(walk_config, tmp_path, every, kept):
+def test_snapshots_honour_their_frequency(walk_config, tmp_path, every, kept):
     run = rlrepro.train(walk_config, tmp_path / "run", overrides={"snapshot_every": every}).run
     assert list(RunFolder(run).snapshots()) == kept
 

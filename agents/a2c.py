@@ -1,4 +1,4 @@
-"""Advantage actor-critic (Mnih et al. 2016), with one update for each segment of play.
+"""Advantage actor-critic: Mnih et al. 2016, https://arxiv.org/abs/1602.01783, without asynchrony.
 
 The defaults are stable-baselines'. Deep-RL-Keras differs only in settings.
 """
@@ -8,21 +8,31 @@ from typing import ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.loop.agent import Clock, Output
-from rlrepro.agents.loop.on_policy import Actor, OnPolicyAgent, Segment, Steps
+from rlrepro.agents.loop.agent import GradientAgent
+from rlrepro.agents.loop.metrics import CycleLog
+from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector, Steps
 from rlrepro.agents.loop.settings import Decay, Length, NonNegative, Positive, Rate, Schedule
-from rlrepro.agents.networks.actor_critic import ActorCriticSettings
-from rlrepro.agents.networks.layers import Memory, merge_time
+from rlrepro.agents.loop.state import Clock, TrainState
+from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
 from rlrepro.agents.parts.normalisation import NormalisationSettings
-from rlrepro.agents.parts.optimisers import Optimiser, OptimiserKind, Slots, gradient_of, tally
+from rlrepro.agents.parts.optimisers import (
+    Optimiser,
+    OptimiserKind,
+    Slots,
+    gradient_of,
+    share_left,
+    tally,
+)
 from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
+from rlrepro.core.tf_forward import Memory, merge_time
 from rlrepro.schema import Count
 from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
+from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
-Reduction = Literal["mean", "sum"]  # over the steps of a segment
+Reduction = Literal["mean", "sum"]  # over the steps of a rollout
 Part = Literal["actor", "critic", "both"]
 
 PIECE_STEPS = 2048
@@ -31,28 +41,24 @@ PIECE_STEPS = 2048
 class AdvantageSettings(ActorCriticSettings):
     """What A2C and A3C share."""
 
-    n_steps: Length = 5
+    n_steps: Length = 5  # t_max, the steps for each update
     learning_rate: Rate = 7e-4
     lr_schedule: Schedule = "constant"
-    ent_coef: float = 0.01
-    vf_coef: NonNegative = 0.25
-    policy_reduction: Reduction = "mean"  # of the entropy too (K2)
+    ent_coef: float = 0.01  # β, the weight of the entropy bonus
+    vf_coef: NonNegative = 0.25  # the weight of the squared value error, which is not halved
+    policy_reduction: Reduction = "mean"  # of the entropy too
     value_reduction: Reduction = "mean"
-    max_grad_norm: Positive | None = 0.5
+    max_grad_norm: Positive | None = 0.5  # of all gradients together
     optimiser: OptimiserKind = "rmsprop"
-    alpha: Decay = 0.99
-    epsilon: Positive = 1e-5
-    momentum: Decay = 0.0
+    alpha: Decay = 0.99  # RMSProp's decay
+    epsilon: Positive = 1e-5  # the optimiser's
+    momentum: Decay = 0.0  # RMSProp's
     initial_mean_square: NonNegative | None = None  # RMSProp's; None is as `optimiser` says
     separate_optimisers: bool = False  # the actor steps, and then the critic
 
-    @property
-    def parts(self) -> tuple[Part, ...]:
-        return ("actor", "critic") if self.separate_optimisers else ("both",)
-
 
 class A2CSettings(AdvantageSettings, NormalisationSettings):
-    n_envs: Count = 1
+    n_envs: Count = 1  # that play side by side
 
     @model_validator(mode="after")
     def _check_whole_episodes(self) -> Self:
@@ -63,8 +69,14 @@ class A2CSettings(AdvantageSettings, NormalisationSettings):
             )
         return self
 
-    def shortest_rollout(self) -> int:
-        return self.n_envs * self.n_steps if isinstance(self.n_steps, int) else 1
+    @property
+    def rollout_shape(self) -> tuple[int | str, int]:
+        return self.n_steps, self.n_envs
+
+
+class AdvantageLearner(NamedTuple):
+    theta: Array
+    slots: tuple[Slots, ...] | None  # for each optimiser
 
 
 class Gradient(NamedTuple):
@@ -73,73 +85,71 @@ class Gradient(NamedTuple):
     statistics: tuple[Array, ...]
 
 
-class AdvantageAgent(OnPolicyAgent):
-    """The update of A2C and A3C. Their `slots` hold an optimiser's state for each of `parts`."""
-
+class A2C(GradientAgent):
+    settings_type = A2CSettings
     statistics = ("policy_loss", "value_loss", "entropy", "grad_norm")
+    iteration_steps: ClassVar = {"in_graph": 8192, "gymnasium": 2048, "atari": 1024}
 
-    @property
-    def optimiser(self) -> Optimiser:
-        s = self.settings
-        return Optimiser(
-            s.optimiser, s.epsilon, s.max_grad_norm, s.alpha, s.momentum, s.initial_mean_square
-        )
+    def __init__(self, settings: A2CSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
+        stops = settings.n_steps == "episode"
+        self.collector = RolloutCollector(self.env, self.network, self.compiler, stops)
+        self.update = AdvantageUpdate(settings, self.collector, self.compiler)
+        self._learn = self.compiler.part(self.update.learn)
 
-    def initial_slots(self, theta: np.ndarray) -> tuple[Slots, ...]:
-        return tuple(self.optimiser.initial(len(theta)) for _ in self.settings.parts)
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        return TrainState(self.update.initial_learner(rng), self.collector.start())
+
+    def policy(self) -> Policy:
+        learner, playing = self.train_state
+        return self.env.policy(self.network.actor, learner.theta, playing)
 
     def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
-        return self.draw_segments(rng, cycles)
+        return self.collector.draw(rng, cycles)
 
-    def learn(
-        self, theta: Array, slots: tuple[Slots, ...], segment: Segment, steps: Array
-    ) -> tuple[Array, tuple[Slots, ...], Array]:
-        """`steps` were played before this segment."""
-        returns, rate = self.returns(theta, segment), self.rate(steps, segment.steps.played)
-        stepped, tallies = [], []
-        for part, own in zip(self.settings.parts, slots, strict=True):
-            gradient = self.gradient(theta, segment, returns, part)
-            theta, own, row = self.apply(theta, own, gradient, rate)
-            stepped.append(own)
-            tallies.append(row)
-        return theta, tuple(stepped), tf.stack(tallies)
+    def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
+        learner, playing = state
+        playing, rollout, episodes = self.collector.collect(learner.theta, playing, draws)
+        learner, tallies = self._learn(learner, rollout, clock.steps)
+        return TrainState(learner, playing), CycleLog(episodes, tallies)
 
-    def returns(self, theta: Array, segment: Segment) -> Array:
-        rewards, last_values = self.rewards_and_last_values(self.network.weights(theta), segment)
-        return discounted_returns(rewards, segment.steps.ended, last_values, self.settings.gamma)
 
-    def rate(self, steps: Array, played: Array) -> Array:
-        if self.settings.lr_schedule == "constant":
-            return self.settings.learning_rate
-        last_step = steps + tf.math.count_nonzero(played) - 1
-        return self.settings.learning_rate * self.remaining(last_step)
+class AdvantageUpdate:
+    """The targets, loss and update of algorithm S3, which A3C uses too."""
 
-    def gradient(self, theta: Array, segment: Segment, returns: Array, part: Part) -> Gradient:
-        count = tf.reduce_sum(tf.cast(segment.steps.played, tf.int32))
+    def __init__(
+        self, settings: AdvantageSettings, collector: RolloutCollector, compiler: Compiler
+    ) -> None:
+        self.settings, self.collector, self.network = settings, collector, collector.network
+        self.parts: list[Part] = ["actor", "critic"] if settings.separate_optimisers else ["both"]
+        self.optimiser = Optimiser(
+            settings.optimiser,
+            settings.epsilon,
+            settings.max_grad_norm,
+            settings.alpha,
+            settings.momentum,
+            settings.initial_mean_square,
+            fused=not compiler.xla,
+        )
 
-        def share(steps: Steps, returns: Array) -> Gradient:
-            own = tf.identity(theta)  # or the gradient would run on into the rollout
-            loss, statistics = self.loss(own, steps, segment.memory, returns, count, part)
-            return Gradient(loss, gradient_of(loss, own), statistics)
+    def initial_learner(self, rng: np.random.Generator) -> AdvantageLearner:
+        theta = self.network.initial_theta(rng)
+        slots = tuple(self.optimiser.initial(len(theta)) for _ in self.parts)
+        return AdvantageLearner(theta, slots)
 
-        if self.settings.recurrent or returns.shape[0] <= PIECE_STEPS:
-            return share(segment.steps, returns)
-        # A long episode goes a piece at a time, so that few activations are held at once (K1).
-        return GRAPH.scan(
-            lambda total, piece: (tree_map(tf.add, total, share(*piece)), None),
-            Gradient(0.0, tf.zeros_like(theta), (0.0, 0.0, 0.0)),
-            tree_map(_in_pieces, (segment.steps, returns)),
-            count=(count // returns.shape[1] + PIECE_STEPS - 1) // PIECE_STEPS,
-        )[0]
+    def returns(self, theta: Array, rollout: Rollout) -> Array:
+        rewards, last_values = self.collector.bootstrap(self.network.variables(theta), rollout)
+        return discounted_returns(rewards, rollout.steps.ended, last_values, self.settings.gamma)
 
     def loss(
         self, theta: Array, steps: Steps, memory: Memory, returns: Array, count: Array, part: Part
     ) -> tuple[Array, tuple[Array, ...]]:
-        """The share of these steps in the loss of a segment of `count`."""
-        settings, weights = self.settings, self.network.weights(theta)
-        outputs, values, _ = self.network.predict(weights, steps.inputs, steps.first, memory)
-        neglogp, entropy = self.network.neglogp_and_entropy(weights, outputs, steps.actions)
-        errors = merge_time(returns) - values  # both are [T * B] (K1)
+        """The share of these steps in the loss of a rollout of `count`."""
+        settings, variables = self.settings, self.network.variables(theta)
+        outputs, values, _ = self.network.predict(variables, steps.inputs, steps.first, memory)
+        neglogp, entropy = self.network.neglogp_and_entropy(variables, outputs, steps.actions)
+        errors = merge_time(returns) - values  # both are [T * B], so nothing is broadcast
         advantages = errors if steps.values is None else merge_time(returns - steps.values)
 
         def reduced(terms: Array, reduction: Reduction) -> Array:
@@ -154,42 +164,52 @@ class AdvantageAgent(OnPolicyAgent):
         loss = {"actor": actor, "critic": critic, "both": actor + critic}[part]
         return loss, (policy_loss, value_loss, reduced(entropy, "mean"))
 
+    def gradient(self, theta: Array, rollout: Rollout, returns: Array, part: Part) -> Gradient:
+        count = tf.reduce_sum(tf.cast(rollout.steps.played, tf.int32))
+
+        def share(steps: Steps, returns: Array) -> Gradient:
+            own = tf.identity(theta)  # or the gradient would run on into the rollout
+            loss, statistics = self.loss(own, steps, rollout.memory, returns, count, part)
+            return Gradient(loss, gradient_of(loss, own), statistics)
+
+        if self.settings.recurrent or returns.shape[0] <= PIECE_STEPS:
+            return share(rollout.steps, returns)
+        # A long episode goes a piece at a time, so that few activations are held at once.
+        return GRAPH.scan(
+            lambda total, piece: (tree_map(tf.add, total, share(*piece)), None),
+            Gradient(0.0, tf.zeros_like(theta), (0.0, 0.0, 0.0)),
+            tree_map(_in_pieces, (rollout.steps, returns)),
+            count=(count // returns.shape[1] + PIECE_STEPS - 1) // PIECE_STEPS,
+        )[0]
+
     def apply(
         self, theta: Array, slots: Slots, gradient: Gradient, rate: Array
     ) -> tuple[Array, Slots, Array]:
-        apply = self.compiler.fused(self.optimiser.apply)
-        applied = apply(theta, slots, gradient.loss, gradient.vector, rate)
+        applied = self.optimiser.apply(theta, slots, gradient.loss, gradient.vector, rate)
         return applied.theta, applied.slots, tally(applied.ok, *gradient.statistics, applied.norm)
+
+    def learn(
+        self, learner: AdvantageLearner, rollout: Rollout, steps: Array
+    ) -> tuple[AdvantageLearner, Array]:
+        """A step of each optimiser. `steps` were played before this rollout."""
+        theta, stepped, tallies = learner.theta, [], []
+        returns, rate = self.returns(theta, rollout), self.rate(steps, rollout.steps.played)
+        for part, slots in zip(self.parts, learner.slots or (), strict=True):
+            gradient = self.gradient(theta, rollout, returns, part)
+            theta, slots, row = self.apply(theta, slots, gradient, rate)
+            stepped.append(slots)
+            tallies.append(row)
+        return AdvantageLearner(theta, tuple(stepped)), tf.stack(tallies)
+
+    def rate(self, steps: Array, played: Array) -> Array:
+        if self.settings.lr_schedule == "constant":
+            return self.settings.learning_rate
+        last_step = steps + tf.math.count_nonzero(played) - 1
+        horizon = self.collector.env.context.schedule_steps
+        return self.settings.learning_rate * share_left(last_step, horizon)
 
 
 def _in_pieces(rows: Array) -> Array:
     """[T, ...] as [pieces, PIECE_STEPS, ...], padded with zeros."""
     padding = tf.zeros((-rows.shape[0] % PIECE_STEPS, *rows.shape[1:]), rows.dtype)
     return tf.reshape(tf.concat([rows, padding], 0), (-1, PIECE_STEPS, *rows.shape[1:]))
-
-
-class Knowledge(NamedTuple):
-    theta: Array
-    slots: tuple[Slots, ...]
-    actor: Actor
-
-
-class A2C(AdvantageAgent):
-    settings_type = A2CSettings
-    iteration_steps: ClassVar = {"in_graph": 8192, "gymnasium": 2048, "atari": 1024}
-
-    def __init__(self, settings: A2CSettings, context: Context) -> None:
-        super().__init__(settings, context, size=settings.n_envs, length=settings.n_steps)
-        self._learn = self.compiled(self.learn)
-
-    def initial_knowledge(self) -> Knowledge:
-        theta = self.initial_theta()
-        return Knowledge(theta, self.initial_slots(theta), self.initial_actor())
-
-    def policy(self) -> Policy:
-        return self.acting_policy(self.knowledge.theta, self.knowledge.actor)
-
-    def cycle(self, knowledge: Knowledge, clock: Clock, draws: Tree) -> tuple[Knowledge, Output]:
-        actor, segment, report = self.play(knowledge.theta, knowledge.actor, draws)
-        theta, slots, tallies = self._learn(knowledge.theta, knowledge.slots, segment, clock.steps)
-        return Knowledge(theta, slots, actor), Output(report, tallies)

@@ -1,35 +1,45 @@
-"""Asynchronous advantage actor-critic (Mnih et al. 2016, algorithm S3).
+"""Asynchronous advantage actor-critic: Mnih et al. 2016, https://arxiv.org/abs/1602.01783.
 
-Each worker copies the shared weights, plays a segment, and sends back a gradient. By then others
-have moved the shared weights, so the gradient is stale. Taking strict turns makes it exactly
-`n_workers - 1` updates stale, and the run repeatable.
+In algorithm S3 each worker copies the shared weights, plays a rollout, and sends back a gradient.
+By then others have moved the shared weights, so the gradient is stale. Taking strict turns makes
+it exactly `n_workers - 1` updates stale, and the run repeatable. The loss is that of `a2c.py`.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event, Lock
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.a2c import AdvantageAgent, AdvantageSettings, Gradient, Reduction
-from rlrepro.agents.loop.agent import Clock, Output
-from rlrepro.agents.loop.on_policy import Actor, Segment
+from rlrepro.agents.a2c import (
+    A2C,
+    AdvantageLearner,
+    AdvantageSettings,
+    AdvantageUpdate,
+    Gradient,
+    Reduction,
+)
+from rlrepro.agents.loop.agent import Carry, GradientAgent
+from rlrepro.agents.loop.metrics import CycleLog
+from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector
 from rlrepro.agents.loop.settings import NonNegative, Positive
-from rlrepro.agents.loop.training_env import Report
-from rlrepro.agents.parts.optimisers import Slots
+from rlrepro.agents.loop.state import Clock, TrainState
+from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState
+from rlrepro.agents.loop.turns import Turns, stacked
+from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.schema import Count
-from rlrepro.system.arrays import GRAPH, HOST, Array, Tree, tree_map
+from rlrepro.system.arrays import Array, Tree, tree_map
 
 
 class A3CSettings(AdvantageSettings):
-    n_workers: Count = 16
+    n_workers: Count = 16  # actor-learners, each with one environment
+    # Strict turns, or threads whose staleness is whatever the machine makes it.
     worker_schedule: Literal["interleaved", "free_running"] = "interleaved"
     shared_optimiser: bool = True  # or else each worker has its own statistics
     local_copies: bool = True  # or else gradients are taken at the shared weights, under a lock
 
+    # The defaults that differ from A2C's.
     vf_coef: NonNegative = 0.5
     policy_reduction: Reduction = "sum"
     value_reduction: Reduction = "sum"
@@ -49,133 +59,97 @@ class A3CSettings(AdvantageSettings):
     def repeatable(self) -> bool:
         return self.worker_schedule == "interleaved"
 
-    def shortest_rollout(self) -> int:
-        return self.n_steps if isinstance(self.n_steps, int) else 1
+    @property
+    def rollout_shape(self) -> tuple[int | str, int]:
+        return self.n_steps, 1
 
 
-class Model(NamedTuple):
+class Learners(NamedTuple):
     """None marks what is held elsewhere: slots are the workers' own or shared, never both."""
 
-    theta: Array
-    slots: tuple[Slots, ...] | None
+    shared: AdvantageLearner
+    local: AdvantageLearner  # a row for each worker
 
 
-class Worker(NamedTuple):
-    local: Model
-    actor: Actor
+Message = tuple[Gradient, Array] | Rollout  # without local copies, the rollout itself
 
 
-class Knowledge(NamedTuple):
-    shared: Model
-    workers: Worker  # a row for each
-
-
-Message = tuple[Gradient, Array] | Segment  # without local copies, the segment itself
-
-
-class A3C(AdvantageAgent):
-    """A cycle is one worker's turn."""
-
+class A3C(GradientAgent):
+    settings: A3CSettings
     settings_type = A3CSettings
+    statistics = A2C.statistics
     iteration_steps: ClassVar = {"in_graph": 4096, "gymnasium": 2048, "atari": 1024}
 
     def __init__(self, settings: A3CSettings, context: Context) -> None:
-        super().__init__(
-            settings,
-            context,
-            size=1,
-            length=settings.n_steps,
-            groups=settings.n_workers,
-            stops_at_episode_end=True,
-        )
-        self._differentiate = self.compiled(self.differentiate)
-        self._work, self._receive = self.work, self.compiled(self.receive)
-        if self.task.xp is GRAPH and not settings.repeatable:
-            self._work, self._receive = self.compiler(self.work), self.compiler(self.receive)
+        super().__init__(settings, context, copies=settings.n_workers)
+        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
+        self.collector = RolloutCollector(self.env, self.network, self.compiler, stops=True)
+        self.update = AdvantageUpdate(settings, self.collector, self.compiler)
+        self._gradient = self.compiler.part(self.gradient)
+        self._receive = self.compiler.part(self.receive)
+        self._turns = Turns(self.work, self.receive, self.compiler)
 
-    def initial_knowledge(self) -> Knowledge:
-        settings, theta = self.settings, self.initial_theta()
-        slots = self.initial_slots(theta)
-        shared, own = (slots, None) if settings.shared_optimiser else (None, slots)
-        local = Model(theta if settings.local_copies else None, own)
-        workers = [Worker(local, self.initial_actor(n)) for n in range(settings.n_workers)]
-        return Knowledge(Model(theta, shared), _stacked(workers))
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        workers, (shared, local) = (
+            range(self.settings.n_workers),
+            self._shared_and_local(self.update.initial_learner(rng)),
+        )
+        learners = Learners(shared, stacked([local for _ in workers]))
+        return TrainState(learners, stacked([self.collector.start(n) for n in workers]))
 
     def policy(self) -> Policy:
-        return self.acting_policy(self.knowledge.shared.theta, self.knowledge.workers.actor)
+        learners, playing = self.train_state
+        return self.env.policy(self.network.actor, learners.shared.theta, playing)
 
-    def cycle(self, knowledge: Knowledge, clock: Clock, draws: Tree) -> tuple[Knowledge, Output]:
-        xp, (shared, workers) = self.task.xp, knowledge
-        turn = clock.cycles % self.settings.n_workers
-        local, actor = tree_map(lambda x: xp.take(x, turn), workers)
-        actor, message, report = self._work(self._acting(shared, local), actor, draws)
+    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
+        return self.collector.draw(rng, cycles)
+
+    def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
+        """One worker's turn."""
+        xp, turn = self.env.xp, clock.cycles % self.settings.n_workers
+        shared, workers = state.learner.shared, (state.learner.local, state.collector)
+        local, playing = tree_map(lambda x: xp.take(x, turn), workers)
+        theta = local.theta if self.settings.local_copies else shared.theta
+        playing, message, episodes = self.work(theta, playing, draws, turn)
         shared, local, tallies = self._receive(shared, local.slots, message, clock.steps)
-        workers = tree_map(lambda x, row: xp.put(x, turn, row), workers, Worker(local, actor))
-        return Knowledge(shared, workers), Output(report, tallies)
+        local, playing = tree_map(lambda x, row: xp.put(x, turn, row), workers, (local, playing))
+        return TrainState(Learners(shared, local), playing), CycleLog(episodes, tallies)
 
-    def work(self, theta: Array, actor: Actor, draws: Tree) -> tuple[Actor, Message, Report]:
+    def work(
+        self, theta: Array, playing: RolloutState, draws: Tree, worker: int
+    ) -> tuple[RolloutState, Message, EpisodeLog]:
         """The part of a turn that needs no lock."""
-        actor, segment, report = self.play(theta, actor, draws)
+        playing, rollout, episodes = self.collector.collect(theta, playing, draws, worker)
         if self.settings.local_copies:
-            return actor, (self._differentiate(theta, segment), segment.steps.played), report
-        return actor, segment, report
+            return playing, (self._gradient(theta, rollout), rollout.steps.played), episodes
+        return playing, rollout, episodes
 
-    def differentiate(self, theta: Array, segment: Segment) -> Gradient:
-        return self.gradient(theta, segment, self.returns(theta, segment), "both")
+    def gradient(self, theta: Array, rollout: Rollout) -> Gradient:
+        return self.update.gradient(theta, rollout, self.update.returns(theta, rollout), "both")
 
     def receive(
-        self, shared: Model, own: tuple[Slots, ...] | None, message: Message, steps: Array
-    ) -> tuple[Model, Model, Array]:
-        """The shared model after one worker's update, that worker's new copy, and the tally."""
-        slots = own or shared.slots
-        assert slots
-        if isinstance(message, Segment):
-            theta, slots, tallies = self.learn(shared.theta, slots, message, steps)
+        self, shared: AdvantageLearner, own_slots: Tree, message: Message, steps: Array
+    ) -> tuple[AdvantageLearner, AdvantageLearner, Array]:
+        """The shared learner after one worker's update, that worker's new copy, and the tally."""
+        slots = own_slots or shared.slots
+        if isinstance(message, Rollout):
+            learner, tallies = self.update.learn(shared._replace(slots=slots), message, steps)
         else:
             gradient, played = message
-            rate = self.rate(steps, played)
-            theta, stepped, tallies = self.apply(shared.theta, slots[0], gradient, rate)
-            slots = (stepped,)
-        copy = theta if self.settings.local_copies else None
-        return Model(theta, None if own else slots), Model(copy, slots if own else None), tallies
+            rate = self.update.rate(steps, played)
+            theta, stepped, tallies = self.update.apply(shared.theta, slots[0], gradient, rate)
+            learner = AdvantageLearner(theta, (stepped,))
+        return *self._shared_and_local(learner), tallies
 
-    def iterate(self, draws: Tree, first: int, limit: int) -> tuple[Tree, Clock, list[Output]]:
+    def iterate(
+        self, carry: Carry, draws: Tree, first: int, limit: int
+    ) -> tuple[Carry, list[CycleLog]]:
         if self.settings.repeatable:
-            return super().iterate(draws, first, limit)
-        count, (shared, workers), clock = self.settings.n_workers, self.knowledge, self.clock
-        start, outputs, lock, stop = int(clock.cycles), [], Lock(), Event()
+            return super().iterate(carry, draws, first, limit)
+        return self._turns.free_running(carry, draws, first, limit)
 
-        def run(index: int) -> Worker:
-            """The turns that this worker would have had, each as soon as it can."""
-            nonlocal shared, clock
-            local, actor = tree_map(lambda x: HOST.take(x, index), workers)
-            try:
-                for row in range(first + (index - start) % count, self.cycles_per_iteration, count):
-                    if stop.is_set() or clock.steps >= limit:
-                        break
-                    own_draws = tree_map(lambda x, row=row: x[row], draws)
-                    actor, message, report = self._work(shared.theta, actor, own_draws)
-                    with lock:
-                        shared, local, tallies = self._receive(
-                            shared, local.slots, message, clock.steps
-                        )
-                        clock = Clock(clock.cycles + 1, clock.steps + (report.length > 0).sum())
-                        outputs.append(Output(report, tallies))
-            except BaseException:
-                stop.set()
-                raise
-            return Worker(local, actor)
-
-        with ThreadPoolExecutor(count) as threads:
-            try:
-                after = list(threads.map(run, range(count)))
-            finally:
-                stop.set()  # after an interrupt
-        return Knowledge(shared, _stacked(after)), clock, outputs
-
-    def _acting(self, shared: Model, local: Model) -> Array:
-        return local.theta if self.settings.local_copies else shared.theta
-
-
-def _stacked(workers: list[Worker]) -> Worker:
-    return tree_map(lambda *rows: np.stack(rows), *workers)
+    def _shared_and_local(self, learner: AdvantageLearner) -> Learners:
+        (theta, slots), settings = learner, self.settings
+        shared, own = (slots, None) if settings.shared_optimiser else (None, slots)
+        copy = theta if settings.local_copies else None
+        return Learners(AdvantageLearner(theta, shared), AdvantageLearner(copy, own))

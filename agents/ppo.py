@@ -1,40 +1,45 @@
-"""Proximal policy optimisation (Schulman et al. 2017), as stable-baselines' PPO2 computes it."""
+"""Proximal policy optimisation: Schulman et al. 2017, https://arxiv.org/abs/1707.06347.
+
+It computes what stable-baselines' PPO2 does, and has its defaults.
+"""
 
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.loop.agent import Clock, Output
-from rlrepro.agents.loop.on_policy import Actor, OnPolicyAgent, Segment
+from rlrepro.agents.loop.agent import GradientAgent
+from rlrepro.agents.loop.metrics import CycleLog
+from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector
 from rlrepro.agents.loop.settings import NonNegative, Positive, Rate, Schedule
-from rlrepro.agents.networks.actor_critic import ActorCriticSettings
-from rlrepro.agents.networks.layers import Memory, merge_time
+from rlrepro.agents.loop.state import Clock, TrainState
+from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
 from rlrepro.agents.parts.normalisation import NormalisationSettings
-from rlrepro.agents.parts.optimisers import Optimiser, Slots, gradient_of, tally
+from rlrepro.agents.parts.optimisers import Learner, Optimiser, share_left, tally
 from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
+from rlrepro.core.tf_forward import Memory, merge_time
 from rlrepro.schema import Count, Fraction
 from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 
 
 class PPOSettings(ActorCriticSettings, NormalisationSettings):
-    n_envs: Count = 1
-    n_steps: Count = 128
-    nminibatches: Count = 4
-    noptepochs: Count = 4
-    lam: Fraction = 0.95
-    learning_rate: Rate = 2.5e-4
+    n_envs: Count = 1  # N, the environments that play side by side
+    n_steps: Count = 128  # T, the steps that each plays for a rollout
+    nminibatches: Count = 4  # the parts that a rollout is shuffled into
+    noptepochs: Count = 4  # K, the passes over a rollout
+    lam: Fraction = 0.95  # λ of the advantage estimate
+    learning_rate: Rate = 2.5e-4  # Adam's
     lr_schedule: Schedule = "constant"
-    cliprange: NonNegative = 0.2
+    cliprange: NonNegative = 0.2  # ε, how far the probability ratio may move from 1
     cliprange_vf: float | None = None  # None follows cliprange; below 0, values are not clipped
     cliprange_schedule: Schedule = "constant"
-    ent_coef: float = 0.01
-    vf_coef: NonNegative = 0.5
-    max_grad_norm: Positive | None = 0.5
-    epsilon: Positive = 1e-5
+    ent_coef: float = 0.01  # c₂, the weight of the entropy bonus
+    vf_coef: NonNegative = 0.5  # c₁, the weight of half the squared value error
+    max_grad_norm: Positive | None = 0.5  # of all gradients together
+    epsilon: Positive = 1e-5  # Adam's
     unbiased_advantage_std: bool = False  # their variance divides by n − 1, as in PyTorch
 
     @model_validator(mode="after")
@@ -48,22 +53,13 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
         return self
 
     @property
+    def rollout_shape(self) -> tuple[int, int]:
+        return self.n_steps, self.n_envs
+
+    @property
     def shuffled_rows(self) -> int:
         """A recurrent policy shuffles whole environments, and any other single steps."""
         return self.n_envs if self.recurrent else self.n_envs * self.n_steps
-
-    def shortest_rollout(self) -> int:
-        return self.n_envs * self.n_steps
-
-
-class Learner(NamedTuple):
-    theta: Array
-    slots: Slots
-
-
-class Knowledge(NamedTuple):
-    learner: Learner
-    actor: Actor
 
 
 class Batch(NamedTuple):
@@ -77,23 +73,28 @@ class Batch(NamedTuple):
     returns: Array
 
 
-class PPO(OnPolicyAgent):
+class PPO(GradientAgent):
+    settings: PPOSettings
     settings_type = PPOSettings
     statistics = ("policy_loss", "value_loss", "entropy", "approxkl", "clipfrac", "grad_norm")
     iteration_steps: ClassVar = {"in_graph": 4096, "gymnasium": 2048, "atari": 1024}
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
-        super().__init__(settings, context, size=settings.n_envs, length=settings.n_steps)
-        self.optimiser = Optimiser("adam", settings.epsilon, settings.max_grad_norm)
-        self._apply = self.compiler.fused(self.optimiser.apply)
-        self._learn = self.compiled(self.learn)
+        super().__init__(settings, context)
+        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
+        self.collector = RolloutCollector(self.env, self.network, self.compiler)
+        self.optimiser = Optimiser(
+            "adam", settings.epsilon, settings.max_grad_norm, fused=not self.compiler.xla
+        )
+        self._learn = self.compiler.part(self.learn)
 
-    def initial_knowledge(self) -> Knowledge:
-        theta = self.initial_theta()
-        return Knowledge(Learner(theta, self.optimiser.initial(len(theta))), self.initial_actor())
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        learner = self.optimiser.learner(self.network.initial_theta(rng))
+        return TrainState(learner, self.collector.start())
 
     def policy(self) -> Policy:
-        return self.acting_policy(self.knowledge.learner.theta, self.knowledge.actor)
+        learner, playing = self.train_state
+        return self.env.policy(self.network.actor, learner.theta, playing)
 
     def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
         settings = self.settings
@@ -102,49 +103,25 @@ class PPO(OnPolicyAgent):
         if settings.nminibatches > 1:
             rng.permuted(orders, axis=2, out=orders)
         minibatches = orders.reshape(cycles, settings.noptepochs * settings.nminibatches, -1)
-        return self.draw_segments(rng, cycles), minibatches
+        return self.collector.draw(rng, cycles), minibatches
 
-    def cycle(self, knowledge: Knowledge, clock: Clock, draws: Tree) -> tuple[Knowledge, Output]:
-        actor, segment, report = self.play(knowledge.learner.theta, knowledge.actor, draws[0])
-        learner, tallies = self._learn(knowledge.learner, segment, draws[1], clock.steps)
-        return Knowledge(learner, actor), Output(report, tallies)
+    def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
+        """Algorithm 1: run the policy for T steps, then optimise the surrogate for K epochs."""
+        learner, playing = state
+        playing, rollout, episodes = self.collector.collect(learner.theta, playing, draws[0])
+        learner, tallies = self._learn(learner, rollout, draws[1], clock.steps)
+        return TrainState(learner, playing), CycleLog(episodes, tallies)
 
-    def learn(
-        self, learner: Learner, segment: Segment, minibatches: Array, steps: Array
-    ) -> tuple[Learner, Array]:
-        batch = self.prepare(learner.theta, segment)
-        rate, clip, value_clip = self.scheduled(steps)
-
-        def on_minibatch(learner: Learner, rows: Array) -> tuple[Learner, Array]:
-            part, memory = batch, segment.memory
-            if self.settings.nminibatches > 1:
-                part = tree_map(lambda x: tf.gather(x, rows, axis=1), batch)
-                memory = tree_map(lambda x: tf.gather(x, rows), memory)
-            return self.update(learner, part, memory, rate, clip, value_clip)
-
-        return GRAPH.scan(on_minibatch, learner, minibatches)
-
-    def scheduled(self, steps: Array) -> tuple[Array, Array, Array]:
-        """The learning rate and both clip ranges, for the rollout that began after `steps`."""
-        settings, rollout = self.settings, self.settings.shortest_rollout()
-        rate, clip = settings.learning_rate, settings.cliprange
-        if "linear" in (settings.lr_schedule, settings.cliprange_schedule):
-            left = self.remaining(steps, (self.context.schedule_steps or 0) // rollout * rollout)
-            rate *= left if settings.lr_schedule == "linear" else 1
-            clip *= left if settings.cliprange_schedule == "linear" else 1
-        if settings.cliprange_vf is None:
-            return rate, clip, clip
-        return rate, clip, settings.cliprange_vf if settings.cliprange_vf >= 0 else None
-
-    def prepare(self, theta: Array, segment: Segment) -> Batch:
-        settings, steps, weights = self.settings, segment.steps, self.network.weights(theta)
+    def targets(self, theta: Array, rollout: Rollout) -> Batch:
+        """Equations 11 and 12, and what the policy was when it played."""
+        settings, steps, variables = self.settings, rollout.steps, self.network.variables(theta)
         if steps.outputs is None:
-            outputs, values, _ = self.network.predict(weights, steps.inputs, steps.first, {})
+            outputs, values, _ = self.network.predict(variables, steps.inputs, steps.first, {})
         else:
             outputs, values = merge_time(steps.outputs), steps.values
-        neglogp, _ = self.network.neglogp_and_entropy(weights, outputs, steps.actions)
+        neglogp, _ = self.network.neglogp_and_entropy(variables, outputs, steps.actions)
         neglogp, values = (tf.reshape(x, steps.rewards.shape) for x in (neglogp, values))
-        rewards, last_values = self.rewards_and_last_values(weights, segment)
+        rewards, last_values = self.collector.bootstrap(variables, rollout)
         advantages = generalised_advantages(
             rewards, values, steps.ended, last_values, settings.gamma, settings.lam
         )
@@ -153,27 +130,13 @@ class PPO(OnPolicyAgent):
         )
         return batch if settings.recurrent else tree_map(lambda x: merge_time(x)[None], batch)
 
-    def update(
-        self,
-        learner: Learner,
-        batch: Batch,
-        memory: Memory,
-        rate: Array,
-        clip: Array,
-        value_clip: Array,
-    ) -> tuple[Learner, Array]:
-        loss, statistics = self.loss(learner.theta, batch, memory, clip, value_clip)
-        gradient = gradient_of(loss, learner.theta)
-        theta, slots, ok, norm = self._apply(*learner, loss, gradient, rate)
-        return Learner(theta, slots), tally(ok, *statistics, norm)
-
     def loss(
         self, theta: Array, batch: Batch, memory: Memory, clip: Array, value_clip: Array
     ) -> tuple[Array, tuple[Array, ...]]:
         """Equation 9, with the advantages normalised within the minibatch."""
-        weights = self.network.weights(theta)
-        outputs, values, _ = self.network.predict(weights, batch.inputs, batch.first, memory)
-        neglogp, entropy = self.network.neglogp_and_entropy(weights, outputs, batch.actions)
+        variables = self.network.variables(theta)
+        outputs, values, _ = self.network.predict(variables, batch.inputs, batch.first, memory)
+        neglogp, entropy = self.network.neglogp_and_entropy(variables, outputs, batch.actions)
         old_neglogp, old_values, returns = map(merge_time, batch[3:])
 
         advantages = returns - old_values
@@ -199,3 +162,33 @@ class PPO(OnPolicyAgent):
         approxkl = 0.5 * tf.reduce_mean(tf.square(neglogp - old_neglogp))
         clipfrac = tf.reduce_mean(tf.cast(tf.abs(ratio - 1) > clip, tf.float32))
         return loss, (policy_loss, value_loss, entropy, approxkl, clipfrac)
+
+    def learn(
+        self, learner: Learner, rollout: Rollout, minibatches: Array, steps: Array
+    ) -> tuple[Learner, Array]:
+        """An update for each row of `minibatches`."""
+        batch = self.targets(learner.theta, rollout)
+        rate, clip, value_clip = self.scheduled(steps)
+
+        def update(learner: Learner, rows: Array) -> tuple[Learner, Array]:
+            part, memory = batch, rollout.memory
+            if self.settings.nminibatches > 1:
+                part = tree_map(lambda x: tf.gather(x, rows, axis=1), batch)
+                memory = tree_map(lambda x: tf.gather(x, rows), memory)
+            loss, statistics = self.loss(learner.theta, part, memory, clip, value_clip)
+            learner, ok, norm = self.optimiser.minimise(learner, loss, rate)
+            return learner, tally(ok, *statistics, norm)
+
+        return GRAPH.scan(update, learner, minibatches)
+
+    def scheduled(self, steps: Array) -> tuple[Array, Array, Array]:
+        """The learning rate and both clip ranges, for the rollout that began after `steps`."""
+        settings, rollout = self.settings, self.settings.n_envs * self.settings.n_steps
+        rate, clip = settings.learning_rate, settings.cliprange
+        if "linear" in (settings.lr_schedule, settings.cliprange_schedule):
+            left = share_left(steps, (self.context.schedule_steps or 0) // rollout * rollout)
+            rate *= left if settings.lr_schedule == "linear" else 1
+            clip *= left if settings.cliprange_schedule == "linear" else 1
+        if settings.cliprange_vf is None:
+            return rate, clip, clip
+        return rate, clip, settings.cliprange_vf if settings.cliprange_vf >= 0 else None

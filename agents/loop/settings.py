@@ -1,10 +1,13 @@
-"""Settings that several agents share."""
+"""The settings that every agent has."""
 
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
+from rlrepro.core.actions import bounds
 from rlrepro.core.algorithm import AlgorithmSettings
+from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Count, Fraction
@@ -14,18 +17,41 @@ Positive = Annotated[float, Field(gt=0)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 # Every optimiser's step is of the order of its rate, so with this bound no weight can overflow.
 Rate = Annotated[float, Field(ge=0, le=1e6)]
-Schedule = Literal["constant", "linear"]
+Schedule = Literal["constant", "linear"]  # linear falls to 0 at the end of the budget
 Length = Count | Literal["episode"]
 
 
 class AgentSettings(AlgorithmSettings):
-    gamma: Fraction = 0.99
-    time_limit_is_terminal: bool = False  # true in all three originals (T1)
-    terminal_reward: float | None = None  # replaces the last reward, but not at a time limit (Y8)
-    clip_rewards_to_sign: bool = False
-    life_loss_is_terminal: bool = False
-    frame_stack: Count = 1
+    gamma: Fraction = 0.99  # the discount
+    time_limit_is_terminal: bool = False  # or else a cut episode gains its last state's value
+    terminal_reward: float | None = None  # replaces the last reward, but not at a time limit
+    clip_rewards_to_sign: bool = False  # learn from −1, 0 and 1
+    life_loss_is_terminal: bool = False  # on Atari, a lost life ends the returns
+    frame_stack: Count = 1  # observations that the network sees at once
     steps_per_iteration: Count | None = None  # rounded up to whole rollouts
+
+    @property
+    def rollout_shape(self) -> tuple[int | str, int]:
+        """The steps between updates, and the environments that play them side by side."""
+        return 1, 1
+
+    @property
+    def convolutional(self) -> bool:
+        return False
+
+    def rollout_length(self, info: EnvInfo) -> int:
+        """The most steps that one environment plays in a rollout."""
+        length = self.rollout_shape[0]
+        return length if isinstance(length, int) else info.max_episode_steps or 0
+
+    def fixed_normaliser(self, info: EnvInfo) -> Normaliser | None:
+        """Maps bounded images onto [0, 1], unless they are there already."""
+        if not self.convolutional:
+            return None
+        low, high = (side.reshape(info.observation.shape) for side in bounds(info.observation))
+        if not np.isfinite(high - low).all() or ((low == 0) & (high == 1)).all():
+            return None
+        return Normaliser(low, np.where(high > low, high - low, 1), clip=1.0)
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         if self.life_loss_is_terminal and info.kind != "atari":
@@ -43,23 +69,14 @@ class AgentSettings(AlgorithmSettings):
                     f"{key} is 'linear', which needs a budget in steps; "
                     "give `steps`, or choose another schedule"
                 )
-        if steps is not None and steps < (rollout := self.shortest_rollout()):
+        if not self.rollout_length(info):
+            raise InputError(
+                f"this config learns from whole episodes, but {env.id} has no time limit; "
+                "set env.max_episode_steps"
+            )
+        length, n_envs = self.rollout_shape
+        if steps is not None and isinstance(length, int) and steps < (rollout := length * n_envs):
             raise InputError(
                 f"steps is {steps}, less than one rollout of {rollout} steps, so nothing would be "
                 f"learnt; give at least {rollout}, or shorten the rollout"
             )
-
-    def shortest_rollout(self) -> int:
-        """The steps that must be played before the first update."""
-        return 1
-
-
-def segment_steps(key: str, length: int | str, env: EnvConfig, info: EnvInfo) -> int:
-    """The most steps that a `Length` stands for."""
-    if isinstance(length, int):
-        return length
-    if info.max_episode_steps is None:
-        raise InputError(
-            f"{key} needs whole episodes, but {env.id} has no time limit; set env.max_episode_steps"
-        )
-    return info.max_episode_steps

@@ -1,6 +1,7 @@
 """The policy and value network of PPO, A2C, A3C and REINFORCE."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -10,18 +11,21 @@ from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
 from rlrepro.agents.networks.initialisers import Init, InitSettings, initial_theta
-from rlrepro.agents.networks.layers import (
+from rlrepro.core.architecture import Activation, Architecture, Head, Layer
+from rlrepro.core.forward import NumpyPass
+from rlrepro.core.tf_forward import (
     Memory,
-    Weights,
+    Variables,
     blank_memory,
     forward,
     merge_time,
     split_weights,
 )
-from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 from rlrepro.schema import Count, Settings
 from rlrepro.system.arrays import Array
+from rlrepro.system.compiler import Compiler
+from rlrepro.system.runtime import tf
 
 Entry = Count | Literal["lstm"]
 
@@ -42,10 +46,10 @@ class ActorCriticSettings(AgentSettings, InitSettings):
     ] = "MlpPolicy"
     # Shared layers, then perhaps a table of separate ones. None is the policy's own default.
     net_arch: tuple[Entry | Towers, ...] | None = None
-    act_fun: Activation = "tanh"
-    n_lstm: Count = 256
-    cnn_extractor: Extractor = "nature"
-    init: Init = "orthogonal"
+    act_fun: Activation = "tanh"  # of the dense layers
+    n_lstm: Count = 256  # cells in each "lstm"
+    cnn_extractor: Extractor = "nature"  # the convolutions of a Cnn policy
+    init: Init = "orthogonal"  # how kernels are drawn
     variance: Literal["free", "softplus"] = "free"  # of Box actions
 
     @model_validator(mode="after")
@@ -89,6 +93,9 @@ class Prediction(NamedTuple):
     memory: Memory
 
 
+ActingPass = Callable[..., Prediction]  # of one step's inputs, `first` and memory
+
+
 class ActorCritic:
     """θ holds `actor`, which is the shared layers and the policy's own, and then `critic`."""
 
@@ -96,6 +103,8 @@ class ActorCritic:
         self, settings: ActorCriticSettings, input_shape: tuple[int, ...], actions: Space
     ) -> None:
         self.settings = settings
+        # Then acting needs no values: one pass over a whole rollout finds them sooner.
+        self.is_cheap = not (settings.recurrent or settings.convolutional)
         self.distribution = (
             Gaussian(actions, softplus=settings.variance == "softplus")
             if actions.kind == "box"
@@ -124,23 +133,48 @@ class ActorCritic:
     def blank_memory(self, size: int) -> Memory:
         return blank_memory((*self.actor.layers, *self.critic.layers), size)
 
-    def weights(self, theta: Array) -> Weights:
+    def variables(self, theta: Array) -> Variables:
         return split_weights(theta, self.actor, self.critic)
 
-    def predict(self, weights: Weights, inputs: Array, first: Array, memory: Memory) -> Prediction:
+    def predict(
+        self, variables: Variables, inputs: Array, first: Array, memory: Memory
+    ) -> Prediction:
         """`inputs` is [T, B, ...]; `memory` is wiped wherever `first` [T, B] is true."""
         memory = dict(memory)
-        features = forward(self._shared, weights, merge_time(inputs), memory, first)
-        outputs = forward(self._own, weights, features, memory, first)
-        values = forward(self.critic.layers, weights, features, memory, first)
+        features = forward(self._shared, variables, merge_time(inputs), memory, first)
+        outputs = forward(self._own, variables, features, memory, first)
+        values = forward(self.critic.layers, variables, features, memory, first)
         return Prediction(outputs, values[:, 0], memory)
 
+    def values(self, variables: Variables, inputs: Array, memory: Memory) -> Array:
+        """Of `inputs` [B, ...], within their episodes."""
+        return self._predict_step(variables, inputs, tf.zeros(inputs.shape[0], bool), memory).values
+
+    def acting_pass(self, compiler: Compiler) -> Callable[[Array], tuple[ActingPass, Array]]:
+        """From θ to the quickest pass for one step with it, and to its log deviation."""
+        split, predict = compiler.part(self.variables), compiler.part(self._predict_step)
+
+        def in_tensorflow(theta: Array) -> tuple[ActingPass, Array]:
+            variables = split(theta)  # once, since it copies every weight
+            return partial(predict, variables), variables.get("head/logstd")
+
+        def in_numpy(theta: Array) -> tuple[ActingPass, Array]:
+            outputs = NumpyPass(self.actor, theta[: self.actor.num_params])
+            return lambda x, _, memory: Prediction(outputs(x), None, memory), outputs.logstd
+
+        return in_numpy if self.is_cheap and not compiler.whole else in_tensorflow
+
     def neglogp_and_entropy(
-        self, weights: Weights, outputs: Array, actions: Array
+        self, variables: Variables, outputs: Array, actions: Array
     ) -> tuple[Array, Array]:
         """`actions` is [T, B, ...]; the results are [T * B]."""
-        logstd = weights.get("head/logstd")
+        logstd = variables.get("head/logstd")
         return self.distribution.neglogp_and_entropy(outputs, logstd, merge_time(actions))
+
+    def _predict_step(
+        self, variables: Variables, inputs: Array, first: Array, memory: Memory
+    ) -> Prediction:
+        return self.predict(variables, inputs[None], first[None], memory)
 
     def _tower(self, name: str, entries: Sequence[int | str], outputs: int = 0) -> list[Layer]:
         settings = self.settings

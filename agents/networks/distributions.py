@@ -1,17 +1,14 @@
 """Action distributions. Their randomness is drawn beforehand, on the host."""
 
-from itertools import accumulate, pairwise
 from math import e, log, pi, prod
-from typing import Any
 
 import numpy as np
 
+from rlrepro.core.actions import groups, softplus_variance
 from rlrepro.core.architecture import Head
 from rlrepro.gym_tf.spec import Space
 from rlrepro.system.arrays import GRAPH, Array
 from rlrepro.system.runtime import tf
-
-_SMALLEST_VARIANCE = 1e-8  # a softplus can reach 0
 
 
 class Categorical:
@@ -21,7 +18,7 @@ class Categorical:
 
     def __init__(self, space: Space) -> None:
         self.width = sum(space.choices)
-        self._groups = [slice(*ends) for ends in pairwise(accumulate(space.choices, initial=0))]
+        self._groups = groups(space)
         self._single = space.kind == "discrete"
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
@@ -29,18 +26,12 @@ class Categorical:
         exponential = rng.standard_exponential((*shape, self.width), np.float32)
         return -np.log(np.maximum(exponential, np.finfo(np.float32).tiny))
 
-    def sample(self, xp: Any, outputs: Array, logstd: Array, noise: Array) -> Array:
-        noisy = outputs + noise
-        if self._single:
-            return xp.argmax(noisy)
-        return xp.concatenate([xp.argmax(noisy[:, group])[:, None] for group in self._groups], 1)
-
     def neglogp_and_entropy(
         self, outputs: Array, logstd: Array, actions: Array
     ) -> tuple[Array, Array]:
         neglogp = entropy = 0.0
         for index, group in enumerate(self._groups):
-            logp = tf.nn.log_softmax(outputs[:, group])  # finite where a softmax reaches 0 (Y6)
+            logp = tf.nn.log_softmax(outputs[:, group])  # finite where a softmax reaches 0
             taken = tf.one_hot(actions if self._single else actions[:, index], logp.shape[1])
             neglogp -= tf.reduce_sum(taken * logp, axis=1)
             entropy -= tf.reduce_sum(tf.exp(logp) * logp, axis=1)
@@ -58,20 +49,12 @@ class Gaussian:
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.standard_normal((*shape, self._size), np.float32)
 
-    def sample(self, xp: Any, outputs: Array, logstd: Array, noise: Array) -> Array:
-        if logstd is not None:
-            return outputs + xp.exp(logstd) * noise
-        return outputs[:, : self._size] + xp.sqrt(self._variance(xp, outputs)) * noise
-
     def neglogp_and_entropy(
         self, outputs: Array, logstd: Array, actions: Array
     ) -> tuple[Array, Array]:
         if logstd is None:
-            logstd = 0.5 * tf.math.log(self._variance(GRAPH, outputs))
+            logstd = 0.5 * tf.math.log(softplus_variance(GRAPH, outputs))
         z = (actions - outputs[:, : self._size]) * tf.exp(-logstd)
         neglogp = tf.reduce_sum(0.5 * z * z + logstd + 0.5 * log(2 * pi), axis=1)
         entropy = tf.reduce_sum(logstd + 0.5 * log(2 * pi * e), axis=-1)
         return neglogp, tf.broadcast_to(entropy, neglogp.shape)
-
-    def _variance(self, xp: Any, outputs: Array) -> Array:
-        return xp.softplus(outputs[:, self._size :]) + _SMALLEST_VARIANCE

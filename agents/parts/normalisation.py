@@ -5,8 +5,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rlrepro.agents.loop.settings import AgentSettings, Positive
+from rlrepro.core.policy_spec import Normaliser
 from rlrepro.schema import Fraction
-from rlrepro.system.arrays import HOST, Array, rows
+from rlrepro.system.arrays import NUMPY, Array, rows
 
 EPSILON = 1e-8
 
@@ -36,8 +37,8 @@ class Moments(NamedTuple):
         return Moments(np.zeros(shape), np.ones(shape), np.array(1e-4))
 
     def merged(self, xp: Any, batch: Array) -> "Moments":
-        """Chan's update, with a float64 batch [n, ...]."""
-        size = batch.shape[0]
+        """Chan's update, with a batch [n, ...]."""
+        batch, size = xp.cast(batch, np.float64), batch.shape[0]
         mean = xp.sum(batch, 0) / size if size > 1 else batch[0]
         shift, total = mean - self.mean, self.count + size
         kept, added = self.count / total, size / total
@@ -48,7 +49,7 @@ class Moments(NamedTuple):
 
     def merged_where(self, xp: Any, batch: Array, counts: Array) -> "Moments":
         """Likewise, with only the rows for which `counts` [n] is true."""
-        weights = rows(xp.cast(counts, np.float64), batch)
+        batch, weights = xp.cast(batch, np.float64), rows(xp.cast(counts, np.float64), batch)
         size = xp.sum(weights, None)
         mean = xp.sum(weights * batch, 0) / xp.maximum(size, 1.0)
         shift, total = mean - self.mean, self.count + size
@@ -59,8 +60,8 @@ class Moments(NamedTuple):
     def deviation(self, xp: Any) -> Array:
         return xp.sqrt(self.variance + EPSILON)
 
-    def standardise(self, xp: Any, values: Array, clip: float) -> Array:
-        return _clipped(xp, (values - self.mean) / self.deviation(xp), clip)
+    def normaliser(self, xp: Any, clip: float) -> Normaliser:
+        return Normaliser(self.mean, self.deviation(xp), clip)
 
 
 class RewardScale(NamedTuple):
@@ -73,7 +74,7 @@ class RewardScale(NamedTuple):
     def initial(size: int, settings: NormalisationSettings) -> "RewardScale":
         zeros, moments = np.zeros(size), Moments.initial(())
         if settings.norm_reward_restart == "after_episode":
-            moments = moments.merged(HOST, zeros)
+            moments = moments.merged(NUMPY, zeros)
         return RewardScale(moments, zeros)
 
     def merged(
@@ -92,8 +93,4 @@ class RewardScale(NamedTuple):
         return RewardScale(self.moments.merged(xp, running), xp.where(~ended, running, 0))
 
     def scale(self, xp: Any, reward: Array, clip: float) -> Array:
-        return _clipped(xp, reward / self.moments.deviation(xp), clip)
-
-
-def _clipped(xp: Any, values: Array, clip: float) -> Array:
-    return xp.cast(xp.minimum(xp.maximum(values, -clip), clip), np.float32)
+        return xp.cast(xp.clip(reward / self.moments.deviation(xp), -clip, clip), np.float32)

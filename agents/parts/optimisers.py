@@ -1,4 +1,4 @@
-"""TensorFlow 1's and Keras 2's optimisers on a flat vector, guarded against overflow (R2)."""
+"""TensorFlow 1's and Keras 2's optimisers on a flat vector, guarded against overflow."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -23,6 +23,14 @@ class Slots(NamedTuple):
     updates: Array
 
 
+class Learner(NamedTuple):
+    """A network under training."""
+
+    theta: Array
+    slots: Slots
+    target: Array = None  # a copy that lags behind
+
+
 class Applied(NamedTuple):
     theta: Array
     slots: Slots
@@ -39,6 +47,10 @@ class Optimiser:
     momentum: float = 0.0
     initial_mean_square: float | None = None  # None is as `kind` says
     variable_sizes: tuple[int, ...] = ()  # if given, each variable is clipped on its own
+    fused: bool = False  # a step is one XLA kernel, for programs that are not XLA's
+
+    def learner(self, theta: np.ndarray, *, with_target: bool = False) -> Learner:
+        return Learner(theta, self.initial(len(theta)), theta.copy() if with_target else None)
 
     def initial(self, size: int) -> Slots:
         keeps_mean = self.kind in ("adam", "rmsprop_centred") or self.momentum
@@ -48,7 +60,27 @@ class Optimiser:
         mean_square = np.full(size, start, np.float32)
         return Slots(np.zeros(size, np.float32) if keeps_mean else None, mean_square, np.array(0))
 
+    def minimise(
+        self, learner: Learner, loss: Array, rate: Array, only_if: Array = None
+    ) -> tuple[Learner, Array, Array]:
+        """One step down `loss`. The others are `Applied.ok` and `Applied.norm`."""
+        gradient = gradient_of(loss, learner.theta)
+        if only_if is not None:
+            loss = tf.where(only_if, loss, np.nan)
+        theta, slots, ok, norm = self.apply(learner.theta, learner.slots, loss, gradient, rate)
+        return Learner(theta, slots, learner.target), ok, norm
+
     def apply(
+        self, theta: Array, slots: Slots, loss: Array, gradient: Array, rate: Array
+    ) -> Applied:
+        run = (
+            tf.function(self._apply, jit_compile=True, autograph=False)
+            if self.fused
+            else self._apply
+        )
+        return run(theta, slots, loss, gradient, rate)
+
+    def _apply(
         self, theta: Array, slots: Slots, loss: Array, gradient: Array, rate: Array
     ) -> Applied:
         wide = tf.cast(gradient, tf.float64)
@@ -100,6 +132,19 @@ def _norm(vector: Array) -> Array:
 
 def gradient_of(loss: Array, theta: Array) -> Array:
     return tf.gradients(loss, theta, unconnected_gradients="zero")[0]
+
+
+def soft_update(learner: Learner, tau: float, only_if: Array = None) -> Learner:
+    """θ' ← τ·θ + (1 − τ)·θ'."""
+    target = tau * learner.theta + (1 - tau) * learner.target
+    if only_if is not None:
+        target = tf.where(only_if, target, learner.target)
+    return learner._replace(target=target)
+
+
+def share_left(steps: Array, horizon: int | None) -> Array:
+    """Of the budget, for linear schedules."""
+    return tf.cast(tf.maximum(1 - tf.cast(steps, tf.float64) / horizon, 0), tf.float32)
 
 
 def tally(ok: Array, *statistics: Array) -> Array:

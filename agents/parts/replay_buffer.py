@@ -31,6 +31,19 @@ class Buffer(NamedTuple):
     def size(self) -> Array:
         return self.added - self.oldest
 
+    def reprioritised(self, xp: Any, slots: Array, priorities: Array) -> "Buffer":
+        """A priority of 0 stands for unknown, and leaves the old one."""
+        slots, new = (xp.reshape(x, (-1,)) for x in (slots, priorities))
+        known = xp.where(new > 0, new, sum_tree.read(xp, self.priorities, slots))
+        return self._replace(priorities=sum_tree.write(xp, self.priorities, slots, known))
+
+    def filled(self) -> "Buffer":
+        """Without the rows that were never written."""
+        return self._replace(
+            rows=tree_map(lambda column: column[: self.added], self.rows),
+            frames=tree_map(lambda frames: frames[: self.frames_added], self.frames),
+        )
+
 
 class Replay:
     def __init__(
@@ -80,21 +93,6 @@ class Replay:
 
     def take(self, xp: Any, buffer: Buffer, slots: Array) -> Transitions:
         return tree_map(lambda column: xp.take(column, slots), buffer.rows)
-
-    def trimmed(self, buffer: Buffer) -> Buffer:
-        """Without the rows that were never written."""
-        return buffer._replace(
-            rows=tree_map(lambda column: column[: buffer.added], buffer.rows),
-            frames=tree_map(lambda frames: frames[: buffer.frames_added], buffer.frames),
-        )
-
-    def padded(self, trimmed: Buffer) -> Buffer:
-        empty = self.empty()
-        pairs = zip((*empty.rows, empty.frames), (*trimmed.rows, trimmed.frames), strict=True)
-        for column, written in pairs:
-            if column is not None:
-                column[: len(written)] = written
-        return trimmed._replace(rows=empty.rows, frames=empty.frames)
 
     def _empty_observations(self) -> tuple[Array, Array]:
         shape = (self.capacity, *self._input_shape)

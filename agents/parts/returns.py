@@ -5,7 +5,7 @@ from rlrepro.system.runtime import tf
 
 
 def discounted_returns(rewards: Array, ended: Array, last_values: Array, gamma: float) -> Array:
-    """Rₜ = rₜ + γ(1 − dₜ)·Rₜ₊₁, from the value after the last step (K3)."""
+    """Rₜ = rₜ + γ(1 − dₜ)·Rₜ₊₁, from the value after the last step."""
 
     def earlier(following: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
         total = row[0] + tf.where(row[1], 0.0, gamma * following)

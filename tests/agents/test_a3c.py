@@ -12,24 +12,24 @@ SMALL = {"net_arch": [], "n_workers": 3, "optimiser": "adam", "epsilon": 1e-5}
 
 def test_a_gradient_is_as_many_updates_stale_as_there_are_other_workers():
     with agent("a3c", cue(spaces.Discrete(2)), steps_per_iteration=1, **SMALL) as a3c:
-        differentiate, used, shared = a3c._differentiate, [], [a3c.knowledge.shared.theta]
-        a3c._differentiate = lambda theta, x: used.append(theta) or differentiate(theta, x)
+        differentiate, used, shared = a3c._gradient, [], [a3c.train_state.learner.shared.theta]
+        a3c._gradient = lambda theta, x: used.append(theta) or differentiate(theta, x)
         for _ in range(9):
             a3c.step()
-            shared.append(a3c.knowledge.shared.theta)
+            shared.append(a3c.train_state.learner.shared.theta)
     assert len(np.unique(shared, axis=0)) == 10
     np.testing.assert_array_equal(used, [shared[max(turn - 2, 0)] for turn in range(9)])
 
 
-def test_y6_free_running_threads_each_play_their_own_worker_and_learn():
+def test_free_running_threads_each_play_their_own_worker_and_learn():
     settings = {"worker_schedule": "free_running", "shared_optimiser": False, **SMALL}
     env = cue(spaces.Discrete(2))
     with agent("a3c", env, steps_per_iteration=1500, learning_rate=0.03, **settings) as a3c:
-        work, threads = a3c._work, set()
-        a3c._work = lambda *given: threads.add(threading.get_ident()) or work(*given)
+        work, threads = a3c._turns._work, set()
+        a3c._turns._work = lambda *given: threads.add(threading.get_ident()) or work(*given)
         metrics = a3c.step()
         assert not a3c.settings.repeatable
-        assert a3c.knowledge.workers.local.slots[0].updates.tolist() == [100, 100, 100]
+        assert a3c.train_state.learner.local.slots[0].updates.tolist() == [100, 100, 100]
     assert len(threads) == 3
     assert np.mean(metrics["episode_returns"][-30:]) > 6
 
@@ -39,7 +39,9 @@ def test_free_running_threads_stop_at_the_budget_in_a_compiled_environment():
     with agent("a3c", "CartPole-v1", steps=500, **settings) as a3c:
         metrics = a3c.step()
         assert 500 <= a3c.steps < 500 + 3 * 5
-        assert metrics["updates"] == a3c.knowledge.shared.slots[0].updates  # none was lost
+        assert (
+            metrics["updates"] == a3c.train_state.learner.shared.slots[0].updates
+        )  # none was lost
 
 
 def test_a_failure_in_one_thread_ends_them_all_with_its_own_error():

@@ -1,4 +1,4 @@
-"""Bad settings, bad environments, and numbers out of range (R2)."""
+"""Bad settings, bad environments, and numbers out of range."""
 
 import json
 from pathlib import Path
@@ -13,17 +13,17 @@ from rlrepro.runs import runner
 from rlrepro.runs.config.resolve import load_experiment, shipped_names
 
 REFUSED = [
-    ("ppo/cartpole --set n_steps=181.99", "n_steps = 181.99: give a whole number"),
+    ("ppo/cartpole-quick --set n_steps=181.99", "n_steps = 181.99: give a whole number"),
     ("a2c/cartpole --set n_steps=181.99", "n_steps = 181.99: give a whole number"),
-    ("ppo/cartpole --set nminibatches=7", "nminibatches is 7, which does not divide 256"),
+    ("ppo/cartpole-quick --set nminibatches=7", "nminibatches is 7, which does not divide 256"),
     ("ppo/cartpole-lstm --set nminibatches=16", "nminibatches is 16, which does not divide 8"),
-    ("ppo/cartpole --steps 255", "steps is 255, less than one rollout of 256"),  # S1
+    ("ppo/cartpole-quick --steps 255", "steps is 255, less than one rollout of 256"),
     ("a2c/cartpole --steps 39", "steps is 39, less than one rollout of 40"),
     ("a2c/cartpole --set n_steps=episode", "n_envs is 8"),
     ("a3c/cartpole --set separate_optimisers=true", "set local_copies to false"),
-    ("ppo/cartpole --set policy=CnnPolicy", "needs images"),
+    ("ppo/cartpole-quick --set policy=CnnPolicy", "needs images"),
     ("ppo/cartpole-lstm --set net_arch=[8]", 'add "lstm"'),
-    ("ppo/cartpole --set life_loss_is_terminal=true", "not an Atari game"),
+    ("ppo/cartpole-quick --set life_loss_is_terminal=true", "not an Atari game"),
 ]
 
 
@@ -62,7 +62,7 @@ def train(env, out, *arguments):
         (lambda: {}["fuel"], "it raised KeyError: 'fuel'"),
     ],
 )
-def test_r2_a_bad_step_names_the_environment_the_step_and_the_quantity(
+def test_a_bad_step_names_the_environment_the_step_and_the_quantity(
     mishap, words, tmp_path, capsys
 ):
     env = named(lambda: Counter(mishap=lambda total: mishap() if total == 3 else None))
@@ -72,7 +72,7 @@ def test_r2_a_bad_step_names_the_environment_the_step_and_the_quantity(
     assert words in message
 
 
-def test_r2_a_nan_reward_leaves_the_last_good_checkpoint(tmp_path, monkeypatch, capsys):
+def test_a_nan_reward_leaves_the_last_good_checkpoint(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(runner, "WORK_PER_CHECKPOINT", 0)
     env = named(lambda: Counter(4, mishap={26: ([0], np.nan)}.get))
@@ -83,8 +83,8 @@ def test_r2_a_nan_reward_leaves_the_last_good_checkpoint(tmp_path, monkeypatch, 
     assert json.loads(capsys.readouterr().out)["iterations"] == 2
 
 
-def test_r2_huge_rewards_are_clipped_or_skipped_and_at_last_end_the_run(caplog, monkeypatch):
-    monkeypatch.setattr("rlrepro.agents.loop.agent.logger.handlers", [caplog.handler])
+def test_huge_rewards_are_clipped_or_skipped_and_at_last_end_the_run(caplog, monkeypatch):
+    monkeypatch.setattr("rlrepro.agents.loop.metrics.logger.handlers", [caplog.handler])
     given = {}
     env = named(lambda: Counter(mishap=lambda total: ([1e3], given["reward"])))
     with agent("ppo", env, n_steps=4, nminibatches=1, net_arch=[], steps_per_iteration=4) as ppo:
@@ -92,7 +92,7 @@ def test_r2_huge_rewards_are_clipped_or_skipped_and_at_last_end_the_run(caplog, 
         metrics = ppo.step()
         assert (metrics["updates"], metrics["skipped_updates"]) == (4, 0)
         assert metrics["grad_norm"] > 2e19  # whose square is beyond float32
-        good, given["reward"] = ppo.knowledge.learner, 1e20
+        good, given["reward"] = ppo.train_state.learner, 1e20
         assert np.isfinite(good.theta).all()
         assert not np.array_equal(good.slots.velocity, 0 * good.theta)
 
@@ -100,7 +100,7 @@ def test_r2_huge_rewards_are_clipped_or_skipped_and_at_last_end_the_run(caplog, 
         assert "the loss or the gradient was not finite" in caplog.text
         with pytest.raises(rlrepro.RunError, match="diverged"):
             ppo.step()
-        np.testing.assert_equal(ppo.knowledge.learner, good)
+        np.testing.assert_equal(ppo.train_state.learner, good)
 
 
 DYING = """
@@ -123,7 +123,15 @@ class Dying(CartPoleEnv):
 def test_an_environment_that_dies_ends_the_run_and_leaves_no_process(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("dying_pole.py").write_text(DYING)
-    arguments = ["ppo/cartpole", "--env", "dying_pole:Dying", "--workers", "2", "--out", "run"]
+    arguments = [
+        "ppo/cartpole-quick",
+        "--env",
+        "dying_pole:Dying",
+        "--workers",
+        "2",
+        "--out",
+        "run",
+    ]
     assert main.run(["train", *arguments]) == 1
     message = capsys.readouterr().err.splitlines()[-1]
     assert "dying_pole:Dying" in message

@@ -10,8 +10,8 @@ from agent_helpers import (
 )
 from gymnasium import spaces
 
-from rlrepro.agents.a3c import Model
-from rlrepro.agents.loop.on_policy import Segment, Steps
+from rlrepro.agents.a2c import AdvantageLearner
+from rlrepro.agents.loop.rollouts import Rollout, Steps
 from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.runs.config.resolve import load_experiment
 
@@ -20,13 +20,13 @@ def shipped(config, **changes):
     return load_experiment(config).settings.model_dump() | changes
 
 
-def one_worker_segment(inputs, actions, rewards, ended, last_inputs, length):
-    """Padded to `length`, as a segment is that stops at an episode's end."""
+def one_worker_rollout(inputs, actions, rewards, ended, last_inputs, length):
+    """Padded to `length`, as a rollout is that stops at an episode's end."""
     count = len(inputs)
     last = np.arange(count) == count - 1
     rows = inputs, np.zeros(count, bool), actions, rewards, last & ended, np.ones(count, bool)
     padded = (np.concatenate([x, np.zeros_like(x[: length - count])])[:, None] for x in rows)
-    return Segment(Steps(*padded), {}, last_inputs[None], {})
+    return Rollout(Steps(*padded), {}, last_inputs[None], {})
 
 
 @pytest.mark.parametrize(
@@ -40,23 +40,23 @@ def test_three_updates_match_stable_baselines(name, actions):
     )
     ended, played = dones.astype(bool), np.ones((5, 4), bool)
     steps = Steps(inputs, ~played, taken, rewards, ended, played, values=values)
-    segment = Segment(steps, {}, None, {})
+    rollout = Rollout(steps, {}, None, {})
     settings = {"net_arch": [{"pi": [16, 12], "vf": [16, 12]}], "n_envs": 4}
 
     with agent("a2c", env_shaped((5,), actions), **settings) as a2c:
         layout = stable_baselines_name, a2c.network.actor, a2c.network.critic
 
         @a2c.compiler
-        def update(theta, slots, segment, last_values):
-            ours = discounted_returns(*segment.steps[3:5], last_values, a2c.settings.gamma)
-            gradient = a2c.gradient(theta, segment, ours, "both")
-            return *a2c.apply(theta, slots, gradient, golden["hp/lr"]), gradient, ours
+        def update(theta, slots, rollout, last_values):
+            ours = discounted_returns(*rollout.steps[3:5], last_values, a2c.settings.gamma)
+            gradient = a2c.update.gradient(theta, rollout, ours, "both")
+            return *a2c.update.apply(theta, slots, gradient, golden["hp/lr"]), gradient, ours
 
         theta = golden.theta("init", *layout)
-        [slots] = a2c.initial_slots(theta)
+        slots = a2c.update.optimiser.initial(len(theta))
         for step in (1, 2, 3):
             theta, slots, tally, gradient, ours = update(
-                theta, slots, segment, golden["batch/last_values"]
+                theta, slots, rollout, golden["batch/last_values"]
             )
             keys = "policy", "value", "entropy", "grad_norm", "total"
             assert_close([*tally[2:], gradient.loss], [golden[f"loss/{k}"][step - 1] for k in keys])
@@ -69,12 +69,12 @@ def test_three_updates_match_stable_baselines(name, actions):
 
 @pytest.mark.parametrize("piece_steps", [16, 5], ids=["at-once", "in-pieces"])
 def test_three_updates_match_what_deep_rl_keras_meant(piece_steps, monkeypatch):
-    """Not what it did: K1 and K2."""
+    """Not what it did: it broadcast its value errors, and summed its policy loss N times."""
     monkeypatch.setattr("rlrepro.agents.a2c.PIECE_STEPS", piece_steps)
     golden = Recording("drk_a2c")
     layers = "shared_fc0", "shared_fc1", "pi_fc0", "pi", "vf_fc0", "vf"
     inputs, actions, rewards = (golden[f"batch/{key}"] for key in ("obs", "actions", "rewards"))
-    segment = one_worker_segment(inputs, actions, rewards, True, inputs[0], length=16)
+    rollout = one_worker_rollout(inputs, actions, rewards, True, inputs[0], length=16)
 
     def rename(layer, part):
         return f"dense_{layers.index(layer) + 1}/{'kernel' if part == 'w' else 'bias'}"
@@ -83,15 +83,16 @@ def test_three_updates_match_what_deep_rl_keras_meant(piece_steps, monkeypatch):
         layout = rename, a2c.network.actor, a2c.network.critic
 
         @a2c.compiler
-        def update(theta, slots, segment):
-            returns = a2c.returns(theta, segment)
-            actor = a2c.gradient(theta, segment, returns, "actor")
-            return *a2c.learn(theta, slots, segment, 0), returns, actor
+        def update(theta, slots, rollout):
+            returns = a2c.update.returns(theta, rollout)
+            actor = a2c.update.gradient(theta, rollout, returns, "actor")
+            learner, tallies = a2c.update.learn(AdvantageLearner(theta, slots), rollout, 0)
+            return *learner, tallies, returns, actor
 
         theta = golden.theta("init", *layout)
-        slots = a2c.initial_slots(theta)
+        slots = a2c.train_state.learner.slots
         for step in (1, 2, 3):
-            theta, slots, tallies, returns, actor = update(theta, slots, segment)
+            theta, slots, tallies, returns, actor = update(theta, slots, rollout)
             assert_close(actor.loss, golden["intended/loss/actor"][step - 1])
             assert_close(tallies[1, 3], golden["intended/loss/critic"][step - 1])
             if step != 2:
@@ -102,7 +103,7 @@ def test_three_updates_match_what_deep_rl_keras_meant(piece_steps, monkeypatch):
         assert np.abs(theta - golden.theta("upstream/step3", *layout)).max() > 1e-4
 
 
-def test_three_segments_match_yrlus_a3c():
+def test_three_rollouts_match_yrlus_a3c():
     golden = Recording("yrlu_a3c")
     layers = {"shared_fc0": "fc1", "shared_fc1": "fc2", "pi": "policy", "vf": "value"}
     settings = shipped("a3c/cartpole-yrlu", net_arch=[16, 12], n_workers=1)
@@ -114,18 +115,18 @@ def test_three_segments_match_yrlus_a3c():
         layout = rename, a3c.network.actor, a3c.network.critic
 
         @a3c.compiler
-        def update(shared, own, segment):
-            gradient = a3c.differentiate(shared.theta, segment)
-            received = a3c.receive(shared, own, (gradient, segment.steps.played), 0)
-            return *received, gradient, a3c.returns(shared.theta, segment)
+        def update(shared, own, rollout):
+            gradient = a3c.gradient(shared.theta, rollout)
+            received = a3c.receive(shared, own, (gradient, rollout.steps.played), 0)
+            return *received, gradient, a3c.update.returns(shared.theta, rollout)
 
-        shared = Model(golden.theta("init", *layout), None)
-        own = a3c.initial_slots(shared.theta)
+        shared = AdvantageLearner(golden.theta("init", *layout), None)
+        own = (a3c.update.optimiser.initial(len(shared.theta)),)
         for step in (1, 2, 3):
             keys = "obs", "actions", "rewards", "done", "last_obs"
             batch = [golden[f"batch{step}/{key}"] for key in keys]
-            segment, count = one_worker_segment(*batch, length=5), len(batch[0])
-            shared, (_, own), tally, gradient, returns = update(shared, own, segment)
+            rollout, count = one_worker_rollout(*batch, length=5), len(batch[0])
+            shared, (_, own), tally, gradient, returns = update(shared, own, rollout)
             assert_close(returns[:count, 0], golden[f"batch{step}/returns"])
             ours = tally[2], 0.5 * tally[3], -count * tally[4], gradient.loss
             keys = "policy", "value", "neg_entropy", "total"

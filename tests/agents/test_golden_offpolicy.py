@@ -5,7 +5,7 @@ import pytest
 from agent_helpers import Recording, agent, assert_close, env_shaped
 from gymnasium import spaces
 
-from rlrepro.agents import ddpg, dqn, reinforce
+from rlrepro.agents import ddpg, reinforce
 from rlrepro.agents.parts.optimisers import Optimiser, gradient_of
 from rlrepro.agents.parts.replay_buffer import Transitions
 from rlrepro.runs.config.resolve import load_experiment
@@ -45,27 +45,27 @@ def numbered_names(scope, *layers):
 
 def check_ddpg(golden, ours, batch, names):
     """Returns what the first update saw. `names` are the actor's, its target's, and so on."""
-    parts = [ours.acting], [ours.acting], ours.critic, ours.critic
+    parts = [[ours.actor.architecture]] * 2 + [ours.critic.parts] * 2
     layouts = [(rename, *part) for rename, part in zip(names, parts, strict=True)]
     thetas = [golden.theta("init", *layout) for layout in layouts]
-    fresh = ours.initial_learner()
-    learner = ddpg.Learner(
+    fresh = ours.train_state.learner
+    learner = ddpg.Learners(
         fresh.actor._replace(theta=thetas[0], target=thetas[1]),
         fresh.critic._replace(theta=thetas[2], target=thetas[3]),
     )
 
     @ours.compiler
     def update(learner, batch):
-        after, tally = ours.update(learner, batch)
+        after, tally = ours.update(learner, (batch,))
         actor, critic = learner.actor.theta, learner.critic.theta
-        targets, actions = ours.targets(learner, batch), ours.outputs(actor, batch.inputs)
+        targets, actions = ours.targets(learner, batch), ours.actor(actor, batch.inputs)
         loss, q = ours.critic_loss(critic, batch, targets)
         judge = tf.stop_gradient(after.critic.theta)
         seen = {
-            "action": ours.for_environment(actions),
+            "action": TORQUES.high * actions,
             "q": q,
             "td_target": targets,
-            "dq_da": gradient_of(ours.q(judge, batch.inputs, actions), actions),
+            "dq_da": gradient_of(ours.critic(judge, batch.inputs, actions), actions),
             "critic": gradient_of(loss, critic),
             "actor": gradient_of(ours.actor_loss(actor, judge, batch.inputs), actor),
         }
@@ -92,13 +92,13 @@ def test_ddpg_matches_yrlu():
     with agent("ddpg", env_shaped((3,), TORQUES), **settings) as ours:
         first = check_ddpg(golden, ours, transitions(golden), names)
         assert_close(first["dq_da"], golden["out/dq_da"])
-        golden.check_gradient("grad1", first["actor"], names[0], ours.acting)
-        golden.check_gradient("grad1", first["critic"], names[2], *ours.critic)
+        golden.check_gradient("grad1", first["actor"], names[0], ours.actor.architecture)
+        golden.check_gradient("grad1", first["critic"], names[2], *ours.critic.parts)
 
         noise = np.zeros(2, np.float32)
         for step, normal in enumerate(golden["ou/normals"]):
-            noise = ours.next_noise(noise, step % 7, normal)  # episodes do not reset it
-            assert_close(ours.for_environment(noise), golden["ou/noise"][step])
+            noise = ours.noise.advance(noise, step % 7, normal)  # episodes do not reset it
+            assert_close(TORQUES.high * noise, golden["ou/noise"][step])
 
 
 def test_ddpg_matches_deep_rl_keras():
@@ -110,28 +110,31 @@ def test_ddpg_matches_deep_rl_keras():
 
 
 def check_dqn(golden, ours, online, target=None, results=""):
-    learner = ours.initial_learner()._replace(
-        theta=golden.theta("init", online, ours.acting),
-        target=target and golden.theta("init", target, ours.acting),
+    learner = ours.train_state.learner._replace(
+        theta=golden.theta("init", online, ours.q.architecture),
+        target=target and golden.theta("init", target, ours.q.architecture),
     )
 
     @ours.compiler
     def update(learner, batch):
-        after, (tallies, _) = ours.update(learner, dqn.Batch(batch))
-        seen = ours.outputs(learner.theta, batch.inputs), ours.targets(learner, batch)
-        return ours.with_target_moved(after, True) if target else after, tallies[0], seen
+        after, (tallies, _) = ours.update(learner, (batch, None))
+        seen = ours.q(learner.theta, batch.inputs), ours.targets(learner, batch)
+        return after, tallies[0], seen
 
     for step in (1, 2, 3):
         learner, tally, (q, targets) = update(learner, transitions(golden))
+        learner = ours.with_target_moved(learner, bool(target))
         assert_close(tally[2], golden[f"{results}loss/td"][step - 1])
         if step == 1:
             first = learner
             assert_close(q, golden[f"{results}out/q"])
             assert_close(targets, golden[f"{results}out/td_target"])
         if step != 2:
-            golden.check_weights(f"{results}step{step}", learner.theta, online, ours.acting)
+            golden.check_weights(f"{results}step{step}", learner.theta, online, ours.q.architecture)
         if step != 2 and target:
-            golden.check_weights(f"{results}step{step}", learner.target, target, ours.acting)
+            golden.check_weights(
+                f"{results}step{step}", learner.target, target, ours.q.architecture
+            )
     return first
 
 
@@ -140,11 +143,11 @@ def test_dqn_matches_yrlu():
     with agent("dqn", env_shaped((4,), spaces.Discrete(2)), **shipped("dqn/cartpole-yrlu")) as ours:
         first = check_dqn(golden, ours, names)
         # After one step, Adam's velocity is a tenth of the gradient.
-        golden.check_gradient("grad1", 10 * first.slots.velocity, names, ours.acting)
+        golden.check_gradient("grad1", 10 * first.slots.velocity, names, ours.q.architecture)
 
 
 @pytest.mark.parametrize("dueling", [False, True])
-def test_double_dqn_matches_deep_rl_keras_with_k4_fixed(dueling):
+def test_double_dqn_matches_deep_rl_keras_with_a_dueling_mean_over_actions_alone(dueling):
     golden = Recording("drk_ddqn_dueling" if dueling else "drk_ddqn")
     settings = shipped("dqn/cartpole-drk", dueling=dueling, batch_size=32, nminibatches=1)
     with agent("dqn", env_shaped((4,), spaces.Discrete(3)), **settings) as ours:
@@ -158,10 +161,10 @@ def check_reinforce(name, config):
         heads = ("vf", "pi") if baseline else ("pi",)
         rename = numbered_names("pg", "shared_fc0", "shared_fc1", *heads)
         layout = rename, network.actor, *[network.critic] * baseline
-        theta = ours.initial_theta()
+        theta = ours.train_state.learner.theta
         recorded = len(start := golden.theta("init", *layout))
         theta[:recorded] = start
-        learner = reinforce.Learner(theta, ours.optimiser.initial(len(theta)))
+        learner = ours.optimiser.learner(theta)
 
         @ours.compiler
         def update(learner, inputs, actions, rewards, step):
@@ -169,7 +172,7 @@ def check_reinforce(name, config):
             returns = reinforce.discounted_returns(rewards, ended, tf.zeros(1), ours.settings.gamma)
             whole = reinforce.Batch(inputs, ~ended, actions, returns, tf.ones((3, 1), bool))
             batch = reinforce.Batch(*(tf.gather(x, step)[None] for x in whole))
-            logits = network.predict(network.weights(learner.theta), inputs, ~ended, {}).outputs
+            logits = network.predict(network.variables(learner.theta), inputs, ~ended, {}).outputs
             loss, _ = ours.loss(learner.theta, batch, {})
             return *ours.update(learner, batch, {}), loss, returns, tf.nn.softmax(logits)
 
@@ -189,7 +192,7 @@ def test_reinforce_matches_yrlu():
     check_reinforce("yrlu_reinforce", "reinforce/cartpole-yrlu")
 
 
-def test_reinforce_with_baseline_differs_from_yrlu_by_y7_alone(monkeypatch):
+def test_reinforce_with_baseline_differs_from_yrlu_by_constant_advantages_alone(monkeypatch):
     recording = "yrlu_reinforce_baseline", "reinforce/cartpole-baseline-yrlu"
     with pytest.raises(AssertionError, match="grad1"):
         check_reinforce(*recording)

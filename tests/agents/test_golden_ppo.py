@@ -13,7 +13,7 @@ from agent_helpers import (
 from gymnasium import spaces
 
 from rlrepro.agents.parts.optimisers import gradient_of
-from rlrepro.agents.ppo import Batch, Learner
+from rlrepro.agents.ppo import Batch
 
 TOWERS = {"net_arch": [{"pi": [16, 12], "vf": [16, 12]}]}
 CELL = {"net_arch": [16, 12, "lstm"], "n_lstm": 8}
@@ -49,19 +49,20 @@ def test_three_updates_match_stable_baselines(name):
 
         @ppo.compiler
         def update(learner, batch, memory):
-            weights = network.weights(learner.theta)
+            weights = network.variables(learner.theta)
             prediction = network.predict(weights, batch.inputs, batch.first, memory)
             each = network.neglogp_and_entropy(weights, prediction.outputs, batch.actions)
-            loss, _ = ppo.loss(learner.theta, batch, memory, *clips)
+            loss, statistics = ppo.loss(learner.theta, batch, memory, *clips)
             seen = prediction, each, gradient_of(loss, learner.theta)
-            return *ppo.update(learner, batch, memory, golden["hp/lr"], *clips), loss, seen
+            learner, _, norm = ppo.optimiser.minimise(learner, loss, golden["hp/lr"])
+            return learner, (*statistics, norm, loss), seen
 
         theta = golden.theta("init", *layout)
-        learner = Learner(theta, ppo.optimiser.initial(len(theta)))
+        learner = ppo.optimiser.learner(theta)
         for step in (1, 2, 3):
-            learner, tally, loss, (prediction, each, gradient) = update(learner, batch, memory)
+            learner, losses, (prediction, each, gradient) = update(learner, batch, memory)
             keys = "policy", "value", "entropy", "approxkl", "clipfrac", "grad_norm", "total"
-            assert_close([*tally[2:], loss], [golden[f"loss/{key}"][step - 1] for key in keys])
+            assert_close(losses, [golden[f"loss/{key}"][step - 1] for key in keys])
             if step != 2:
                 golden.check_weights(f"step{step}", learner.theta, *layout)
             if step == 1:

@@ -1,4 +1,5 @@
-"""R1 and K1. Memory is measured in a process of its own."""
+"""Memory must not grow with the rollout, the trials or the square of an episode. It
+is measured in a process of its own."""
 
 import gc
 import json
@@ -11,9 +12,10 @@ from itertools import chain
 
 import numpy as np
 import pytest
-from agent_helpers import agent
+from agent_helpers import agent, cue
+from gymnasium import spaces
 
-from rlrepro.agents.loop.compiled import Compiler
+from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 from support import HELPERS, ROOT
 
@@ -30,13 +32,13 @@ def printed_by(program):
     return json.loads(subprocess.check_output(command, env=environment))
 
 
-def test_r1_a_normalised_lstms_graph_is_the_same_size_at_any_n_steps():
+def test_a_normalised_lstms_graph_is_the_same_size_at_any_n_steps():
     def operations(n_steps):
         settings = {"policy": "MlpLnLstmPolicy", "n_steps": n_steps, "nminibatches": 1}
         with agent("ppo", "CartPole-v1", **settings) as ppo:
             draws = ppo.draw(np.random.default_rng(0), ppo.cycles_per_iteration)
-            iteration = tf.function(ppo._loop_in_graph, autograph=False).get_concrete_function(
-                (ppo.knowledge, ppo.clock), draws, np.array(0, np.int32), np.array(10**6)
+            iteration = tf.function(ppo._cycles_in_graph, autograph=False).get_concrete_function(
+                (ppo.train_state, ppo.clock), draws, np.array(0, np.int32), np.array(10**6)
             )
         graph = iteration.graph.as_graph_def()
         nodes = chain(graph.node, *(function.node_def for function in graph.library.function))
@@ -48,7 +50,7 @@ def test_r1_a_normalised_lstms_graph_is_the_same_size_at_any_n_steps():
     assert short["Sigmoid"]
 
 
-def test_r1_closing_frees_what_was_compiled():
+def test_closing_frees_what_was_compiled():
     compiler = Compiler()
     assert compiler(lambda x: x + 1)(1.0) == 2
     graph = weakref.ref(compiler._sessions[0].graph)
@@ -58,7 +60,7 @@ def test_r1_closing_frees_what_was_compiled():
 
 
 @pytest.mark.regression
-def test_r1_thirty_trials_do_not_grow_in_memory():
+def test_thirty_trials_do_not_grow_in_memory():
     sizes = printed_by("""
 import gc
 from gymnasium import spaces
@@ -77,7 +79,7 @@ print(sizes)
     assert np.median(sizes[-5:]) < 1.05 * np.median(sizes[5:10])
 
 
-def test_k1_an_update_on_an_episode_of_200_000_steps_takes_under_1500_megabytes():
+def test_an_update_on_an_episode_of_200_000_steps_takes_under_1500_megabytes():
     lengths, updates, peak = printed_by("""
 from agent_helpers import Counter, agent, named
 from rlrepro.runs.config.resolve import load_experiment
@@ -91,6 +93,14 @@ print([metrics["episode_lengths"], metrics["updates"], megabytes("VmHWM")])
     assert peak < 1500
 
 
-def test_y0_a_cpu_session_is_given_no_gpu_and_a_gpu_session_grows_on_demand():
-    assert Compiler("cpu")._config().device_count == {"GPU": 0}
-    assert Compiler("gpu")._config().gpu_options.allow_growth
+def test_a_whole_agent_is_freed_once_it_is_closed():
+    with agent(
+        "dqn", cue(spaces.Discrete(2)), steps=100, learning_starts=0, steps_per_iteration=40
+    ) as dqn:
+        assert dqn.step()["updates"]
+        graphs = [weakref.ref(session.graph) for session in dqn.compiler._sessions]
+        replay = weakref.ref(dqn.train_state.collector.buffer.rows.inputs)
+    del dqn
+    gc.collect()
+    assert graphs
+    assert [held() for held in (*graphs, replay)] == [None] * (len(graphs) + 1)

@@ -146,4 +146,4 @@ class Counter(gymnasium.Env):
         return observation, reward, self.steps == self.ends_at, False, {}
 
     def render(self):
-        raise AssertionError("nothing may render unless asked (Y0)")
+        raise AssertionError("nothing may render unless asked")

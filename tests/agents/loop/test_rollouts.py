@@ -6,14 +6,15 @@ from agent_helpers import Counter, agent, assert_close, named
 from gymnasium.envs.classic_control import PendulumEnv
 
 from rlrepro.agents.a2c import A2C, A2CSettings
-from rlrepro.agents.loop.environments import Pulse
+from rlrepro.agents.loop.metrics import StepProgress
 from rlrepro.agents.loop.settings import AgentSettings
-from rlrepro.agents.loop.training_env import Task
+from rlrepro.agents.loop.training_env import TrainingEnv
 from rlrepro.core.algorithm import Context
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.envs import classic
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.system.arrays import NUMPY
 from rlrepro.system.runtime import tf
 
 NOOP, DOWN = 0, 5
@@ -22,23 +23,23 @@ NOOP, DOWN = 0, 5
 @pytest.mark.parametrize(
     ("algorithm", "ends_at", "settings", "expected"),
     [
-        # V(s) = 10 s and γ = ½. An episode of 3 steps, then one step that is cut at V(1) (K3).
+        # V(s) = 10 s and γ = ½. An episode of 3 steps, then one step that is cut at V(1).
         ("a2c", None, {}, [5.5, 9, 16, 6]),
         ("a2c", None, {"time_limit_is_terminal": True}, [1.75, 1.5, 1, 6]),
         ("a2c", 3, {"terminal_reward": -8}, [-0.5, -3, -8, 6]),
         ("a3c", None, {"terminal_reward": -8, "n_workers": 1}, [5.5, 9, 16]),
     ],
-    ids=["t1-bootstraps", "t1-as-upstream", "y8-failure", "y5-y8-time-limit"],
+    ids=["bootstraps", "as-upstream", "failure", "time-limit-is-no-failure"],
 )
 def test_returns_by_hand(algorithm, ends_at, settings, expected):
     env = named(lambda: Counter(ends_at))
     with agent(algorithm, env, limit=3, net_arch=[], n_steps=4, gamma=0.5, **settings) as learner:
         theta = np.float32([0, 0, 0, 0, 10, 0])
         draws = [rows[0] for rows in learner.draw(np.random.default_rng(0), 1)]
-        _, segment, report = learner.play(theta, learner.initial_actor(), draws)
-        returns = learner.returns(theta, segment).numpy()
-    assert_close(returns[segment.steps.played], expected)
-    assert (report.length[report.over], report.score[report.over]) == (3, 3)
+        _, rollout, log = learner.collector.collect(theta, learner.collector.start(), draws)
+        returns = learner.update.returns(theta, rollout).numpy()
+    assert_close(returns[rollout.steps.played], expected)
+    assert (log.length[log.over], log.score[log.over]) == (3, 3)
 
 
 def test_the_compiled_iteration_equals_the_same_steps_beside_gymnasium(monkeypatch):
@@ -65,17 +66,18 @@ def test_the_compiled_iteration_equals_the_same_steps_beside_gymnasium(monkeypat
 def test_on_atari_the_learner_sees_lives_and_signs_and_the_score_is_the_whole_raw_game():
     env, rng = EnvConfig(id="frostbite"), np.random.default_rng(0)
     settings = AgentSettings(life_loss_is_terminal=True, clip_rewards_to_sign=True)
-    task = Task(settings, Context(env), describe(env), size=1)
-    with closing(task.envs):
-        now, steps = task.start(), []
-        while not (steps and steps[-1].report.over[0]):
-            now, step = task.step(now, np.int32(rng.choice([NOOP, DOWN], 1)), np.array([0]))
-            steps.append(step._replace(reached=None))
-    rewards = [step.reward[0] for step in steps]
+    with closing(TrainingEnv(settings, Context(env), describe(env), lambda steps: None)) as game:
+        now, log, rewards, terminals = game.start(), None, [], 0
+        while not (log and log.over[0]):
+            action = np.int32(rng.choice([NOOP, DOWN], 1))
+            now, step, _ = game.step(now, action, np.array([0]), with_reached=False)
+            stats, (reward, log) = game.account(NUMPY, now.stats, step)
+            now, terminals = now._replace(stats=stats), terminals + step.terminal[0]
+            rewards.append(reward[0])
     assert set(rewards) == {0, 1}
-    assert sum(step.terminal[0] for step in steps) == 4  # Frostbite's lives
-    assert steps[-1].report.score == 10 * sum(rewards)  # an ice floe pays 10
-    assert steps[-1].report.length == len(steps)
+    assert terminals == 4  # Frostbite's lives
+    assert log.score == 10 * sum(rewards)  # an ice floe pays 10
+    assert log.length == len(rewards)
 
 
 def test_linear_schedules_are_stable_baselines():
@@ -83,11 +85,11 @@ def test_linear_schedules_are_stable_baselines():
     with agent("ppo", "CartPole-v1", steps=90, cliprange_schedule="linear", **linear) as ppo:
         assert_close(ppo.scheduled(20), [0.75, 0.15, 0.15])  # the second of four whole rollouts
     with agent("a2c", "CartPole-v1", steps=100, **linear) as a2c:
-        assert_close(a2c.rate(tf.constant(20, tf.int64), np.ones((10, 2), bool)), 0.61)
+        assert_close(a2c.update.rate(tf.constant(20, tf.int64), np.ones((10, 2), bool)), 0.61)
 
 
-def test_y0_progress_shows_within_an_iteration(monkeypatch):
-    monkeypatch.setattr(Pulse, "seconds", 0)
+def test_progress_shows_within_an_iteration(monkeypatch):
+    monkeypatch.setattr(StepProgress, "seconds", 0)
     seen, mishaps = [], {4: ([0], np.nan)}  # ends the iteration before anything is compiled
     env = EnvConfig(id=named(lambda: Counter(mishap=mishaps.get)))
     context = Context(env, progress=lambda *report: seen.append(report))

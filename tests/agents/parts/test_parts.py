@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 from agent_helpers import Recording, assert_close
 
-from rlrepro.agents.loop.agent import numpy_network
-from rlrepro.agents.loop.compiled import Compiler
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.initialisers import InitSettings, initial_theta
-from rlrepro.agents.networks.layers import dense_pass
 from rlrepro.agents.parts.normalisation import Moments, NormalisationSettings, RewardScale
 from rlrepro.agents.parts.optimisers import Optimiser
 from rlrepro.agents.parts.returns import generalised_advantages
+from rlrepro.core.actions import sample
 from rlrepro.core.architecture import Architecture, Head, Layer
-from rlrepro.gym_tf.spec import Space
-from rlrepro.system.arrays import GRAPH, HOST
+from rlrepro.core.forward import Network
+from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.system.arrays import GRAPH, NUMPY
+from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 THREE_CHOICES = Space(kind="discrete", choices=(3,))
@@ -48,7 +49,7 @@ def test_optimisers_match_tensorflow_1_and_keras_2(compiled):
         np.testing.assert_allclose(recorded, golden[f"out/{name}"], rtol=2e-4, err_msg=name)
 
 
-def test_r2_a_norm_beyond_float32_is_clipped_and_nothing_worse_is_applied(compiled):
+def test_a_norm_beyond_float32_is_clipped_and_nothing_worse_is_applied(compiled):
     # With alpha 0 and a huge epsilon, a step is the clipped gradient itself.
     optimiser = Optimiser("rmsprop", 1e12, max_grad_norm=0.5, alpha=0, momentum=0.5)
     apply = compiled(lambda *given: optimiser.apply(*given, 1e6))
@@ -66,7 +67,7 @@ def test_r2_a_norm_beyond_float32_is_clipped_and_nothing_worse_is_applied(compil
         np.testing.assert_equal(refused[:2], once[:2])
 
 
-def test_r2_an_unclipped_gradient_whose_square_overflows_is_not_applied(compiled):
+def test_an_unclipped_gradient_whose_square_overflows_is_not_applied(compiled):
     adam = Optimiser("adam")
     before = np.zeros(1, "f4"), adam.initial(1)
     after = compiled(lambda *given: adam.apply(*given[:2], 0.0, given[2], 1.0))(
@@ -103,25 +104,25 @@ def test_normalisation_matches_stable_baselines():
     golden = Recording("sb_vecnormalize").arrays
     settings = NormalisationSettings(gamma=0.5, norm_reward_gamma=0.99)
     observed, scale = Moments.initial((3,)), RewardScale.initial(4, settings)
-    assert_close(observed.standardise(HOST, golden["batch/reset_obs"], 10), golden["out/reset_obs"])
+    assert_close(observed.normaliser(NUMPY, 10)(golden["batch/reset_obs"]), golden["out/reset_obs"])
     for step, training in enumerate(golden["batch/training"]):
         seen, rewards, dones = (golden[f"batch/{k}"][step] for k in ("obs", "rewards", "dones"))
         seen, rewards = seen.astype(np.float64), rewards.astype(np.float64)
         if training:
-            observed = observed.merged(HOST, seen)
-            scale = scale.merged(HOST, rewards, dones.astype(bool), None, settings)
+            observed = observed.merged(NUMPY, seen)
+            scale = scale.merged(NUMPY, rewards, dones.astype(bool), None, settings)
         for prefix, moments in (("obs", observed), ("ret", scale.moments)):
             for key, ours in zip(("mean", "var", "count"), moments, strict=True):
                 assert_close(ours, golden[f"out/{prefix}_{key}"][step])
-        assert_close(observed.standardise(HOST, seen, 10), golden["out/obs"][step])
-        assert_close(scale.scale(HOST, rewards, 10), golden["out/rewards"][step])
+        assert_close(observed.normaliser(NUMPY, 10)(seen), golden["out/obs"][step])
+        assert_close(scale.scale(NUMPY, rewards, 10), golden["out/rewards"][step])
 
 
 def test_moments_of_any_batches_are_those_of_all_their_rows():
     rows = np.random.default_rng(0).normal(5, 3, (60, 2))
     moments = Moments(np.zeros(2), np.ones(2), np.array(0.0))
     for batch in np.split(rows, [1, 2, 9, 10, 40]):
-        moments = moments.merged(HOST, batch)
+        moments = moments.merged(NUMPY, batch)
     np.testing.assert_allclose(moments[:2], (rows.mean(0), rows.var(0)), rtol=1e-12)
 
 
@@ -130,26 +131,27 @@ def test_moments_of_any_batches_are_those_of_all_their_rows():
     [
         ((2, 3), {"net_arch": [5, {"pi": [4]}], "act_fun": "lrelu"}),
         ((3,), {"policy": "MlpLnLstmPolicy", "n_lstm": 4}),
-        # Its frames are told apart by their channel alone, so a reshape would show (K6).
+        # Its frames are told apart by their channel alone, so a reshape would show.
         ((9, 12, 4), {"policy": "CnnLstmPolicy", "cnn_extractor": "pooled_small", "n_lstm": 4}),
     ],
-    ids=["dense", "recurrent", "k6-images"],
+    ids=["dense", "recurrent", "images"],
 )
 def test_the_trained_network_is_the_one_that_snapshots_play(shape, settings):
-    """And a recurrent one takes any batch size, and forgets where an episode starts (S2)."""
+    """And a recurrent one takes any batch size, and forgets where an episode starts."""
     rng = np.random.default_rng(0)
     network = ActorCritic(ActorCriticSettings(**settings), shape, THREE_CHOICES)
     theta = network.initial_theta(rng)
     theta += rng.normal(0, 0.1, theta.shape).astype("f4")
     inputs, first = rng.standard_normal((6, 3, *shape), "f4"), rng.random((6, 3)) < 0.3
-    ours = network.predict(network.weights(theta), inputs, first, network.blank_memory(3)).outputs
+    ours = network.predict(network.variables(theta), inputs, first, network.blank_memory(3)).outputs
 
     actor_theta = theta[: network.actor.num_params]
-    plain = numpy_network(network.actor, actor_theta)
+    plain = Network(
+        PolicySpec(network.actor, EnvConfig(id="any"), Space(kind="box"), THREE_CHOICES),
+        actor_theta,
+    )
     expected = np.concatenate([plain.outputs(*row) for row in zip(inputs, first, strict=True)])
     assert_close(ours, expected)
-    if "policy" not in settings:
-        assert_close(dense_pass(network.actor, actor_theta)(inputs[0]), expected[:3])
 
 
 def test_each_initialiser_has_its_sources_spread():
@@ -176,25 +178,27 @@ def test_each_initialiser_has_its_sources_spread():
 
 
 def test_sampled_choices_follow_their_probabilities():
-    distribution = Categorical(Space(kind="multi_discrete", choices=(2, 3)))
+    space = Space(kind="multi_discrete", choices=(2, 3))
+    distribution = Categorical(space)
     logits = np.log(np.float32([[0.25, 0.75, 0.1, 0.2, 0.7]]))
     noise = distribution.draw(np.random.default_rng(0), (20_000,))
-    first, second = distribution.sample(HOST, logits, None, noise).T
+    first, second = sample(NUMPY, distribution.head, space, logits, noise).T
     shares = np.concatenate([np.bincount(first), np.bincount(second)]) / 20_000
     np.testing.assert_allclose(shares, np.exp(logits[0]), atol=0.01)
 
 
 def test_a_softplus_output_is_a_variance():
-    distribution = Gaussian(Space(kind="box", shape=(1,)), softplus=True)
+    space = Space(kind="box", shape=(1,))
+    distribution = Gaussian(space, softplus=True)
     outputs = np.float32([[1, np.log(np.expm1(4))]])
-    action = distribution.sample(HOST, outputs, None, np.float32([[1.5]]))
+    action = sample(NUMPY, distribution.head, space, outputs, np.float32([[1.5]]))
     neglogp, entropy = distribution.neglogp_and_entropy(outputs, None, action)
     assert_close(action, [[4]])
     assert_close(neglogp, [1.5**2 / 2 + np.log(2 * np.sqrt(2 * np.pi))])
     assert_close(entropy, [0.5 * np.log(2 * np.pi * np.e * 4)])
 
 
-def test_y6_a_softmax_that_reaches_zero_leaves_the_gradient_finite():
+def test_a_softmax_that_reaches_zero_leaves_the_gradient_finite():
     logits = tf.constant([[500.0, -500.0, 0.0]])
     with tf.GradientTape() as tape:
         tape.watch(logits)

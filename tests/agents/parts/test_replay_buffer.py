@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlrepro.agents.loop.compiled import Compiler
+from rlrepro.agents.loop.state import from_arrays, to_arrays
 from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.replay_buffer import FrameReplay, Replay, Transitions
 from rlrepro.errors import InputError
-from rlrepro.system.arrays import GRAPH, HOST, tree_map
+from rlrepro.system.arrays import GRAPH, NUMPY, tree_map
+from rlrepro.system.compiler import Compiler
 
 STACK = (3, 2, 4)
 seeded = settings(max_examples=40, deadline=None, derandomize=True)
@@ -18,7 +19,7 @@ seeded = settings(max_examples=40, deadline=None, derandomize=True)
 
 def tree_of(priorities):
     tree = sum_tree.empty(len(priorities))
-    return sum_tree.write(HOST, tree, np.arange(len(priorities)), np.array(priorities, float))
+    return sum_tree.write(NUMPY, tree, np.arange(len(priorities)), np.array(priorities, float))
 
 
 def games(lengths, rng):
@@ -35,12 +36,12 @@ def games(lengths, rng):
 
 def test_a_share_of_the_total_finds_its_leaf():
     shares = np.array([0, 0.09, 0.11, 0.29, 0.31, 0.999])
-    assert sum_tree.find(HOST, tree_of([1, 2, 0, 7]), shares).tolist() == [0, 0, 1, 1, 3, 3]
+    assert sum_tree.find(NUMPY, tree_of([1, 2, 0, 7]), shares).tolist() == [0, 0, 1, 1, 3, 3]
 
 
-def test_k5_the_last_leaf_is_reached_when_the_total_is_below_the_batch_size():
+def test_the_last_leaf_is_reached_when_the_total_is_below_the_batch_size():
     slices = (np.arange(64) + 0.5) / 64
-    assert np.bincount(sum_tree.find(HOST, tree_of([0.1, 0.1, 0.2]), slices)).tolist() == [
+    assert np.bincount(sum_tree.find(NUMPY, tree_of([0.1, 0.1, 0.2]), slices)).tolist() == [
         16,
         16,
         32,
@@ -51,7 +52,7 @@ def test_k5_the_last_leaf_is_reached_when_the_total_is_below_the_batch_size():
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=300).filter(any))
 def test_the_tree_agrees_with_a_running_sum_and_never_finds_an_empty_leaf(priorities):
     points = np.arange(sum(priorities)) + 0.5
-    found = sum_tree.find(HOST, tree_of(priorities), np.append(points / len(points), [0, 1]))
+    found = sum_tree.find(NUMPY, tree_of(priorities), np.append(points / len(points), [0, 1]))
     assert found[:-2].tolist() == np.searchsorted(np.cumsum(priorities), points).tolist()
     assert all(priorities[leaf] for leaf in found)
 
@@ -69,12 +70,13 @@ def test_a_replay_gives_back_its_newest_transitions_exactly(lengths, capacity, k
     replay = Replay(*arguments) if plain else FrameReplay(*arguments, in_bytes=kind == "bytes")
     buffer, seen = replay.empty(), []
     for one, opens in games(lengths, np.random.default_rng(0)):
-        buffer = replay.padded(replay.trimmed(replay.add(HOST, buffer, one, opens, 1.0)))
+        buffer = replay.add(NUMPY, buffer, one, opens, 1.0)
+        buffer = from_arrays(to_arrays(buffer), like=buffer)
         seen.append(one)
         size = int(buffer.size)
         assert size >= max(1, min(len(seen), capacity - (0 if plain else 4 * (len(lengths) - 1))))
-        slots = replay.slots(HOST, buffer, (np.arange(size) + 0.5) / size)
-        batch = replay.take(HOST, buffer, slots)
+        slots = replay.slots(NUMPY, buffer, (np.arange(size) + 0.5) / size)
+        batch = replay.take(NUMPY, buffer, slots)
         assert sorted(batch.rewards) == list(range(len(seen) - size, len(seen)))
         for inputs, _, number, reached, _ in zip(*batch, strict=True):
             assert np.array_equal(inputs, seen[int(number)].inputs[0])
@@ -108,6 +110,6 @@ def test_the_graph_keeps_and_draws_the_same_replay_as_the_host():
 
     with closing(Compiler()) as compiler:
         compiled = compiler(partial(fill_and_draw, GRAPH))(replay.empty(), *arguments)
-    plain = fill_and_draw(HOST, replay.empty(), *arguments)
+    plain = fill_and_draw(NUMPY, replay.empty(), *arguments)
     tree_map(np.testing.assert_array_equal, compiled, plain)
     assert plain[1].actions.min() >= count - 300

@@ -7,14 +7,13 @@ import pytest
 from agent_helpers import agent, assert_close, env_shaped, named
 from gymnasium import spaces
 
-from rlrepro.agents import dqn
 from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.optimisers import gradient_of
 from rlrepro.agents.parts.replay_buffer import Transitions
 from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.system.arrays import HOST
+from rlrepro.system.arrays import NUMPY
 
 BOUNDS = spaces.Box(np.float32([0, -10]), np.float32([4, -9]))
 TWO = spaces.Discrete(2)
@@ -46,7 +45,7 @@ def played(algorithm, env, **settings):
     """The first twelve transitions in the replay, with no learning."""
     with agent(algorithm, env, steps=10**7, **TINY | NEVER | settings) as learner:
         learner.step()
-        return learner.replay.trimmed(learner.knowledge.experience.buffer).rows
+        return learner.train_state.collector.buffer.filled().rows
 
 
 def noise(**settings):
@@ -56,21 +55,21 @@ def noise(**settings):
 
 
 @pytest.mark.parametrize("terminal", [False, True])
-def test_t1_a_time_limit_keeps_the_final_observation_and_its_bootstrap(terminal):
+def test_a_time_limit_keeps_the_final_observation_and_its_bootstrap(terminal):
     rows = played("dqn", counting(TWO), time_limit_is_terminal=terminal)
     assert rows.inputs[:5, 0].tolist() == [0, 1, 2, 3, 0]
     assert rows.reached[:5, 0].tolist() == [1, 2, 3, 4, 1]
     assert rows.terminal[:5].tolist() == [False, False, False, terminal, False]
 
 
-def test_y8_the_failure_reward_is_not_given_at_the_time_limit():
+def test_the_failure_reward_is_not_given_at_the_time_limit():
     punished = {"terminal_reward": -100, "time_limit_is_terminal": True}
     assert played("dqn", counting(TWO), **punished).rewards[:4].tolist() == [1, 1, 1, 1]
     rewards = played("dqn", counting(TWO, ends_at=3), **punished).rewards
     assert rewards[:4].tolist() == [1, 1, -100, 1]
 
 
-def test_y1_noise_fades_by_a_true_fraction_of_the_episodes():
+def test_noise_fades_by_a_true_fraction_of_the_episodes():
     assert_close(noise(noise_fade_episodes=4) / noise(), np.repeat([[1], [0.75], [0.5]], 4, 1))
     assert (np.abs(noise(noiseless_every=2)) > 1e-9).all(axis=1).tolist() == [False, True, False]
 
@@ -85,13 +84,13 @@ def test_ornstein_uhlenbeck_noise_is_pulled_back_and_starts_each_episode_at_0():
     assert_close(ours, np.transpose(expected))
 
 
-def test_y2_targets_start_as_copies():
+def test_targets_start_as_copies():
     with agent("ddpg", counting(BOUNDS), **TINY) as learner:
-        for network in learner.knowledge.learner:
+        for network in learner.train_state.learner:
             assert np.array_equal(network.target, network.theta)
 
 
-def test_y3_actions_are_clipped_and_stored_on_one_scale_whatever_the_bounds():
+def test_actions_are_clipped_and_stored_on_one_scale_whatever_the_bounds():
     sent = []
     loud = {"noise_type": "normal", "noise_std": 1.0, "nb_rollout_steps": 12}
     stored = played("ddpg", counting(BOUNDS, actions=sent), **loud).actions
@@ -99,7 +98,7 @@ def test_y3_actions_are_clipped_and_stored_on_one_scale_whatever_the_bounds():
     assert_close(sent, [2, -9.5] + stored * [2, 0.5])
 
 
-def test_y4_ddpg_uses_its_gamma_and_stable_baselines_steps_both_networks_at_once():
+def test_ddpg_uses_its_gamma_and_stable_baselines_steps_both_networks_at_once():
     rng = np.random.default_rng(0)
     inputs, actions = rng.normal(size=(4, 1)).astype("f4"), rng.normal(size=(4, 2)).astype("f4")
     batch = Transitions(inputs, actions, np.ones(4, "f4"), inputs + 1, np.arange(4) == 3)
@@ -107,20 +106,20 @@ def test_y4_ddpg_uses_its_gamma_and_stable_baselines_steps_both_networks_at_once
 
         @ours.compiler
         def run(learner, batch):
-            (actor, critic), after = learner, ours.update(learner, batch)[0]
-            following = ours.q(
-                critic.target, batch.reached, ours.outputs(actor.target, batch.reached)
+            (actor, critic), after = learner, ours.update(learner, (batch,))[0]
+            following = ours.critic(
+                critic.target, batch.reached, ours.actor(actor.target, batch.reached)
             )
             loss = ours.actor_loss(actor.theta, critic.theta, batch.inputs)
             return ours.targets(learner, batch), following, after, gradient_of(loss, actor.theta)
 
-        targets, following, after, gradient = run(ours.initial_learner(), batch)
+        targets, following, after, gradient = run(ours.train_state.learner, batch)
     np.testing.assert_allclose(targets, 1 + 0.5 * following * [1, 1, 1, 0], rtol=1e-6)
     assert np.abs(following).min() > 1e-5
     np.testing.assert_allclose(10 * after.actor.slots.velocity, gradient, rtol=1e-4, atol=1e-12)
 
 
-def test_k5_priorities_use_the_action_taken_honour_the_end_and_weigh_the_loss():
+def test_priorities_use_the_action_taken_honour_the_end_and_weigh_the_loss():
     settings = {"layers": [], "batch_size": 2, "gamma": 0.5, "loss": "mse", "learning_rate": 0}
     settings |= {"prioritized_replay": True, "prioritized_replay_alpha": 0.5}
     settings |= {"prioritized_replay_eps": 0.25, "prioritized_replay_beta0": 0.5}
@@ -131,23 +130,25 @@ def test_k5_priorities_use_the_action_taken_honour_the_end_and_weigh_the_loss():
     }
     with agent("dqn", counting(TWO), **settings) as ours:
         theta = np.float32([0, 0, 1, 4])  # Q is [1, 4] everywhere
-        learner = ours.initial_learner()._replace(theta=theta, target=theta)
-        buffer, state = ours.replay.empty(), np.zeros((1, 1), "f4")
+        learner = ours.train_state.learner._replace(theta=theta, target=theta)
+        buffer, state = ours.collector.replay.empty(), np.zeros((1, 1), "f4")
         for action, reward, terminal in ((1, 0.25, True), (0, 14.75, False)):
             one = Transitions(
                 state, np.int32([action]), np.float32([reward]), state, np.array([terminal])
             )
-            buffer = ours.replay.add(HOST, buffer, one, False, ours.first_priority(learner, one))
-        slots = np.array([[0, 1]])
+            buffer = ours.collector.replay.add(
+                NUMPY, buffer, one, False, ours.first_priority(learner, one)
+            )
+        slots, shares = np.array([[0, 1]]), np.array([[0.0, 0.99]])
         # The errors are 0.25 - 4 and 14.75 + 0.5 * 4 - 1.
-        assert_close(sum_tree.read(HOST, buffer.priorities, slots), [[2, 4]])
-        _, _, tallies = ours.learn(learner, buffer, slots)
+        assert_close(sum_tree.read(NUMPY, buffer.priorities, slots), [[2, 4]])
+        _, _, tallies = ours.learn(learner, buffer, shares)
         assert_close(tallies[0, 0, 2], (3.75**2 + 0.5**0.5 * 15.75**2) / 2)
 
         learner = learner._replace(theta=np.float32([0, 0, 8, 1]))
-        learner, buffer, _ = ours.learn(learner, buffer, slots)
+        learner, buffer, _ = ours.learn(learner, buffer, shares)
         # Now 0.25 - 1, and 14.75 + 0.5 * 1 - 8: the online network picks the target's worse action.
-        assert_close(sum_tree.read(HOST, buffer.priorities, slots), [[1, 7.5**0.5]])
+        assert_close(sum_tree.read(NUMPY, buffer.priorities, slots), [[1, 7.5**0.5]])
         assert_close(learner.largest_priority, 7.5**0.5)
 
         _, shares = ours.draw(np.random.default_rng(0), 50)
@@ -164,12 +165,12 @@ def test_a_second_minibatch_learns_from_the_first_ones_targets(loss, expected):
     batch = Transitions(state, np.int32([0, 1]), np.float32([3, 2]), state, np.ones(2, bool))
     with agent("dqn", counting(TWO), steps=1000, loss=loss, **settings) as ours:
         # Q is [1, 4], and Adam's first step moves it to [1.5, 4].
-        learner = ours.initial_learner()._replace(theta=np.float32([0, 0, 1, 4]))
-        _, (tallies, _) = ours.compiler(ours.update)(learner, dqn.Batch(batch))
+        learner = ours.train_state.learner._replace(theta=np.float32([0, 0, 1, 4]))
+        _, (tallies, _) = ours.compiler(ours.update)(learner, (batch, None))
     assert_close(tallies[:, 2], expected)
 
 
-def test_k8_a_dqn_snapshot_acts_greedily():
+def test_a_dqn_snapshot_acts_greedily():
     with agent("dqn", env_shaped((3,), spaces.Discrete(5)), steps=10**4, dueling=True) as ours:
         policy = ours.policy()
     seen = np.random.default_rng(0).normal(size=(200, 3))
@@ -186,9 +187,9 @@ def test_exploration_follows_its_schedule(schedule, expected):
     settings |= {"exploration_schedule": schedule, "exploration_decay": 0.1, **TINY, **NEVER}
     with agent("dqn", counting(TWO), steps=10**7, exploration_fraction=1e-5, **settings) as ours:
         ours.step()
-        learner, experience = ours.knowledge
+        learner, experience = ours.train_state
         learner = learner._replace(slots=learner.slots._replace(updates=6))
-        assert ours.exploration_rate(HOST, learner, experience) == pytest.approx(expected)
+        assert ours.exploration_rate(NUMPY, learner, experience) == pytest.approx(expected)
 
 
 def test_dqn_trains_after_each_episode_and_copies_its_target_on_time():
@@ -197,9 +198,9 @@ def test_dqn_trains_after_each_episode_and_copies_its_target_on_time():
     with agent("dqn", counting(TWO, ends_at=3), steps=100, **settings) as ours:
         start = ours.policy().theta
         assert (ours.step()["updates"], ours.steps) == (2 * 5 * 2, 9)
-        assert np.array_equal(ours.knowledge.learner.target, start)
+        assert np.array_equal(ours.train_state.learner.target, start)
         ours.step()
-        assert np.array_equal(ours.knowledge.learner.target, ours.policy().theta)
+        assert np.array_equal(ours.train_state.learner.target, ours.policy().theta)
         assert not np.array_equal(ours.policy().theta, start)
 
 
@@ -211,13 +212,13 @@ def test_dqn_trains_after_each_episode_and_copies_its_target_on_time():
         ("reinforce", TWO, {"net_arch": [4], "steps_per_iteration": 12}),
     ],
 )
-def test_r2_an_overflowing_loss_reaches_nothing_and_is_reported(algorithm, actions, settings):
+def test_an_overflowing_loss_reaches_nothing_and_is_reported(algorithm, actions, settings):
     with agent(algorithm, counting(actions, reward=3e38), steps=1000, **settings) as ours:
-        before = ours.knowledge.learner
+        before = ours.train_state.learner
         for _ in range(2):
             metrics = ours.step()
             assert (metrics["updates"], metrics["skipped_updates"] > 0) == (0, True)
-        after = ours.knowledge.learner
+        after = ours.train_state.learner
         if algorithm == "dqn":  # the errors themselves are finite
             after = after._replace(largest_priority=before.largest_priority)
         optree.tree_map(np.testing.assert_array_equal, after, before)
@@ -226,12 +227,12 @@ def test_r2_an_overflowing_loss_reaches_nothing_and_is_reported(algorithm, actio
             ours.step()
 
 
-def test_t1_reinforce_adds_the_baselines_value_of_what_a_time_limit_cut_off():
+def test_reinforce_adds_the_baselines_value_of_what_a_time_limit_cut_off():
     with agent("reinforce", counting(TWO), net_arch=[], gamma=0.5) as ours:
         theta = np.float32([0, 0, 0, 0, 2, 0])  # V is twice the steps played
         draws = optree.tree_map(lambda x: x[0], ours.draw(np.random.default_rng(0), 1))
-        _, segment, _ = ours.play(theta, ours.initial_actor(), draws)
-        returns = ours.compiler(ours.prepare)(theta, segment).returns
+        _, episode, _ = ours.collector.collect(theta, ours.collector.start(), draws)
+        returns = ours.compiler(ours.targets)(theta, episode).returns
     assert returns[:, 0].tolist() == [2.375, 2.75, 3.5, 1 + 0.5 * 8]
 
 

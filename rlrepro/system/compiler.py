@@ -1,7 +1,7 @@
 """TensorFlow functions as functions of NumPy arrays, in sessions that can be closed.
 
 A `tf.function` would be plainer, but TensorFlow never frees what it compiled for one, so a search
-over settings would grow with every trial (R1). A session also costs far less for each call.
+over settings would grow with every trial. A session also costs far less for each call.
 Within one, `==` on tensors compares their identity: say `tf.equal`.
 """
 
@@ -16,10 +16,10 @@ from rlrepro.system.runtime import Device, tf
 
 
 class Compiler:
-    """Owns what it compiles, until `close`."""
+    """Owns what it compiles, until `close`. With `whole`, an iteration is one program."""
 
-    def __init__(self, device: Device = "cpu", *, xla: bool = True) -> None:
-        self.device, self.xla = device, xla
+    def __init__(self, device: Device = "cpu", *, xla: bool = True, whole: bool = False) -> None:
+        self.device, self.xla, self.whole = device, xla, whole
         self._sessions: list[Any] = []
         self._lock = Lock()
 
@@ -40,9 +40,9 @@ class Compiler:
 
         return call
 
-    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Elementwise code within a program, as one XLA kernel even where the rest is not XLA's."""
-        return function if self.xla else tf.function(function, jit_compile=True, autograph=False)
+    def part(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """TensorFlow code, made callable from a cycle."""
+        return function if self.whole else self(function)
 
     def close(self) -> None:
         while self._sessions:

@@ -1,0 +1,131 @@
+"""Off-policy collection: playing one environment into a replay, and learning from its batches."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from rlrepro.agents.loop.settings import AgentSettings, Positive
+from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState, TrainingEnv
+from rlrepro.agents.networks.feed_forward import FeedForwardSettings
+from rlrepro.agents.parts.replay_buffer import Buffer, FrameReplay, Replay, Transitions
+from rlrepro.core.actions import for_environment
+from rlrepro.core.architecture import Head
+from rlrepro.errors import InputError
+from rlrepro.gym_tf.atari.preprocessing import RECIPES
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.schema import Count, Whole
+from rlrepro.system.arrays import GRAPH, Array, Body, Tree
+from rlrepro.system.compiler import Compiler
+from rlrepro.system.runtime import tf
+
+
+class OffPolicySettings(FeedForwardSettings, AgentSettings):
+    buffer_size: Count = 50_000  # transitions; the oldest leave first
+    batch_size: Count = 32  # drawn with replacement
+    learning_starts: Whole = 0  # steps before the first update, and never fewer than a batch
+    max_grad_norm: Positive | None = None  # of each network's gradient
+
+    @model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        if self.buffer_size < self.batch_size:
+            raise ValueError(
+                f"buffer_size is {self.buffer_size}, less than batch_size ({self.batch_size}); "
+                "the replay must hold a batch"
+            )
+        return self
+
+    @property
+    def warm_up_steps(self) -> int:
+        return max(self.learning_starts, self.batch_size)
+
+    def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
+        super().check(env, info, steps)
+        if steps is not None and steps < self.warm_up_steps:
+            key = "learning_starts" if self.learning_starts > self.batch_size else "batch_size"
+            raise InputError(
+                f"steps is {steps}, less than {key} ({self.warm_up_steps}), so nothing would be "
+                f"learnt; give more steps, or lower {key}"
+            )
+
+
+class ReplayState(NamedTuple):
+    rollout: RolloutState
+    buffer: Buffer
+    episodes: Array  # that have ended
+    noise: Array = None  # the state of a noise process
+
+
+# From the state and a step's draw: the action as the replay keeps it, and the noise's next state.
+Explore = Callable[[ReplayState, Tree], tuple[Array, Array]]
+
+
+class ReplayCollector:
+    def __init__(
+        self, settings: OffPolicySettings, env: TrainingEnv, head: Head, prioritised: bool = False
+    ) -> None:
+        self.settings, self.env, self._head = settings, env, head
+        space = env.info.action
+        action = np.zeros(np.prod(space.shape), "f4") if space.kind == "box" else np.zeros((), "i4")
+        arguments = settings.buffer_size, env.input_shape, action, prioritised
+        if env.info.kind == "atari":
+            in_bytes = RECIPES[env.context.env.preprocessing].rounding != "none"
+            self.replay: Replay = FrameReplay(*arguments, in_bytes=in_bytes)
+        else:
+            self.replay = Replay(*arguments)
+
+    def start(self, noise: Array = None) -> ReplayState:
+        return ReplayState(self.env.start(), self.replay.empty(), np.array(0), noise)
+
+    def collect(
+        self,
+        start: ReplayState,
+        explore: Explore,
+        draws: Tree,
+        priority_of: Callable[[Transitions], Array] | None = None,
+    ) -> tuple[ReplayState, EpisodeLog]:
+        """`draws` is a pair with a row for each step: `explore`'s, and the environment's."""
+        env, xp = self.env, self.env.xp
+
+        def act(before: ReplayState, draw: Tree) -> tuple[ReplayState, EpisodeLog]:
+            now, (action, noise) = before.rollout, explore(before, draw[0])
+            sent = for_environment(xp, self._head, env.info.action, action)
+            following, raw, reached = env.step(now, sent, draw[1], with_reached=True)
+            stats, (reward, log) = env.account(xp, now.stats, raw)
+            one = Transitions(now.inputs, action, reward, reached, raw.terminal)
+            priority = priority_of(one) if priority_of else None
+            buffer = self.replay.add(xp, before.buffer, one, now.stats.length[0] < 1, priority)
+            episodes = before.episodes + xp.cast(log.over[0], np.int64)
+            return ReplayState(following._replace(stats=stats), buffer, episodes, noise), log
+
+        def has_ended(after: ReplayState) -> Array:
+            return after.episodes > start.episodes
+
+        stops = self.settings.rollout_shape[0] == "episode"
+        return xp.scan(act, start, draws, until=has_ended if stops else None)
+
+    def slots(self, buffer: Buffer, shares: Array) -> Array:
+        """Uniform numbers, [updates, batch], as the places of transitions in the replay."""
+        return self.replay.slots(self.env.xp, buffer, shares)
+
+    def updater(self, update: Body, compiler: Compiler) -> Callable[..., tuple[Tree, Tree]]:
+        """`update(learner, (batch, *more))` as `learn(learner, buffer, slots, *more)`.
+
+        That makes an update for each row of `slots` and `more`, once the replay has warmed up.
+        Until then the results are zeros in a graph, and None outside one.
+        """
+        updates = compiler.part(partial(GRAPH.scan, update))
+
+        def learn(learner: Tree, buffer: Buffer, slots: Array, *more: Tree) -> tuple[Tree, Tree]:
+            warm = buffer.added >= self.settings.warm_up_steps
+            if not (compiler.whole or warm):
+                return learner, None
+            # Gathered beforehand, since XLA copies all of a replay that a loop or a branch reads.
+            rows = self.replay.take(self.env.xp, buffer, slots), *more
+            if compiler.whole:
+                return updates(learner, rows, count=tf.where(warm, slots.shape[0], 0))
+            return updates(learner, rows)
+
+        return learn

@@ -1,0 +1,115 @@
+"""DDPG's two networks: a deterministic actor μ(s), and a critic Q(s, a).
+
+Their actions lie in [-1, 1], which is mapped linearly onto the bounds, whatever those are.
+"""
+
+from math import prod
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from rlrepro.agents.loop.replay import OffPolicySettings
+from rlrepro.agents.loop.settings import Positive
+from rlrepro.agents.loop.training_env import TrainingEnv
+from rlrepro.agents.networks.feed_forward import FeedForward
+from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.core.actions import bounds
+from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.policy_spec import Normaliser
+from rlrepro.core.tf_forward import flat, forward, split_weights
+from rlrepro.errors import InputError
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.system.arrays import Array
+from rlrepro.system.compiler import Compiler
+from rlrepro.system.runtime import tf
+
+
+class DeterministicSettings(OffPolicySettings):
+    first_layer_per_frame: bool = False  # under frame_stack, it sees each frame apart
+    actions_join_at: Literal["input", "second_layer"] = "second_layer"  # of the critic
+    critic_action_scale: Literal["unit", "environment"] = "unit"  # [-1, 1], or the bounds
+    output_init_range: Positive | None = 3e-3  # None starts the last layers like the others
+    observation_range: tuple[float, float] | None = (-5.0, 5.0)  # observations are clipped to it
+
+    @model_validator(mode="after")
+    def _check_networks(self) -> Self:
+        if not self.layers:
+            raise ValueError("layers is empty; give the units of at least one hidden layer")
+        if (span := self.observation_range) and not 0 < span[1] == -span[0]:
+            raise ValueError(f"observation_range is {list(span)}; give [-x, x], or 'none'")
+        return self
+
+    def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
+        if info.action.kind != "box":
+            raise InputError(
+                f"ddpg needs continuous actions, but {env.id} has discrete ones; "
+                "use dqn, ppo or a2c, or an environment with Box actions"
+            )
+        if not np.isfinite(bounds(info.action)).all():
+            raise InputError(
+                f"ddpg needs bounded actions, but the Box of {env.id} is unbounded; "
+                "give its action_space a finite low and high"
+            )
+        super().check(env, info, steps)
+
+    def fixed_normaliser(self, info: EnvInfo) -> Normaliser | None:
+        if self.observation_range is None or info.observation.kind != "box":
+            return None
+        zeros = np.zeros(info.observation.shape, np.float32)
+        return Normaliser(zeros, np.ones_like(zeros), self.observation_range[1])
+
+    def first_layer(self) -> Layer:
+        per_frame = self.first_layer_per_frame and self.frame_stack > 1
+        return self.hidden_layers()[0].model_copy(update={"per_frame": per_frame})
+
+    def initial_theta(self, rng: np.random.Generator, *parts: Architecture) -> np.ndarray:
+        theta = initial_theta(parts, self, rng)
+        if span := self.output_init_range:
+            kernel, bias = (prod(v.shape) for v in parts[-1].variables()[-2:])
+            theta[-kernel - bias : -bias] = rng.uniform(-span, span, kernel)
+        return theta
+
+
+class Actor(FeedForward):
+    def __init__(
+        self, settings: DeterministicSettings, env: TrainingEnv, compiler: Compiler
+    ) -> None:
+        self.settings = settings
+        pi = Layer(kind="dense", name="pi", units=prod(env.info.action.shape), activation="tanh")
+        layers = settings.first_layer(), *settings.hidden_layers()[1:], pi
+        head = Head(kind="squashed")
+        architecture = Architecture(input_shape=env.input_shape, layers=layers, head=head)
+        super().__init__(architecture, compiler)
+
+    def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
+        return self.settings.initial_theta(rng, self.architecture)
+
+
+class Critic:
+    """θ holds `parts`: any layer before the actions join, and then the rest."""
+
+    def __init__(self, settings: DeterministicSettings, env: TrainingEnv) -> None:
+        self.settings, self._bounds = settings, bounds(env.info.action)
+        shape, layers = env.input_shape, [*settings.hidden_layers(), Layer(kind="dense", name="q")]
+        self.parts: list[Architecture] = []
+        if settings.actions_join_at == "second_layer":
+            self.parts, layers = [_part(shape, [settings.first_layer()])], layers[1:]
+            shape = self.parts[0].shapes()[-1]
+        self.parts.append(_part((prod(shape) + prod(env.info.action.shape),), layers))
+
+    def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
+        return self.settings.initial_theta(rng, *self.parts)
+
+    def __call__(self, theta: Array, inputs: Array, actions: Array) -> Array:
+        """TensorFlow code, which gives a value for each row."""
+        variables, (*trunk, rest) = split_weights(theta, *self.parts), self.parts
+        features = flat(forward(trunk[0].layers, variables, inputs) if trunk else inputs)
+        if self.settings.critic_action_scale == "environment":
+            low, high = self._bounds
+            actions = actions * (high / 2 - low / 2) + (low / 2 + high / 2)
+        return forward(rest.layers, variables, tf.concat([features, actions], 1))[:, 0]
+
+
+def _part(shape: tuple[int, ...], layers: list[Layer]) -> Architecture:
+    return Architecture(input_shape=shape, layers=tuple(layers), head=Head(kind="identity"))

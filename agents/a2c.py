@@ -205,7 +205,7 @@ class AdvantageUpdate:
         if self.settings.lr_schedule == "constant":
             return self.settings.learning_rate
         last_step = steps + tf.math.count_nonzero(played) - 1
-        horizon = self.collector.env.context.schedule_steps
+        horizon = max(self.collector.env.context.schedule_steps or 0, self.settings.shortest_run)
         return self.settings.learning_rate * share_left(last_step, horizon)
 
 

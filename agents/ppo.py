@@ -175,6 +175,8 @@ class PPO(GradientAgent):
             if self.settings.nminibatches > 1:
                 part = tree_map(lambda x: tf.gather(x, rows, axis=1), batch)
                 memory = tree_map(lambda x: tf.gather(x, rows), memory)
+            # A copy keeps the gradient out of the rollout that these weights played.
+            learner = learner._replace(theta=tf.identity(learner.theta))
             loss, statistics = self.loss(learner.theta, part, memory, clip, value_clip)
             learner, ok, norm = self.optimiser.minimise(learner, loss, rate)
             return learner, tally(ok, *statistics, norm)
@@ -183,10 +185,11 @@ class PPO(GradientAgent):
 
     def scheduled(self, steps: Array) -> tuple[Array, Array, Array]:
         """The learning rate and both clip ranges, for the rollout that began after `steps`."""
-        settings, rollout = self.settings, self.settings.n_envs * self.settings.n_steps
+        settings, rollout = self.settings, self.settings.shortest_run
         rate, clip = settings.learning_rate, settings.cliprange
         if "linear" in (settings.lr_schedule, settings.cliprange_schedule):
-            left = share_left(steps, (self.context.schedule_steps or 0) // rollout * rollout)
+            whole_rollouts = max((self.context.schedule_steps or 0) // rollout, 1)
+            left = share_left(steps, whole_rollouts * rollout)
             rate *= left if settings.lr_schedule == "linear" else 1
             clip *= left if settings.cliprange_schedule == "linear" else 1
         if settings.cliprange_vf is None:

@@ -38,7 +38,6 @@ class GradientAgent(ABC):
 
     def __init__(self, settings: AgentSettings, context: Context, copies: int = 1) -> None:
         info = describe(context.env)
-        settings.check(context.env, info, context.schedule_steps)
         self.settings, self.context = settings, context
         self.clock = Clock(np.array(0), np.array(0))
         self._progress = StepProgress(context)

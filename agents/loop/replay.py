@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import model_validator
 
 from rlrepro.agents.loop.settings import AgentSettings, Positive
 from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState, TrainingEnv
@@ -28,23 +27,19 @@ class OffPolicySettings(FeedForwardSettings, AgentSettings):
     learning_starts: Whole = 0  # steps before the first update, and never fewer than a batch
     max_grad_norm: Positive | None = None  # of each network's gradient
 
-    @model_validator(mode="after")
-    def _check_replay(self) -> Self:
-        if self.buffer_size < self.batch_size:
-            raise ValueError(
-                f"buffer_size is {self.buffer_size}, less than batch_size ({self.batch_size}); "
-                "the replay must hold a batch"
-            )
-        return self
-
     @property
     def warm_up_steps(self) -> int:
-        return max(self.learning_starts, self.batch_size)
+        return max(self.learning_starts, min(self.batch_size, self.buffer_size))
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         super().check(env, info, steps)
-        if steps is not None and steps < self.warm_up_steps:
-            key = "learning_starts" if self.learning_starts > self.batch_size else "batch_size"
+        if env.restart_after_lost_life and not self.life_loss_is_terminal:
+            raise InputError(
+                "env.restart_after_lost_life is true, and the replay cannot hold a transition "
+                "into a new frame stack; set life_loss_is_terminal to true"
+            )
+        if steps is not None and max(steps, self.shortest_run) < self.warm_up_steps:
+            key = "learning_starts" if self.learning_starts == self.warm_up_steps else "batch_size"
             raise InputError(
                 f"steps is {steps}, less than {key} ({self.warm_up_steps}), so nothing would be "
                 f"learnt; give more steps, or lower {key}"
@@ -87,7 +82,7 @@ class ReplayCollector:
         priority_of: Callable[[Transitions], Array] | None = None,
     ) -> tuple[ReplayState, EpisodeLog]:
         """`draws` is a pair with a row for each step: `explore`'s, and the environment's."""
-        env, xp = self.env, self.env.xp
+        env, xp, restarts = self.env, self.env.xp, self.env.context.env.restart_after_lost_life
 
         def act(before: ReplayState, draw: Tree) -> tuple[ReplayState, EpisodeLog]:
             now, (action, noise) = before.rollout, explore(before, draw[0])
@@ -96,7 +91,8 @@ class ReplayCollector:
             stats, (reward, log) = env.account(xp, now.stats, raw)
             one = Transitions(now.inputs, action, reward, reached, raw.terminal)
             priority = priority_of(one) if priority_of else None
-            buffer = self.replay.add(xp, before.buffer, one, now.stats.length[0] < 1, priority)
+            new_stack = now.first[0] if restarts else now.stats.length[0] < 1
+            buffer = self.replay.add(xp, before.buffer, one, new_stack, priority)
             episodes = before.episodes + xp.cast(log.over[0], np.int64)
             return ReplayState(following._replace(stats=stats), buffer, episodes, noise), log
 

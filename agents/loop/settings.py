@@ -1,5 +1,6 @@
 """The settings that every agent has."""
 
+import logging
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Count, Fraction
+
+logger = logging.getLogger(__name__)
 
 NonNegative = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -34,6 +37,12 @@ class AgentSettings(AlgorithmSettings):
     def rollout_shape(self) -> tuple[int | str, int]:
         """The steps between updates, and the environments that play them side by side."""
         return 1, 1
+
+    @property
+    def shortest_run(self) -> int:
+        """A run ends with the rollout that reaches its budget, so it plays at least one."""
+        length, n_envs = self.rollout_shape
+        return length * n_envs if isinstance(length, int) else 1
 
     @property
     def convolutional(self) -> bool:
@@ -74,9 +83,5 @@ class AgentSettings(AlgorithmSettings):
                 f"this config learns from whole episodes, but {env.id} has no time limit; "
                 "set env.max_episode_steps"
             )
-        length, n_envs = self.rollout_shape
-        if steps is not None and isinstance(length, int) and steps < (rollout := length * n_envs):
-            raise InputError(
-                f"steps is {steps}, less than one rollout of {rollout} steps, so nothing would be "
-                f"learnt; give at least {rollout}, or shorten the rollout"
-            )
+        if steps is not None and steps < (rollout := self.shortest_run):
+            logger.warning("steps is %d, so the run plays one whole rollout of %d", steps, rollout)

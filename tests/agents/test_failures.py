@@ -17,8 +17,6 @@ REFUSED = [
     ("a2c/cartpole --set n_steps=181.99", "n_steps = 181.99: give a whole number"),
     ("ppo/cartpole-quick --set nminibatches=7", "nminibatches is 7, which does not divide 256"),
     ("ppo/cartpole-lstm --set nminibatches=16", "nminibatches is 16, which does not divide 8"),
-    ("ppo/cartpole-quick --steps 255", "steps is 255, less than one rollout of 256"),
-    ("a2c/cartpole --steps 39", "steps is 39, less than one rollout of 40"),
     ("a2c/cartpole --set n_steps=episode", "n_envs is 8"),
     ("a3c/cartpole --set separate_optimisers=true", "set local_copies to false"),
     ("ppo/cartpole-quick --set policy=CnnPolicy", "needs images"),
@@ -31,6 +29,15 @@ REFUSED = [
 def test_refusals_name_the_setting(arguments, words, refusal, tmp_path):
     assert words in refusal("train", *arguments.split(), "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_budget_below_one_rollout_learns_from_one_and_so_does_a_single_epoch(tmp_path, capsys):
+    arguments = "ppo/cartpole-quick --steps 100 --set schedule_steps=100 --set noptepochs=1 --json"
+    assert main.run(["train", *arguments.split(), "--out", str(tmp_path)]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["steps"] == 256
+    assert err.count("the run plays one whole rollout of 256") == 1
+    assert json.loads((tmp_path / "metrics.jsonl").read_text())["updates"] == 1
 
 
 def test_counts_may_be_written_as_floats():

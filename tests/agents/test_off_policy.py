@@ -84,6 +84,25 @@ def test_ornstein_uhlenbeck_noise_is_pulled_back_and_starts_each_episode_at_0():
     assert_close(ours, np.transpose(expected))
 
 
+def test_a_replay_smaller_than_a_batch_is_drawn_from_once_it_is_full():
+    settings = TINY | {"buffer_size": 6, "batch_size": 99, "nb_rollout_steps": 4}
+    with agent("ddpg", counting(BOUNDS), nb_train_steps=1, **settings) as ours:
+        assert ours.step()["updates"] == 2  # after 8 steps and 12
+
+
+def test_the_replay_holds_the_stacks_that_were_seen_when_a_lost_life_restarts_them():
+    game = EnvConfig(id="breakout", preprocessing="area", restart_after_lost_life=True)
+    settings = {"layers": [], "life_loss_is_terminal": True, "steps_per_iteration": 1, **NEVER}
+    with agent("dqn", game, steps=10**7, buffer_size=200, **settings) as dqn:
+        seen = []
+        for _ in range(80):
+            seen.append(dqn.train_state.collector.rollout.inputs[0])
+            dqn.step()
+        held = dqn.collector.replay.take(NUMPY, dqn.train_state.collector.buffer, np.arange(80))
+    assert held.terminal[:-1].any()
+    assert np.array_equal(held.inputs, seen)
+
+
 def test_targets_start_as_copies():
     with agent("ddpg", counting(BOUNDS), **TINY) as learner:
         for network in learner.train_state.learner:
@@ -241,9 +260,7 @@ def test_reinforce_adds_the_baselines_value_of_what_a_time_limit_cut_off():
     [
         ("ddpg/pendulum", {"env": "CartPole-v1"}, "ddpg needs continuous actions, but CartPole-v1"),
         ("ddpg/pendulum", {"env": counting(spaces.Box(0, np.inf)).id}, "needs bounded actions"),
-        ("ddpg/pendulum", {"steps": 99}, "steps is 99, less than one rollout of 100"),
         ("ddpg/pendulum", {"steps": 100}, "steps is 100, less than batch_size"),
-        ("ddpg/pendulum", {"overrides": {"buffer_size": 100}}, "the replay must hold a batch"),
         ("ddpg/pendulum", {"overrides": {"nb_rollout_steps": 181.99}}, "give a whole number"),
         ("ddpg/pendulum", {"overrides": {"layers": []}}, "layers is empty"),
         ("ddpg/pendulum", {"overrides": {"observation_range": [0, 5]}}, "observation_range is"),

@@ -1,14 +1,18 @@
 """The published scores, and which of them an experiment is aimed at. No TensorFlow here."""
 
 import csv
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
 from rlrepro.errors import InputError, suggest
 from rlrepro.gym_tf import registry
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP
+from rlrepro.gym_tf.atari.games import GAMES
+from rlrepro.gym_tf.spec import FRAMES_PER_STEP, EnvConfig
 from rlrepro.runs.config.experiment import Experiment
+
+ATARI_TEST_STEPS = 27_000  # half an hour of play
 
 CITATIONS = {
     "such2017_v3": "Such et al., arXiv 1712.06567v3, Table 1",
@@ -23,7 +27,10 @@ CITATIONS = {
     "cleanrl_baselines": "openai/baselines, as quoted by CleanRL at fe8d8a03",
     "cleanrl_fujimoto": "Fujimoto et al. 2018, Table 1, as quoted by CleanRL at fe8d8a03",
     "zoo": "rl-baselines-zoo at ff84f39, benchmark.md",
-    # These two go with published weights, and have no line in scores.csv.
+    "pfrl": "pfnet/pfrl at c8cb332, its reproduction of A3C",
+    "fortunato2018": "Fortunato et al., arXiv 1706.10295, Table 3, as quoted by PFRL",
+    # These go with published weights, and have no line in the tables.
+    "muupan": "muupan/async-rl at 5c5844f, scores.txt",
     "uber_sample": "deep-neuroevolution at 6ab22e1, the inspector's sample data",
     "uber_recorded": "our recording of the authors' genome on ale-py 0.12.1",
 }
@@ -31,7 +38,7 @@ CITATIONS = {
 
 @dataclass(frozen=True)
 class Row:
-    """A line of configs/scores.csv."""
+    """A line of configs/scores.csv or a3c-noop-scores.csv."""
 
     source: str
     algorithm: str
@@ -55,6 +62,11 @@ class Row:
         amounts = {"steps": steps, "frames": steps * FRAMES_PER_STEP, "generations": iterations}
         return amounts.get(self.budget_unit)
 
+    @property
+    def budget_in_steps(self) -> int | None:
+        per_step = self.spent(1, 0)
+        return self.budget // per_step if self.budget and per_step else None
+
     def describe(self) -> str:
         return (
             f"{score_text(self.score)} for {self.algorithm} on {self.environment} "
@@ -63,7 +75,7 @@ class Row:
 
 
 def score_text(score: float) -> str:
-    return f"{score:,.1f}"
+    return f"{score:z,.{2 if abs(score) < 1 else 1}f}"
 
 
 def budget_text(amount: int | None, unit: str) -> str:
@@ -77,9 +89,13 @@ def budget_text(amount: int | None, unit: str) -> str:
     return f"{amount:,} {unit}"
 
 
+def shipped_table(name: str) -> Iterator[dict[str, str]]:
+    """The rows of a CSV file in configs/."""
+    return csv.DictReader((files("rlrepro.configs") / name).read_text().splitlines())
+
+
 @cache
 def all_rows() -> tuple[Row, ...]:
-    lines = (files("rlrepro.configs") / "scores.csv").read_text().splitlines()
     return tuple(
         Row(
             source=cells["source_id"],
@@ -91,7 +107,8 @@ def all_rows() -> tuple[Row, ...]:
             budget_unit=cells["budget_unit"],
             protocol=cells["protocol"],
         )
-        for cells in csv.DictReader(lines)
+        for name in ("scores.csv", "a3c-noop-scores.csv")
+        for cells in shipped_table(name)
     )
 
 
@@ -102,6 +119,13 @@ def environment_id(name: str) -> str | None:
         return registry.resolve(name)
     except InputError:
         return None
+
+
+def is_stock(env: EnvConfig) -> bool:
+    """Whether facts that we keep under its id hold for it. Atari's usual limits change none."""
+    limit = env.max_episode_steps
+    usual_limit = limit is None or (env.id in GAMES and limit >= ATARI_TEST_STEPS)
+    return usual_limit and not registry.customisation(env)
 
 
 def rows_on(env_id: str, source: str) -> list[Row]:
@@ -128,10 +152,17 @@ def row_for(experiment: Experiment) -> Row | None:
     return max(rows, key=preference, default=None)
 
 
+@cache
+def _sources_and_algorithms() -> set[tuple[str, str]]:
+    curves = {(cells["source_id"], cells["algorithm"]) for cells in shipped_table("curves.csv")}
+    return curves | {(row.source, row.algorithm) for row in all_rows()}
+
+
 def _check_names(config: str, source: str, algorithm: str) -> None:
-    if source not in (sources := {row.source for row in all_rows()}):
+    known = _sources_and_algorithms()
+    if source not in (sources := {name for name, _ in known}):
         raise InputError(f"{config}: published.source is '{source}'; {suggest(source, sources)}")
-    algorithms = {row.algorithm for row in all_rows() if row.source == source}
+    algorithms = {known_algorithm for name, known_algorithm in known if name == source}
     if algorithm not in algorithms:
         raise InputError(
             f"{config}: published.algorithm is '{algorithm}', for which {source} has no scores; "

@@ -8,6 +8,7 @@ import tomli_w
 
 from rlrepro.cli import options
 from rlrepro.results.verify.published import row_for
+from rlrepro.results.verify.published_curves import curve_for
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.resolve import load_experiment
 
@@ -18,6 +19,7 @@ from rlrepro.runs.config.resolve import load_experiment
 @click.option("--estimate", is_flag=True, help="Time a short sample, and project the full budget.")
 @options.workers
 @options.device
+@options.trust
 @options.as_json
 def command(
     config: str, estimate: bool, workers: int | None, device: Any, as_json: bool, **flags: Any
@@ -28,14 +30,15 @@ def command(
         timing = None
         if estimate:
             from rlrepro.results.verify.estimate import estimate as time_a_sample
-            from rlrepro.runs.runner import Resources
+            from rlrepro.runs.resources import Resources
 
             timing = time_a_sample(experiment, Resources(workers, device, progress=True))
-    row = row_for(experiment)
+    row, curve = row_for(experiment), curve_for(experiment)
     other_versions = pins.differences(experiment.pins)
     if as_json:
         extras = {
             "published_score": row.describe() if row else None,
+            "published_curve": curve.citation if curve else None,
             "other_versions": other_versions,
             "estimate": asdict(timing) if timing else None,
         }
@@ -44,6 +47,7 @@ def command(
     settings = experiment.model_dump(mode="json", exclude={"departures"})
     click.echo(tomli_w.dumps(_without_null({k: v for k, v in settings.items() if v is not None})))
     notes = [f"Published: {row.describe()}"] if row else []
+    notes += [f"Published curve: {curve.label}, from {curve.citation}"] if curve else []
     notes += [f"Departure: {departure}" for departure in experiment.departures]
     notes += [f"Not as pinned: {difference}" for difference in other_versions]
     notes += [f"Estimate: {timing.describe()}"] if timing else []

@@ -1,15 +1,44 @@
 """`rlrepro verify`."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import click
 
 from rlrepro.cli import options
-from rlrepro.results.verify.presentation import as_text, verdict_text
-from rlrepro.results.verify.verification import DEFAULT_OUT, DEFAULT_SEEDS, verify
+from rlrepro.errors import InputError, RunError
+from rlrepro.results.verify import presentation, suites
+from rlrepro.results.verify.estimate import duration_text
+from rlrepro.results.verify.published import budget_text
+from rlrepro.results.verify.result import Result
+from rlrepro.results.verify.targets import Targets
+from rlrepro.results.verify.trials import DEFAULT_OUT, DEFAULT_SEEDS, plan, train
+from rlrepro.results.verify.verdict import MARGIN
+from rlrepro.results.verify.verification import Verification, verify
+from rlrepro.runs.resources import Resources
 
 EXIT_CODES = {"pass": 0, "fail": 1, "not-comparable": 3}
 COLOURS = {"pass": "green", "fail": "red", "not-comparable": "yellow"}
+
+evidence_options = options.together(
+    click.option("--as", "as_config", metavar="CONFIG", help="The config that logs reproduce."),
+    click.option("--tag", metavar="NAME", help="The TensorBoard tag or CSV column of the returns."),
+    click.option(
+        "--log-unit",
+        type=click.Choice(["steps", "frames"]),
+        help="What Atari logs count; by default their episodes' lengths tell.",
+    ),
+    click.option(
+        "--against",
+        metavar="PATH",
+        multiple=True,
+        help="Compare with these runs, logs or saved baseline instead; may be repeated.",
+    ),
+    click.option(
+        "--margin", type=float, help=f"The share of the gain that may be lost; {MARGIN} by default."
+    ),
+)
 
 
 @click.command()
@@ -21,27 +50,108 @@ COLOURS = {"pass": "green", "fail": "red", "not-comparable": "yellow"}
     "--out", metavar="DIR", help=f"Where runs are kept and resumed; {DEFAULT_OUT} by default."
 )
 @options.experiment
+@evidence_options
+@click.option("--save-baseline", metavar="FILE", help="Keep the curves in one small JSON file.")
+@click.option("--list", "only_list", is_flag=True, help="List the runs, with a time estimate.")
+@click.option("--shard", metavar="I/N", help="Only train share I of N, for a job array.")
 @click.option("--weights", metavar="DIR", help="Look here for published agents before downloading.")
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML.")
 @options.resources
+@options.trust
 @options.as_json
-def command(targets: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Say whether each TARGET agrees with its published score.
+def command(
+    targets: tuple[str, ...], only_list: bool, shard: str | None, as_json: bool, **flags: Any
+) -> None:
+    """Say whether each TARGET agrees with its published result, or with a baseline.
 
-    A TARGET is a config (which is trained), a folder of runs, a published agent such as
-    replay/ga-frostbite or its file, or `replay` for all of those.
+    \b
+    A TARGET is one of these:
+      a config, which is trained; with --steps it is judged by the published curve
+      a suite of configs: suite/ga-atari, suite/ppo-atari, suite/ppo-mujoco,
+        suite/a3c-atari or suite/ddpg-mujoco
+      a folder of runs, or a saved baseline
+      another program's log, a file or folder for each seed, with --as or --against
+      a published agent such as replay/ga-frostbite or its file, or `replay` for all
 
     Exits with 0 if all pass, 1 if any fails, and otherwise 3: not comparable.
     """
-    try:
-        with options.stdout_kept_clean():
-            verification = verify(targets, **flags)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("The same command goes on from the last checkpoints.") from None
+    remedy = options.if_stopped("The same command goes on from the last checkpoints.")
+    if only_list or shard is not None:
+        with remedy, options.stdout_kept_clean():
+            runs = _runs_without_a_verdict(targets, only_list, shard, flags)
+        _print_runs(runs, as_json)
+        return
+    with remedy, options.stdout_kept_clean():
+        verification = verify(targets, **flags)
     if as_json:
         options.print_json(verification)
     else:
-        for position, result in enumerate(verification.results):
-            verdict = click.style(verdict_text(result).upper(), COLOURS[result.verdict], bold=True)
-            click.echo("\n" * (position > 0) + f"{verdict} {as_text(result)}")
+        _print_verdicts(verification, as_table=any(name in suites.SUITES for name in targets))
     click.get_current_context().exit(EXIT_CODES[verification.verdict])
+
+
+def _runs_without_a_verdict(
+    targets: Sequence[str], only_list: bool, shard: str | None, flags: dict[str, Any]
+) -> list[suites.ListedRun]:
+    named, flag = Targets.sorted_by_kind(targets), "--list" if only_list else "--shard"
+    if named.agents or named.weight_files or named.evidence:
+        raise InputError(f"{flag} applies to configs and suites alone; drop the other targets")
+    if flags["junit"] or flags["save_baseline"]:
+        raise InputError(f"{flag} gives no verdict to write; drop --junit and --save-baseline")
+    changes = {
+        key: flags[key] for key in ("algo", "env", "seed", "overrides", "steps", "iterations")
+    }
+    trials = plan(named.experiments(changes), flags["seeds"], flags["out"])
+    own = trials if shard is None else suites.shard_of(trials, shard)
+    resources = Resources(
+        flags["workers"], flags["device"], flags["ray"], True, flags["strict_pins"]
+    )
+    if only_list:
+        return suites.listing(own, Resources(flags["workers"], flags["device"]))
+    groups = train(own, resources, score=not flags["against"])
+    if broken := [
+        f"{s.path}: {s.breakdown}" for group in groups for s in group.seeds if s.breakdown
+    ]:
+        raise RunError("; ".join(broken))
+    return suites.listing(own)
+
+
+def _print_runs(runs: Sequence[suites.ListedRun], as_json: bool) -> None:
+    seconds = sum(run.seconds_left or 0 for run in runs)
+    if as_json:
+        options.print_json({"runs": [asdict(run) for run in runs], "seconds_left": seconds})
+        return
+    rows = (
+        [
+            *(run.name, run.env, str(run.seed), budget_text(run.steps, "steps")),
+            "finished" if run.finished else f"about {duration_text(run.seconds_left or 0)}",
+        ]
+        for run in runs
+    )
+    click.echo(presentation.markdown_table(("Run", "Environment", "Seed", "Budget", "Left"), rows))
+    click.echo(f"\n{sum(run.finished for run in runs)} of {len(runs)} runs are finished.")
+    if seconds:
+        click.echo(
+            f"The rest take about {duration_text(seconds)} in turn on this machine, "
+            "at the speed of each config's first environment."
+        )
+
+
+def _print_verdicts(verification: Verification, as_table: bool) -> None:
+    def verdict(result: Result) -> str:
+        text = presentation.verdict_text(result).upper()
+        return click.style(text, COLOURS[result.verdict], bold=True)
+
+    results = verification.results
+    if as_table:
+        blocks = [
+            presentation.markdown_table(presentation.COLUMNS, map(presentation.cells, results))
+        ]
+        others = [f"{verdict(r)} {presentation.heading(r)}" for r in results if r.verdict != "pass"]
+        remarks = [f"changed: {change}" for result in results for change in result.changes]
+        remarks += [f"note: {note}" for result in results for note in result.notes]
+        blocks += ["\n".join(others), "\n".join(dict.fromkeys(remarks))]
+    else:
+        blocks = [f"{verdict(result)} {presentation.as_text(result)}" for result in results]
+    blocks += [aggregate.describe() for aggregate in verification.aggregates]
+    click.echo("\n\n".join(filter(None, blocks)))

@@ -1,5 +1,7 @@
 """An instant algorithm whose training episodes score what its settings say."""
 
+import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
 from toys import cartpole_policy
 
 from rlrepro.core.algorithm import AlgorithmSettings
@@ -20,6 +22,17 @@ algorithm = "PPO"
 class ScriptedSettings(AlgorithmSettings):
     level: float = 480.0
     broken_seed: int | None = None
+    stride: int = 100_000  # the steps of an iteration
+    curve: tuple[tuple[float, float], ...] = ()  # steps and scores, in place of the climb
+    column: str = "episode_returns"
+
+
+class Generous(CartPoleEnv):
+    """Pays 67 a step."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, 67.0, *rest
 
 
 class Scripted:
@@ -35,9 +48,12 @@ class Scripted:
         self.before_step(self)
         if self.seed == self.settings.broken_seed:
             raise RunError("it diverged")
-        self.steps += 100_000
+        self.steps += self.settings.stride
         score = (self.settings.level + self.seed) * min(self.steps / 500_000, 1)
-        return {"score": score, "episode_returns": [score] * 100}
+        if self.settings.curve:
+            score = float(np.interp(self.steps, *zip(*self.settings.curve, strict=True)))
+        column = self.settings.column
+        return {"score": score, column: [score] * 100 if column.endswith("returns") else score}
 
     def state(self):
         return {"steps": self.steps}

@@ -1,163 +1,98 @@
-"""From the measurements of one experiment's seeds to a verdict, with all that qualifies it."""
+"""A group's scores, read at one step of its curves, and the verdict that they get."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from rlrepro.gym_tf import registry
-from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.results.verify.differences import baseline_for, changes_from
-from rlrepro.results.verify.measure import Measurement, random_play
-from rlrepro.results.verify.protocols import Protocol, objection_to, protocol_for
-from rlrepro.results.verify.published import Row, budget_text, row_for
-from rlrepro.results.verify.verdict import Statistic, Verdict, centre, judge
-from rlrepro.runs.config.experiment import Experiment
-
-BUDGET_TOLERANCE = 0.01
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """An entry of `results` in the JSON of `verify`."""
-
-    name: str
-    env: str
-    verdict: Verdict = "not-comparable"
-    reason: str = ""
-    score: float | None
-    statistic: Statistic
-    measured: str
-    budget: int | None = None  # the smallest of the runs'; None for a replay
-    budget_unit: str = "steps"
-    interval: tuple[float, float] | None = None
-    pass_mark: float | None = None
-    random_play: float | None = None
-    source: str | None = None
-    published_score: float | None = None
-    published_budget: int | None = None
-    published_budget_unit: str = ""
-    published_protocol: str = ""
-    changes: list[str] = field(default_factory=list)  # from the source's settings
-    notes: list[str] = field(default_factory=list)
-    runs: list[Measurement] = field(default_factory=list)
+from rlrepro.results.verify.curves import SMOOTHING_STEPS, Curve, Measure, across_seeds
+from rlrepro.results.verify.evidence.group import Group
+from rlrepro.results.verify.objections import (
+    LOG_TOLERANCE,
+    OVERSHOOT,
+    objection_to_seeds,
+)
+from rlrepro.results.verify.published import Row
+from rlrepro.results.verify.published_curves import (
+    Reference,
+)
+from rlrepro.results.verify.result import Result
+from rlrepro.results.verify.verdict import Statistic, centre, margin_note
 
 
-def beside(result: Result, row: Row) -> Result:
-    return replace(
-        result,
-        source=row.citation,
-        published_score=row.score,
-        published_budget=row.budget,
-        published_budget_unit=row.budget_unit,
-        published_protocol=row.protocol,
-        notes=[*result.notes, *registry.departures(row.environment)],
-    )
+@dataclass(frozen=True)
+class Comparison:
+    """A verdict with all that a page or a figure shows beside it."""
+
+    result: Result
+    group: Group
+    measure: Measure
+    steps: int | None  # where the scores were read from the curves; None for final scores
+    reference: Reference | None = None
+    row: Row | None = None
+
+    @property
+    def curves(self) -> list[Curve]:
+        """One for each of the group's seeds, measured as the reference was."""
+        return [seed.curve(self.measure) for seed in self.group.seeds]
+
+    def band(self) -> Curve:
+        return across_seeds(self.curves, self.result.statistic)
+
+    def but(self, result: Result) -> "Comparison":
+        return replace(self, result=result)
+
+    def without_a_verdict(self, objection: str | None) -> "Comparison | None":
+        """A seed that broke down fails the result, whatever else stands against comparing it."""
+        seeds = self.group.seeds
+        if broken := [f"{s.label} broke down: {s.breakdown}" for s in seeds if s.breakdown]:
+            return self.but(replace(self.result, verdict="fail", reason="; ".join(broken)))
+        if objection := objection_to_seeds(seeds) or objection:
+            return self.but(replace(self.result, reason=objection))
+        return None
 
 
-def judged(result: Result, scores: Sequence[float], env: EnvConfig, published_count: int) -> Result:
-    assert result.published_score is not None
-    floor = random_play(env)
-    judgement = judge(
-        scores,
-        published=result.published_score,
-        published_count=published_count,
-        random_play=floor,
-        statistic=result.statistic,
-    )
-    return replace(result, random_play=floor, **vars(judgement))
-
-
-def compare(
-    experiment: Experiment, runs: Sequence[Measurement], breakdowns: Sequence[str] = ()
-) -> Result:
-    """`breakdowns` tells of the seeds whose runs could not go on. One of them fails the result."""
-    row = row_for(experiment)
-    protocol = protocol_for(row)
-    scores = [run.score for run in runs if run.score is not None]
-    result = _measured(experiment, row, protocol, runs, scores)
-    baseline = baseline_for(experiment, row) if row else None
-    if row:
-        result = beside(result, row)
-    if baseline:
-        result = replace(result, changes=changes_from(baseline, experiment))
-    elif row:
-        note = (
-            f"no shipped {experiment.algorithm} config aims at this row, so no changes are listed"
-        )
-        result = replace(result, notes=[*result.notes, note])
-    if breakdowns:
-        return replace(result, verdict="fail", reason="; ".join(breakdowns))
-    if objection := objection_to_plan(experiment, baseline) or _objection_to_runs(row, runs):
-        return replace(result, reason=objection)
-    return judged(result, scores, experiment.env, protocol.runs)
-
-
-def objection_to_plan(experiment: Experiment, baseline: Experiment | None) -> str | None:
-    """Why the experiment cannot be judged, whatever its runs do."""
-    row, wanted, env = row_for(experiment), experiment.published, experiment.env
-    if wanted is None:
-        return "the config has no [published] table"
-    if row is None:
-        return f"another environment: {wanted.source} has no {wanted.algorithm} score for {env.id}"
-    if objection := objection_to(row):
-        return objection
-    ours = registry.describe(env).max_episode_steps
-    theirs = registry.describe(baseline.env if baseline else EnvConfig(id=env.id)).max_episode_steps
-    if ours != theirs:
-        return f"another environment: episodes end after {ours} steps, not {theirs}"
-    if experiment.settings.input_files():
-        return "the run started from trained weights, whose budget is not counted"
-    return None
-
-
-def objection_to_budget(row: Row, spent: int, before_last_iteration: int) -> str | None:
-    """A run stops only between iterations, so its last one may pass the budget."""
-    assert row.budget is not None
-    budgets = f"{budget_text(spent, row.budget_unit)} against the source's {row.budget_text}"
-    if spent < (1 - BUDGET_TOLERANCE) * row.budget:
-        return f"a short run: {budgets}"
-    if before_last_iteration > (1 + BUDGET_TOLERANCE) * row.budget:
-        return f"a long run: {budgets}"
-    return None
-
-
-def other_versions(experiment: Experiment, versions: dict[str, str] | None) -> list[str]:
-    return [
-        f"ran on {name} {version}, not the pinned {experiment.pins[name]}"
-        for name, version in (versions or {}).items()
-        if experiment.pins.get(name, version) != version
+def read_scores(
+    group: Group,
+    measure: Measure,
+    statistic: Statistic,
+    margin: float,
+    curve_end: int | None = None,
+    limit: int | None = None,
+) -> Comparison:
+    """Every seed's score at one step of its curve, as yet without a verdict."""
+    steps = common_step(group, measure)
+    notes = list(group.notes)
+    if measure == Measure.SMOOTHED_TEST and curve_end and steps < curve_end:
+        steps = max(steps - SMOOTHING_STEPS // 2, 0)
+        notes.append("the curve's smoothing looks ahead, so a prefix is judged before its end")
+    sound = [seed for seed in group.seeds if not seed.breakdown]
+    if limit and steps > limit:
+        notes.append(f"the runs go on to {steps:,} steps, but the baseline ends at {limit:,}")
+        steps = limit
+    notes += [f"{seed.label} {text}" for seed in sound if (text := group.shortfall(seed))]
+    notes += margin_note(margin)
+    curves = [seed.curve(measure) for seed in sound]
+    runs = [
+        replace(seed.run, score=curve.at(steps) if len(curve) else None)
+        for seed, curve in zip(sound, curves, strict=True)
     ]
-
-
-def _objection_to_runs(row: Row | None, runs: Sequence[Measurement]) -> str | None:
-    assert row is not None
-    for run in sorted(runs, key=lambda run: run.steps):
-        spent = row.spent(run.steps, run.iterations)
-        earlier = row.spent(run.steps - run.last_iteration_steps, run.iterations - 1)
-        if objection := objection_to_budget(row, spent or 0, earlier or 0):
-            return objection
-        if run.score is None:
-            return f"seed {run.seed} logged no training episode, which is what the source scores"
-    return None
-
-
-def _measured(
-    experiment: Experiment,
-    row: Row | None,
-    protocol: Protocol,
-    runs: Sequence[Measurement],
-    scores: Sequence[float],
-) -> Result:
-    unit_row = row if row and row.spent(0, 0) is not None else None
-    budgets = [unit_row.spent(r.steps, r.iterations) or 0 if unit_row else r.steps for r in runs]
-    notes = {note for run in runs for note in other_versions(experiment, run.platform["versions"])}
-    return Result(
-        name=experiment.name,
-        env=experiment.env.id,
-        score=centre(scores, protocol.statistic) if scores else None,
-        statistic=protocol.statistic,
-        measured=protocol.describe(),
-        budget=min(budgets, default=0),
-        budget_unit=unit_row.budget_unit if unit_row else "steps",
-        notes=sorted(notes),
-        runs=list(runs),
+    scores = [run.score for run in runs if run.score is not None]
+    result = Result(
+        name=group.name,
+        env=group.env,
+        score=centre(scores, statistic) if scores else None,
+        statistic=statistic,
+        measured="the log's recent returns" if group.from_logs else f"the {measure.description}",
+        budget=steps,
+        margin=margin,
+        runs=runs,
     )
+    return Comparison(result.noting(*notes), group, measure, steps)
+
+
+def common_step(group: Group, measure: Measure) -> int:
+    """The last that every sound seed reached, without a last iteration's overshoot."""
+    sound = [seed for seed in group.seeds if not seed.breakdown]
+    ends = [seed.curve(measure).end for seed in sound if len(seed.curve(measure))]
+    reached = min(ends or [seed.steps for seed in sound], default=0)
+    planned = group.experiment and group.experiment.steps
+    slack = LOG_TOLERANCE if group.from_logs else OVERSHOOT
+    return planned if planned and planned <= reached <= (1 + slack) * planned else reached

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from rlrepro.errors import InputError
-from rlrepro.results.verify.published import Row, row_for
+from rlrepro.results.verify.published import row_for
+from rlrepro.results.verify.published_curves import curve_for
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.config.resolve import load_experiment, shipped_names
+from rlrepro.runs.config.resolve import load_experiment, shipped_documents
 
 
 def settings_of(experiment: Experiment) -> dict[str, Any]:
@@ -25,39 +27,47 @@ def differing(tables: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
     return {key: texts for key, texts in values.items() if len(set(texts)) > 1}
 
 
-def changes_from(baseline: Experiment, experiment: Experiment) -> list[str]:
-    """The budget is left out, since it is judged apart."""
+def changes_from(other: Experiment, experiment: Experiment, other_name: str) -> list[str]:
+    """The budget is left out, since it is judged apart. Schedules that were cut short are not."""
     budget = {"steps", "iterations"}
-    if experiment.horizon in (experiment.steps, baseline.horizon):
+    if experiment.horizon == experiment.steps and (experiment.steps or 0) >= (other.horizon or 0):
         budget.add("schedule_steps")
     return [
-        f"{key.removeprefix('settings.')} = {ours} ({baseline.name} has {theirs})"
-        for key, (theirs, ours) in differing([*map(settings_of, (baseline, experiment))]).items()
+        f"{key.removeprefix('settings.')} = {ours} ({other_name} has {theirs})"
+        for key, (theirs, ours) in differing([*map(settings_of, (other, experiment))]).items()
         if key not in budget
     ]
 
 
-def baseline_for(experiment: Experiment, row: Row) -> Experiment | None:
-    """The shipped config that aims at `row`, or else one of the same source, moved there."""
+def shipped_for(experiment: Experiment) -> Experiment | None:
+    """The shipped config with the same published aim, or else one of its source, moved there."""
+    aim = _aim(experiment)
+    return aim and _shipped(experiment.algorithm, experiment.name, experiment.env.id, aim)
+
+
+@cache
+def _shipped(algorithm: str, first: str, env_id: str, aim: tuple[str, ...]) -> Experiment | None:
     names = [
         name
-        for name in shipped_names()
-        if name.startswith(f"{experiment.algorithm}/") and not name.endswith("-quick")
+        for name, document in shipped_documents().items()
+        if document["algorithm"] == algorithm
+        and document.get("published", {}).get("source") == aim[0]
     ]
-    names.sort(key=lambda name: name != experiment.name)
-    for env in (None, experiment.env.id):
+    names.sort(key=lambda name: name != first)
+    for env in (None, env_id):
         for name in names:
             # It may need an extra that is not installed, or not fit this environment.
             with suppress(InputError):
-                shipped = load_experiment(name, env=env)
-                aim = row_for(shipped)
-                if aim and _subject(aim) == _subject(row):
+                if _aim(shipped := load_experiment(name, env=env)) == aim:
                     return shipped
     return None
 
 
-def _subject(row: Row) -> tuple[str, str, str]:
-    return row.source, row.algorithm, row.environment
+def _aim(experiment: Experiment) -> tuple[str, str, str] | None:
+    wanted, published = experiment.published, row_for(experiment) or curve_for(experiment)
+    return (
+        (wanted.source, wanted.algorithm, published.environment) if wanted and published else None
+    )
 
 
 def _flattened(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from rlrepro.errors import InputError
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.runner import Resources, available_cores, make_algorithm
+from rlrepro.runs.resources import EVERY_CORE, Resources
+from rlrepro.runs.runner import make_algorithm
 
 SAMPLE_SECONDS = 10.0
 _UNITS = (("years", 365 * 86400), ("days", 86400), ("hours", 3600), ("minutes", 60))
@@ -66,7 +67,7 @@ class _Stopwatch:
 
 
 def estimate(
-    experiment: Experiment, resources: Resources = Resources(), seconds: float = SAMPLE_SECONDS
+    experiment: Experiment, resources: Resources = EVERY_CORE, seconds: float = SAMPLE_SECONDS
 ) -> Estimate:
     """Trains for a moment and keeps nothing. Compilation and warm-up are counted only once."""
     if experiment.steps is None and experiment.iterations is None:
@@ -101,7 +102,7 @@ def estimate(
         seconds=done.time - started + max(left[limit], 0),
         steps_per_second=steps_per_second,
         sampled_seconds=done.time - started,
-        workers=resources.workers or available_cores(),
+        workers=resources.cores,
         lower_bound=limit == "iterations" and left[limit] > 0,
     )
 

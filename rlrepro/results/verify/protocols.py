@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rlrepro.results.verify.published import Row
+from rlrepro.results.verify.published import ATARI_TEST_STEPS, Row
 from rlrepro.results.verify.verdict import Statistic
 
 
@@ -18,6 +18,7 @@ class Protocol:
     sample: bool = False
     statistic: Statistic = "mean"  # over runs
     runs: int = 1  # behind the published figure
+    cutoff: int | None = None  # of an episode, in steps
 
     @property
     def actions(self) -> str:
@@ -44,6 +45,8 @@ _BY_SOURCE = {
     "salimans2017": _SALIMANS,
     "schulman2017": _TRAINING,
     "cleanrl": _TRAINING,  # it does not say how many episodes, so Schulman's 100 stand in
+    # PFRL reports its best evaluation. A fresh one of the best policy lacks that luck.
+    "pfrl": Protocol("best", steps=125_000, sample=True, runs=3, cutoff=ATARI_TEST_STEPS),
     "zoo": Protocol("last", steps=150_000, sample=True),
 }
 

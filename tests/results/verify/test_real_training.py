@@ -8,15 +8,24 @@ from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.parallel.local import run_all
 
 
-def test_ppo_passes_on_cartpole(verify, tmp_path):
-    code, (result,) = verify("ppo/cartpole", "--seeds", 1, "--out", tmp_path)
-    assert (code, result["changes"], result["published_score"]) == (0, [], 500)
+@pytest.mark.regression
+def test_ppo_on_hopper_follows_the_papers_curve(tmp_path):
+    verification = rlrepro.verify("ppo/mujoco", env="Hopper-v4", steps=200_000, out=tmp_path)
+    assert verification, verification
 
 
-def test_ppo_that_does_not_learn_fails(verify, tmp_path):
-    flags = ["--set", "learning_rate=0", "--seeds", 1, "--out", tmp_path]
-    code, (result,) = verify("ppo/cartpole", *flags)
-    assert (code, result["changes"]) == (1, ["learning_rate = 0.0 (ppo/cartpole has 0.001)"])
+@pytest.mark.regression
+def test_ppo_on_hopper_fails_at_a_tiny_learning_rate(tmp_path):
+    flags = {"env": "Hopper-v4", "steps": 200_000, "overrides": {"learning_rate": 1e-6}}
+    assert rlrepro.verify("ppo/mujoco", out=tmp_path, **flags).verdict == "fail"
+
+
+def test_ppo_that_does_not_learn_fails_against_ppo_that_does(verify, tmp_path):
+    flags = ["ppo/cartpole-quick", "--seeds", 1, "--steps", 40_000, "--out", tmp_path / "runs"]
+    verify(*flags, "--save-baseline", tmp_path / "ppo.json")
+    assert verify(*flags, "--against", tmp_path / "ppo.json")[0] == 0
+    code, (result,) = verify(*flags, "--set", "learning_rate=0", "--against", tmp_path / "ppo.json")
+    assert (code, result["changes"]) == (1, ["learning_rate = 0.0 (the baseline has 0.001)"])
     assert result["score"] == pytest.approx(result["random_play"], abs=3)
 
 

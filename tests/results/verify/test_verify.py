@@ -1,12 +1,20 @@
+import errno
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
+import gymnasium
 import pytest
 from scripted import Scripted
+from toys import cartpole_policy
 
 import rlrepro
 from rlrepro.cli import main
+from rlrepro.core.snapshot import save_policy
+from rlrepro.files import write_failure
+from rlrepro.results.verify import measure, trials
 from rlrepro.runs.folder.layout import RunFolder
 
 
@@ -17,6 +25,7 @@ def test_an_equal_run_passes_with_all_that_a_reader_needs(config, verify):
     assert (result["score"], result["budget"]) == (481, 500_000)
     assert (result["published_score"], result["published_budget"]) == (490.04, 500_000)
     assert "CleanRL" in result["source"]
+    assert result["compared_with"] == "final"
     assert result["interval"][0] < 481 < result["interval"][1]
 
 
@@ -24,7 +33,7 @@ def test_the_text_gives_source_budgets_scores_and_interval(config, capsys):
     assert main.run(["verify", str(config), "--workers", "1"]) == 0
     text = capsys.readouterr().out
     assert text.startswith("PASS scripted on CartPole-v1")
-    for part in ("481.0 after 500k steps", "490.0 after 500k steps", "CleanRL", "(90%)"):
+    for part in ("481.0 after 500k steps", "490.0 for PPO after 500k steps", "CleanRL", "(90%)"):
         assert part in text
 
 
@@ -35,6 +44,7 @@ def test_the_text_gives_source_budgets_scores_and_interval(config, capsys):
         (["--set", "level=415"], 3, "inconclusive"),
         (["--steps", "100000"], 3, "a short run: 100k steps against the source's 500k"),
         (["--steps", "1e6"], 3, "a long run"),
+        (["--set", "stride=5e6"], 3, "a long run: 5M steps"),
         (["--env", "CartPole-v0"], 3, "another environment"),
         (["--set", "env.max_episode_steps=900"], 3, "episodes end after 900 steps, not 500"),
         (["--set", "broken_seed=1"], 1, "seed 1 broke down: it diverged"),
@@ -131,6 +141,104 @@ def test_the_python_function_mirrors_the_command(config):
     assert (verification.verdict, verification.results[0].score) == ("pass", 484)
 
 
+def test_an_assertion_holds_only_for_a_pass_and_shows_both_scores(config):
+    def check(**flags):
+        return rlrepro.verify(config, workers=1, progress=False, **flags)
+
+    assert check()
+    assert not check(steps=100_000)
+    with pytest.raises(AssertionError, match=r"fail: ours 101.0, published 490.0; scripted"):
+        assert check(overrides={"level": 100})
+
+
+def test_a_breakdown_fails_the_folder_as_it_failed_the_training(config, verify):
+    _, (trained,) = verify(config, "--set", "broken_seed=1", "--out", "mine")
+    assert verify("mine") == (1, [trained])
+
+
+def test_a_full_disk_is_an_error_and_no_verdict(config, monkeypatch, capsys):
+    def fill_the_disk(algorithm):
+        raise write_failure(config.parent, OSError(errno.ENOSPC, "No space left on device"))
+
+    monkeypatch.setattr(Scripted, "before_step", staticmethod(fill_the_disk))
+    assert main.run(["verify", str(config), "--workers", "1", "--junit", "verify.xml"]) == 1
+    output, error = capsys.readouterr()
+    assert (output, "No space left" in error) == ("", True)
+    suite = ElementTree.parse("verify.xml").find("testsuite")
+    assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["1", "0", "1"]
+    assert "No space left" in suite.find("testcase/error").get("message")
+
+
+def test_another_class_under_a_published_id_is_not_comparable(config, verify, monkeypatch):
+    spec = replace(gymnasium.spec("LunarLander-v3"), entry_point="scripted:Generous")
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    code, (result,) = verify(config, "--env", spec.id, "--set", "published.source=zoo")
+    assert (code, result["reason"][:19]) == (3, "another environment")
+
+
+def test_the_first_line_names_the_published_algorithm(config, capsys):
+    main.run(["verify", str(config), "--workers", "1"])
+    assert "against PPO's published score" in capsys.readouterr().out.splitlines()[0]
+
+
+@pytest.mark.parametrize("name", ["last.h5", "best.h5"])
+def test_another_runs_weights_are_noticed(config, verify, name):
+    rlrepro.train(config, "mine", progress=False)
+    save_policy(cartpole_policy(2 * cartpole_policy().theta), Path("mine", name))
+    code, (result,) = verify("mine")
+    assert code == 3
+    assert f"{name}: these are not the weights that this run saved" in result["reason"]
+
+
+def test_an_extended_run_is_named_and_its_seed_counts_once(config, verify):
+    rlrepro.train(config, "mine/extended", overrides={"steps": 200_000}, progress=False)
+    rlrepro.resume("mine/extended", steps=500_000, progress=False)
+    assert "extended at 200,000 steps" in " ".join(verify("mine")[1][0]["notes"])
+    rlrepro.train("mine/extended/config.json", "mine/fresh", progress=False)
+    _, (result,) = verify("mine")
+    assert len(result["runs"]) == 1
+    assert "seed 0 has 2 runs and counts once, as mine/fresh" in result["notes"]
+
+
+def test_runs_of_other_code_are_not_reused(config, verify, monkeypatch):
+    verify(config)
+    monkeypatch.setattr(trials, "code_of", lambda experiment: {"rlrepro": "edited"})
+    verify(config)
+    assert "the code has changed" in verify.notices
+    assert "are reused" not in verify.notices
+    assert len(list(Path("runs/verify").glob("*/seed-0"))) == 2
+
+
+def test_an_interval_holds_only_scores_that_can_occur(config, verify):
+    flags = ["--env", "Pendulum-v1", "--set", "level=-160", "--set", "stride=1e5", "--seeds", 1]
+    verify(config, *flags, "--save-baseline", "pendulum.json")
+    _, (result,) = verify(config, *flags, "--against", "pendulum.json")
+    assert result["interval"][0] < -160
+    assert result["interval"][1] == 0
+
+
+def test_a_seed_without_an_iteration_is_named(config, verify):
+    rlrepro.train(config, "mine/0", progress=False)
+    empty = RunFolder("mine/1")
+    empty.path.mkdir()
+    empty.write_experiment(RunFolder("mine/0").experiment().model_copy(update={"seed": 1}))
+    code, (result,) = verify("mine")
+    assert (code, result["reason"][:30]) == (3, "seed 1: no iteration has ended")
+
+
+def test_a_policy_is_played_once_and_only_for_a_final_verdict(config, verify, monkeypatch):
+    played = []
+    monkeypatch.setattr(measure, "play", lambda *arguments: played.append(arguments) or [499.0])
+    flags = ["--set", "published.source=zoo", "--set", "published.algorithm=A2C", "--seeds", 1]
+    assert verify(config, *flags, "--steps", 100_000, "--out", "short")[0] == 3
+    assert not played
+    _, (result,) = verify(config, *flags, "--out", "whole")
+    assert (result["score"], verify("whole")[1], len(played)) == (499, [result], 1)
+    monkeypatch.setattr(measure, "code_of", lambda experiment: {"rlrepro": "edited"})
+    verify("whole")
+    assert len(played) == 2
+
+
 def test_a_snapshot_alone_is_scored_but_not_judged(config, verify):
     rlrepro.train(config, "mine", progress=False)
     code, (result,) = verify("mine/last.h5")
@@ -144,9 +252,14 @@ def test_a_snapshot_alone_is_scored_but_not_judged(config, verify):
         (["replay/ppo-cartpol"], "replay/ppo-cartpole"),
         (["absent.h5"], "no such file"),
         (["."], "no run folder"),
-        ([".", "--steps", "5"], "--steps applies to configs"),
+        (["replay", "--steps", "5"], "--steps applies to configs"),
         (["replay", "--weights", "absent"], "no such folder"),
         (["scripted.toml", "--junit", "out.txt"], ".xml"),
+        (["scripted.toml", "--margin", "15"], "such as 0.1"),
+        (["scripted.toml", "--against", "absent"], "no such file"),
+        (["scripted.toml", "--as", "ppo/atari"], "--as applies to other programs' logs"),
+        (["scripted.toml", "--save-baseline", "out.txt"], ".json"),
+        (["replay", "--save-baseline", "out.json"], "a snapshot lacks"),
         (["scripted.toml", "--seeds", "0"], "--seeds"),
         (["scripted.toml", "--set", "published.source=cleanlr"], "cleanrl"),
         (["scripted.toml", "--set", "published.algorithm=SAC"], "has no scores"),

@@ -1,0 +1,1 @@
+"""What is judged: our run folders, other programs' logs, and saved baselines."""

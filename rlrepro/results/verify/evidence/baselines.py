@@ -1,0 +1,156 @@
+"""Runs or logs saved as one small JSON file, to be judged, drawn or held against others later."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from rlrepro.core.storage import FORMAT_VERSION, check_version
+from rlrepro.errors import InputError
+from rlrepro.files import write_atomically
+from rlrepro.results.verify.comparison import Comparison
+from rlrepro.results.verify.curves import Curve, Measure
+from rlrepro.results.verify.evidence.group import Group, Seed
+from rlrepro.results.verify.random_play import RandomPlay
+from rlrepro.results.verify.result import Measurement
+from rlrepro.runs.config.documents import read_document
+from rlrepro.runs.config.validation import validate_stored
+
+POINTS = 100
+MAX_BYTES = 16 * 2**20
+_KEY = "baselines"
+_LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class _Points(_Record):
+    steps: list[int]
+    scores: list[float]
+
+    @model_validator(mode="after")
+    def _is_a_curve(self) -> Self:
+        if len(self.steps) != len(self.scores) or self.steps != sorted(self.steps):
+            raise ValueError("needs rising steps, and a score for each")
+        return self
+
+
+class _Seed(_Record):
+    run: Measurement  # with the final score, if one was taken
+    breakdown: str | None
+    objection: str | None
+    curves: dict[Measure, _Points]
+
+
+class _Group(_Record):
+    name: str
+    env: str
+    read_from: Literal["runs", "logs"]
+    config: dict[str, Any] | None
+    random_play: RandomPlay | None
+    notes: list[str]
+    seeds: list[_Seed] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _needs_no_environment(self) -> Self:
+        """Making it could run code that the file names."""
+        if self.config is not None and self.random_play is None:
+            raise ValueError("random_play is missing")
+        return self
+
+
+class _File(_Record):
+    format_version: int = FORMAT_VERSION
+    baselines: list[_Group] = Field(min_length=1)
+
+
+def is_baseline(path: Path) -> bool:
+    return (
+        path.suffix.lower() == ".json" and path.is_file() and _KEY in read_document(path, MAX_BYTES)
+    )
+
+
+def save_baseline(comparisons: Sequence[Comparison], path: Path) -> None:
+    content = _File(baselines=[_saved(comparison) for comparison in comparisons])
+    text = json.dumps(content.model_dump(mode="json"), indent=1)
+    write_atomically(path, _LIST_OF_NUMBERS.sub(lambda x: "".join(x[0].split()), text) + "\n")
+
+
+def read_baseline(path: Path) -> list[Group]:
+    document = read_document(path, MAX_BYTES)
+    check_version(path, document.get("format_version", FORMAT_VERSION))
+    try:
+        return [_group(path, saved) for saved in _File.model_validate(document).baselines]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        raise InputError(f"{path}: {key}: {fault['msg']}; save the baseline again") from None
+
+
+def _saved(comparison: Comparison) -> _Group:
+    group, result = comparison.group, comparison.result
+    finals = {run.seed: run for run in result.runs} if comparison.steps is None else {}
+    # The step of the verdict is among the points, so that the file gives the same verdict.
+    keep = [] if comparison.steps is None else [comparison.steps]
+    seeds = [
+        _Seed(
+            run=finals.get(seed.run.seed, seed.run),
+            breakdown=seed.breakdown,
+            objection=seed.objection,
+            curves={
+                measure: _points(seed.curve(measure).thinned(POINTS, keep))
+                for measure in (comparison.measure, group.own_measure)
+            },
+        )
+        for seed in group.seeds
+    ]
+    return _Group(
+        name=group.name,
+        env=group.env,
+        read_from="logs" if group.from_logs else "runs",
+        config=group.experiment and group.experiment.model_dump(mode="json"),
+        random_play=group.random_play(),
+        notes=list(group.notes),
+        seeds=seeds,
+    )
+
+
+def _points(curve: Curve) -> _Points:
+    scores = [float(f"{score:.6g}") for score in curve.scores]
+    return _Points(steps=curve.steps.astype(int).tolist(), scores=scores)
+
+
+def _group(path: Path, saved: _Group) -> Group:
+    experiment = None if saved.config is None else validate_stored(saved.config, path)
+    return Group(
+        name=saved.name,
+        experiment=experiment,
+        env=saved.env,
+        env_config=experiment.env if experiment else None,
+        seeds=[_seed(path, seed) for seed in saved.seeds],
+        from_logs=saved.read_from == "logs",
+        notes=saved.notes,
+        recorded_random_play=saved.random_play,
+    )
+
+
+def _seed(path: Path, saved: _Seed) -> Seed:
+    curves = {
+        measure: Curve.through(list(zip(points.steps, points.scores, strict=True)))
+        for measure, points in saved.curves.items()
+    }
+    return Seed(
+        label=f"seed {saved.run.seed}",
+        path=path,
+        run=replace(saved.run, score=None, episodes=0),
+        curves={Measure.SCORE: curves.get(Measure.TRAINING, Curve())} | curves,
+        final=lambda protocol: saved.run,
+        breakdown=saved.breakdown,
+        objection=saved.objection,
+    )

@@ -1,12 +1,19 @@
+from pathlib import Path
+
 import pytest
 from toys import cartpole_policy
 
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.results.verify import published
-from rlrepro.results.verify.comparison import compare, objection_to_plan
-from rlrepro.results.verify.measure import Measurement, play, random_play
+from rlrepro.results.verify.against_published import compare_with_published
+from rlrepro.results.verify.evidence.group import Seed, group_of
+from rlrepro.results.verify.measure import play
+from rlrepro.results.verify.objections import objection_to_plan
 from rlrepro.results.verify.protocols import Protocol, objection_to, protocol_for
 from rlrepro.results.verify.published import all_rows, budget_text, row_for
+from rlrepro.results.verify.published_curves import curve_for
+from rlrepro.results.verify.random_play import play_at_random
+from rlrepro.results.verify.result import Measurement
 from rlrepro.runs.config.resolve import SHIPPED, load_experiment, shipped_documents
 from support import shared_file
 
@@ -19,9 +26,13 @@ def games_of(source):
 
 
 def finished(experiment, score, seed=0):
-    platform = {"versions": {}}
     steps, iterations = experiment.steps or 1, experiment.iterations or 1
-    return Measurement(seed, score, 1, steps, iterations, 1, 1.0, "", platform)
+    run = Measurement(seed, score, 1, steps, iterations, 1)
+    return Seed(label=f"seed {seed}", path=Path(), run=run, final=lambda protocol: run)
+
+
+def compare(experiment, seeds):
+    return compare_with_published(group_of(experiment, seeds)).result
 
 
 def test_the_scores_are_those_that_were_transcribed_but_for_three_budgets():
@@ -36,7 +47,7 @@ def test_the_scores_are_those_that_were_transcribed_but_for_three_budgets():
 
 
 def test_every_row_has_a_citation_and_an_environment_that_runs():
-    assert len(all_rows()) == 701
+    assert len(all_rows()) == 701 + 118
     assert {row.source for row in all_rows()} <= set(published.CITATIONS)
     assert {
         r.environment for r in all_rows() if not published.environment_id(r.environment)
@@ -46,12 +57,14 @@ def test_every_row_has_a_citation_and_an_environment_that_runs():
 @pytest.mark.parametrize("name", PINNED)
 def test_a_pinned_config_finds_its_row_and_has_its_budget(name):
     experiment = load_experiment(name)
-    row = row_for(experiment)
+    row, curve = row_for(experiment), curve_for(experiment)
     assert experiment.source
     assert {"tensorflow", "numpy", "gymnasium"} <= set(experiment.pins)
-    if row.budget_unit != "days_on_16_cores":
+    if row is None:
+        assert curve.curve.end == experiment.steps
+    elif row.budget_unit != "days_on_16_cores":
         assert row.spent(experiment.steps or 0, experiment.iterations or 0) == row.budget
-    assert objection_to_plan(experiment, experiment) == objection_to(row)
+    assert objection_to_plan(experiment) == (None if curve else objection_to(row))
 
 
 @pytest.mark.parametrize(
@@ -94,6 +107,7 @@ def test_a_budget_picks_among_a_sources_rows():
 
 def test_no_human_starts_row_judges_a_run():
     rows = [row for row in all_rows() if row.algorithm.startswith("A3C")]
+    rows = [row for row in rows if row.source not in ("pfrl", "fortunato2018")]
     assert len(rows) == 3 * 57 + 13
     assert all("human starts" in objection_to(row) for row in rows)
 
@@ -145,9 +159,9 @@ def test_play_samples_only_where_the_source_did():
 
 
 def test_random_play_on_tasks_where_it_is_known():
-    assert random_play(EnvConfig(id="MountainCar-v0")) == -200
+    assert play_at_random(EnvConfig(id="MountainCar-v0")).score == -200
     # 999 steps, each costing 0.1 × the mean square of a uniform action.
-    continuous = random_play(EnvConfig(id="MountainCarContinuous-v0"))
+    continuous = play_at_random(EnvConfig(id="MountainCarContinuous-v0")).score
     assert continuous == pytest.approx(-33.3, abs=1)
 
 

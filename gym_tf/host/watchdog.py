@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 import time
+import traceback
 from pathlib import Path
 from weakref import WeakSet
 
@@ -35,16 +36,23 @@ class Watch:
         elif call and now - self._since >= PATIENCE_SECONDS:
             self._since = float("inf")  # one note a call
             thread, step = call
-            frame = sys._current_frames().get(thread)
-            place = frame and f" (at {Path(frame.f_code.co_filename).name}, line {frame.f_lineno})"
             logging.getLogger(__name__).warning(
-                "environment %s: %s has not returned in %g seconds%s. If it never will, stop the "
-                "command with Ctrl-C, and give whatever it waits for a timeout",
+                "environment %s: %s has not returned in %g seconds (%s); if it never will, stop "
+                "the command with Ctrl-C, and give whatever it waits for a timeout",
                 self.name,
                 f"step {step}" if step else "reset",
                 PATIENCE_SECONDS,
-                place or "",
+                _place_of(thread),
             )
+
+
+def _place_of(thread: int) -> str:
+    """Its innermost line outside Python's own library, where any waiting ends up."""
+    for frame, line in traceback.walk_stack(sys._current_frames().get(thread)):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in sys.stdlib_module_names:
+            return f"{Path(frame.f_code.co_filename).name}, line {line}"
+    return "unknown"
 
 
 def _look_now_and_then() -> None:

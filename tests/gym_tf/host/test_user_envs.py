@@ -185,4 +185,4 @@ def test_a_step_that_does_not_return_gets_a_note_that_says_where_it_is(monkeypat
     env.reset()
     [env.step([0, 0]) for _ in range(3)]
     assert "environment stuck: step 3 has not returned" in caplog.text
-    assert "(at odd_envs.py, line" in caplog.text or "(at threading.py, line" in caplog.text
+    assert "(test_user_envs.py, line" in caplog.text

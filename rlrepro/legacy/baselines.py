@@ -2,24 +2,24 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlrepro.core.actions import bounds
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.legacy import baselines_inputs as inputs
 from rlrepro.legacy.baselines_files import SavedAgent
 from rlrepro.legacy.environments import choose_environment
 from rlrepro.legacy.fields import flat_weights, gym_space, numbers
 from rlrepro.legacy.limits import MAX_LAYERS
-from rlrepro.legacy.unpickle import load_pickle
 
 _ACTIVATIONS: dict[str, Activation] = {
     "tanh": "tanh",
@@ -29,13 +29,16 @@ _ACTIVATIONS: dict[str, Activation] = {
 }
 _STRIDES = {"c1": 4, "c2": 2, "c3": 1}
 _HIDDEN = re.compile(r"(shared_|pi_)?fc\d+")
-_CRITIC = re.compile(r"(vf(_fc\d+)?|q|qf)/.*")
-_NO_CLIP = float(np.finfo(np.float32).max)
+_CRITIC = re.compile(r"(vf(_fc\d+)?|qf)/.*")
+# As `make_atari_env` and `VecFrameStack` played, in training and in the zoo's scoring.
+_ATARI_WRAPPERS = {"restart_after_lost_life": True, "stack_padding": "zeros"}
 
 
 def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
-    observation = gym_space(agent.data["observation_space"])
-    action = gym_space(agent.data["action_space"])
+    folder = path.with_suffix("")
+    wrapper = inputs.read_vecnormalize(folder)
+    seen, action = (gym_space(agent.data[key]) for key in ("observation_space", "action_space"))
+    observation, frames = inputs.unstacked(seen, folder, wrapper)
     if not agent.policy_class.name.startswith("stable_baselines."):
         logging.getLogger(__name__).warning(
             "%s names the policy class %s, whose code is not run: assuming the usual activation.",
@@ -43,21 +46,39 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
             agent.policy_class,
         )
     arrays = _actor_arrays(agent)
-    architecture = _architecture(agent, arrays, observation, action)
+    architecture = _architecture(agent, arrays, seen, action)
     theta = flat_weights(architecture, arrays)
     config = EnvConfig(id=choose_environment(path, env, observation, action), preprocessing="area")
-    normaliser = _statistics(path.with_suffix(""), architecture.input_shape)
+    shape = observation.shape or architecture.input_shape
+    normaliser = inputs.frozen_statistics(wrapper, folder, shape)
     if architecture.layers[0].kind == "conv":
         if normaliser:
             raise InputError("a CnnPolicy with observation statistics is not read")
         if config.id in (*games.GAMES, UNNAMED) and observation.shape == games.OBSERVATION_SHAPE:
+            config = config.model_copy(update=_ATARI_WRAPPERS)
             # Our frames are already scaled as its first step would scale them.
             observation = observation.model_copy(update={"low": (0.0,), "high": (1.0,)})
         else:
-            normaliser = _scaling(observation)
+            normaliser = inputs.image_scaling(observation)
     if agent.is_ddpg:
-        normaliser = _with_ddpg_clip(agent, normaliser, architecture.input_shape)
-    return Policy(PolicySpec(architecture, config, observation, action, normaliser), theta)
+        normaliser = inputs.ddpg_normaliser(agent, normaliser, shape, frames)
+    spec = PolicySpec(architecture, config, observation, action, normaliser)
+    return Policy(replace(spec, stacked_frames=frames, blank_history=frames > 1), theta)
+
+
+def critic(agent: SavedAgent, path: Path) -> dict[str, np.ndarray]:
+    """What a warm start takes besides the policy: the critic, and the rest of the statistics."""
+    arrays = {
+        name: numbers(array, name)
+        for name, array in agent.weights.items()
+        if _CRITIC.fullmatch(name) or name == "obs_rms/count"
+    }
+    wrapper = inputs.read_vecnormalize(path.with_suffix(""))
+    for name in ("obs_rms/count", "ret_rms/mean", "ret_rms/var", "ret_rms/count"):
+        moments, field = name.split("/")
+        if moments in wrapper:
+            arrays[name] = numbers(np.asarray(wrapper[moments].fields[field], float), name, ())
+    return arrays
 
 
 def _actor_arrays(agent: SavedAgent) -> dict[str, Any]:
@@ -65,9 +86,9 @@ def _actor_arrays(agent: SavedAgent) -> dict[str, Any]:
     for name, array in agent.weights.items():
         if name == "pi/logstd":
             arrays["head/logstd"] = array
-        elif not _CRITIC.fullmatch(name):
-            name = name.removeprefix("pi/") if agent.is_ddpg else name
-            arrays[name.replace("/kernel", "/w").replace("/bias", "/b")] = array
+        # The head `q` is saved, but never used or trained.
+        elif not _CRITIC.fullmatch(name) and not name.startswith(("q/", "obs_rms/")):
+            arrays[name.removeprefix("pi/") if agent.is_ddpg else name] = array
     return arrays
 
 
@@ -104,7 +125,8 @@ def _hidden_layer(agent: SavedAgent, name: str, arrays: dict[str, Any]) -> Layer
         return Layer(kind="conv", name=name, units=units, activation="relu", **shape)
     after_convolutions = name == "fc1" and "c1/w" in arrays
     activation: Activation = "relu" if after_convolutions else _activation(agent)
-    return Layer(kind="dense", name=name, units=units, activation=activation)
+    norm = "layer" if f"{name}/gamma" in arrays else "none"
+    return Layer(kind="dense", name=name, units=units, activation=activation, norm=norm)
 
 
 def _activation(agent: SavedAgent) -> Activation:
@@ -114,45 +136,3 @@ def _activation(agent: SavedAgent) -> Activation:
     if function.kind not in _ACTIVATIONS:
         raise InputError(f"act_fun: {function} is not one of {', '.join(_ACTIVATIONS)}")
     return _ACTIVATIONS[function.kind]
-
-
-def _statistics(folder: Path, shape: tuple[int, ...]) -> Normaliser | None:
-    """What VecNormalize left in the folder named like the model."""
-    wrapper: dict[str, Any] = {}
-    if (folder / "vecnormalize.pkl").is_file():
-        wrapper = load_pickle(folder / "vecnormalize.pkl").fields
-    elif (folder / "obs_rms.pkl").is_file():
-        wrapper = {"obs_rms": load_pickle(folder / "obs_rms.pkl")}
-    else:
-        return None
-    if not wrapper.get("norm_obs", True):
-        return None
-    mean, variance = (
-        numbers(wrapper["obs_rms"].fields.get(key), f"{key} of {folder.name}/obs_rms", shape)
-        for key in ("mean", "var")
-    )
-    variance = variance + float(wrapper.get("epsilon", 1e-8))
-    clip = min(float(wrapper.get("clip_obs", 10.0)), _NO_CLIP)
-    if not (np.all(variance > 0) and clip > 0):
-        raise ValueError(f"the variance or clip_obs in {folder.name}/ is not positive")
-    return Normaliser(mean, np.sqrt(variance), clip)
-
-
-def _scaling(images: Space) -> Normaliser | None:
-    """CnnPolicy maps finite bounds onto 0..1."""
-    if None in images.low + images.high:
-        return None
-    low, high = (side.reshape(images.shape) for side in bounds(images))
-    return Normaliser(low, high - low, _NO_CLIP) if np.all(high > low) else None
-
-
-def _with_ddpg_clip(
-    agent: SavedAgent, normaliser: Normaliser | None, shape: tuple[int, ...]
-) -> Normaliser:
-    if agent.data.get("normalize_observations"):
-        raise InputError("DDPG with normalize_observations is not read")
-    low, high = map(float, agent.data["observation_range"])
-    if not 0 < high == -low:
-        raise InputError(f"observation_range: only ranges such as ±5 are read, not {(low, high)}")
-    normaliser = normaliser or Normaliser(np.zeros(shape, "f4"), np.ones(shape, "f4"), _NO_CLIP)
-    return Normaliser(normaliser.mean, normaliser.std, min(normaliser.clip, high))

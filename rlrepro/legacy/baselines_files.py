@@ -15,6 +15,7 @@ from rlrepro.legacy.unpickle import Record, parse_pickle
 _NEEDED = ("policy", "policy_kwargs", "observation_space", "action_space", "observation_range")
 _LSTM_PARTS = ("wx", "wh", "b")
 _LSTM_NORM_PARTS = ("gx", "bx", "gh", "bh", "gc", "bc")
+_DDPG_STATISTICS = ("obs_rms/runningsum", "obs_rms/runningsumsq", "obs_rms/count")
 
 
 @dataclass(frozen=True)
@@ -53,24 +54,39 @@ def from_pair(data: dict[str, Any], weights: Any) -> SavedAgent:
     # The algorithm is not named, but each has a setting that no other has.
     if not {"noptepochs", "alpha", "actor_lr"} & data.keys():
         raise InputError("this stable-baselines agent is not PPO2, A2C or DDPG, which are read")
-    if not isinstance(weights, dict):
-        names = _names_in_order(SavedAgent(data, {}), weights)
-        return SavedAgent(data, dict(zip(names, weights, strict=False)))
-    return SavedAgent(
-        data,
-        {
-            name.removeprefix("model/").removesuffix(":0"): array
-            for name, array in weights.items()
-            if name.startswith("model/")
-        },
-    )
+    if isinstance(weights, dict):
+        kept = [name for name in weights if name.startswith("model/") or "obs_rms/" in name]
+        return SavedAgent(data, {_plain_name(name): weights[name] for name in kept})
+    # Early versions saved a bare list.
+    agent = SavedAgent(data, {})
+    if agent.is_ddpg:
+        return SavedAgent(data, _named_ddpg_arrays(agent, weights))
+    return SavedAgent(data, dict(zip(_names_in_order(agent, weights), weights, strict=True)))
+
+
+def _plain_name(name: str) -> str:
+    """`model/pi/fc1/kernel:0` is `pi/fc1/w`, and `model/pi/LayerNorm_1/beta:0` is `pi/fc1/beta`."""
+    name = name.partition("/")[2].removesuffix(":0")
+    name = name.replace("/LayerNorm/", "/fc0/").replace("/LayerNorm_", "/fc")
+    return name.replace("/kernel", "/w").replace("/bias", "/b")
+
+
+def _named_ddpg_arrays(agent: SavedAgent, weights: list[np.ndarray]) -> dict[str, np.ndarray]:
+    """The actor and the critic come first, copies of them next, and any statistics last."""
+    depth = len(agent.policy_arguments.get("layers") or (64, 64))
+    normalised = agent.policy_arguments.get("layer_norm") or "Ln" in agent.policy_class.kind
+    parts = ("w", "b", "beta", "gamma") if normalised else ("w", "b")
+    names = []
+    for network, head in (("pi", "pi"), ("qf", "qf_output")):
+        names += [f"{network}/fc{number}/{part}" for number in range(depth) for part in parts]
+        names += _dense(f"{network}/{head}")
+    arrays = dict(zip(names, weights, strict=False))
+    if agent.data.get("normalize_observations") and np.ndim(weights[-1]) == 0:
+        arrays |= zip(_DDPG_STATISTICS, weights[-3:], strict=True)
+    return arrays
 
 
 def _names_in_order(agent: SavedAgent, weights: list[np.ndarray]) -> list[str]:
-    """Early versions saved a bare list."""
-    if agent.is_ddpg:
-        depth = len(agent.policy_arguments.get("layers") or (64, 64))
-        return _dense(*(f"pi/fc{number}" for number in range(depth)), "pi/pi")
     kind = agent.policy_class.kind
     continuous = agent.data["action_space"].kind == "Box"
     heads = [*_dense("vf", "pi"), *(["pi/logstd"] if continuous else []), *_dense("q")]

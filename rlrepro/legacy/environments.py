@@ -14,6 +14,7 @@ from rlrepro.gym_tf.spec import EnvConfig, Space
 
 _FOLDERS_SEARCHED = 3  # VINE keeps a snapshot in <run>/snapshots/<generation>/
 _MAX_WORDS = 3  # as in kung_fu_master
+_GYM_ID = re.compile(r"[A-Z][A-Za-z0-9]*(-[A-Za-z0-9]+)*?-v\d+")
 
 
 def choose_environment(path: Path, env: str | None, observation: Space, action: Space) -> str:
@@ -24,10 +25,14 @@ def choose_environment(path: Path, env: str | None, observation: Space, action: 
     if env:
         check_fit(observation, action, EnvConfig(id=registry.resolve(env)), str(path))
         return registry.resolve(env)
-    for name in names_in(path):
-        with suppress(InputError):
-            check_fit(observation, action, EnvConfig(id=name), str(path))
-            return name
+    if _unknown_id_in(path):  # a guess would be another task with the same spaces
+        return UNNAMED
+    path = path.absolute()
+    for part in (path.stem, *(folder.name for folder in path.parents[:_FOLDERS_SEARCHED])):
+        for name in _names_in(part):
+            with suppress(InputError):
+                check_fit(observation, action, EnvConfig(id=name), str(path))
+                return registry.resolve(name)
     if len(observation.shape) == 3:  # many games share their spaces
         return UNNAMED
     likely = registry.likely_environments(observation, action)
@@ -43,18 +48,34 @@ def _has_spaces(name: str, observation: Space, action: Space) -> bool:
     return (info.observation, info.action) == (observation, action)
 
 
-def names_in(path: Path) -> Iterator[str]:
-    """The environments that the file's name and its nearest folders spell, nearest first."""
-    path = path.absolute()
-    for part in (path.stem, *(folder.name for folder in path.parents[:_FOLDERS_SEARCHED])):
-        words = list(re.finditer(r"[A-Za-z0-9]+(-v\d+)?", part))
-        for count in range(_MAX_WORDS, 0, -1):
-            for first, last in zip(words, words[count - 1 :], strict=False):
-                if name := registry.find(part[first.start() : last.end()]):
-                    yield name
+def _names_in(text: str) -> Iterator[str]:
+    words = list(re.finditer(r"[A-Za-z0-9]+(-v\d+)?", text))
+    for count in range(_MAX_WORDS, 0, -1):
+        for first, last in zip(words, words[count - 1 :], strict=False):
+            if name := registry.find(text[first.start() : last.end()]):
+                yield name
+
+
+def _unknown_id_in(path: Path) -> str | None:
+    found = _GYM_ID.search(path.stem)
+    return found[0] if found and not any(_names_in(path.stem)) else None
 
 
 def missing_environment(path: Path, observation: Space, action: Space) -> InputError:
+    if unknown := _unknown_id_in(path):
+        return InputError(
+            f"{path}: it is named for {unknown}, which is not installed; install the package that "
+            f"registers it and give --env PACKAGE:{unknown}, or name the right one with --env"
+        )
+    for name in _names_in(path.stem):
+        try:
+            check_fit(observation, action, EnvConfig(id=name), str(path))
+        except InputError as misfit:
+            if path.with_suffix("").is_dir() or len(observation.shape) != 1:
+                return misfit
+            return InputError(
+                f"{misfit}; if it stacks frames, put its folder {path.stem}/ beside it"
+            )
     likely = registry.likely_environments(observation, action)
     example = f", such as --env {likely[0]}" if likely else ""
     return InputError(

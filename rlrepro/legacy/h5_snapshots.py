@@ -14,7 +14,7 @@ from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.legacy.environments import choose_environment, missing_environment
 from rlrepro.legacy.fields import flat_weights, gym_space, numbers
-from rlrepro.legacy.h5_contents import read_contents
+from rlrepro.legacy.h5_contents import Contents
 from rlrepro.legacy.limits import MAX_LAYERS
 from rlrepro.legacy.unpickle import load_pickle, parse_pickle
 from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model
@@ -25,8 +25,8 @@ _OBSERVATION_CLIP = 5.0
 _BATCH_NORMS = {"conv1": "BatchNorm", "conv2": "BatchNorm_1", "fc": "BatchNorm_2"}
 
 
-def read_h5_snapshot(path: Path, env: str | None) -> Policy:
-    attributes, stored = read_contents(path)
+def to_policy(contents: Contents, path: Path, env: str | None) -> Policy:
+    attributes, stored = contents
     name, pickled = attributes.get("name"), attributes.get("args_and_kwargs")
     if name not in _CLASSES or not isinstance(pickled, bytes):
         raise InputError(f"{path}: this HDF5 file is no snapshot of {', '.join(_CLASSES)}")
@@ -88,7 +88,7 @@ def _normaliser(
     path: Path, mean: np.ndarray, std: np.ndarray, shape: tuple[int, ...]
 ) -> Normaliser:
     if np.isnan(mean).all():
-        # Upstream's GA and RS restart their statistics each iteration and never save them (B6).
+        # Upstream's GA and RS restart their statistics each iteration and never save them.
         logging.getLogger(__name__).warning(
             "%s holds no observation statistics: using mean 0 and deviation 1.", path
         )

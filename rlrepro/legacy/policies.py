@@ -1,4 +1,4 @@
-"""Any old file that holds a policy, told apart by content."""
+"""Any old file that holds a policy."""
 
 import json
 from collections.abc import Iterator
@@ -9,16 +9,18 @@ import h5py
 import numpy as np
 from pydantic import ValidationError
 
+from rlrepro.core.algorithm import Start
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
-from rlrepro.legacy import baselines, baselines_files, genomes
-from rlrepro.legacy.h5_snapshots import read_h5_snapshot
+from rlrepro.legacy import async_rl, baselines, baselines_files, genomes, h5_snapshots
+from rlrepro.legacy.h5_contents import Contents, read_contents
 from rlrepro.legacy.limits import parse_json, read_bytes
 from rlrepro.legacy.unpickle import Record, parse_pickle
-from rlrepro.neuroevolution.genomes.genome import Genome
 
 _KNOWN_FILES = "name a run folder, an .h5 snapshot, a genome JSON, a snapshot.pkl or a saved agent"
+
+OldFile = Contents | genomes.Evolved | baselines_files.SavedAgent
 
 
 def read_policy(path: str | Path, env: str | None = None, model: str | None = None) -> Policy:
@@ -26,23 +28,41 @@ def read_policy(path: str | Path, env: str | None = None, model: str | None = No
     path = Path(path)
     env = env and registry.resolve(env)
     with _refusals(path):
-        if h5py.is_hdf5(path):
-            return read_h5_snapshot(path, env)
-        contents = _contents(path)
-        if isinstance(contents, genomes.Evolved):
-            return genomes.to_policy(contents, path, env, model)
-        return baselines.to_policy(contents, path, env)
+        return _to_policy(_read(path), path, env, model)
 
 
-def read_population(path: str | Path) -> tuple[Genome, ...]:
-    """Best first; empty where the file holds no genome."""
-    path = Path(path)
+def read_start(path: Path, env: str) -> Start:
+    """What a run on `env` can start from: genomes, or else a policy and any critic."""
     with _refusals(path):
-        contents = None if h5py.is_hdf5(path) else _contents(path)
-    return contents.population if isinstance(contents, genomes.Evolved) else ()
+        old = _read(path)
+        if isinstance(old, genomes.Evolved) and old.population:
+            return Start(str(path), None, old.population)
+        # The file may be for a smaller network than the run's, so its own word comes first.
+        try:
+            policy = _to_policy(old, path, None, None)
+        except InputError:
+            policy = _to_policy(old, path, env, None)
+        if isinstance(old, baselines_files.SavedAgent):
+            return Start(str(path), policy, critic=baselines.critic(old, path))
+        if isinstance(old, Contents) and async_rl.holds_agent(old.arrays):
+            return Start(str(path), policy, critic=async_rl.critic(old.arrays))
+        return Start(str(path), policy)
 
 
-def _contents(path: Path) -> genomes.Evolved | baselines_files.SavedAgent:
+def _to_policy(old: OldFile, path: Path, env: str | None, model: str | None) -> Policy:
+    if isinstance(old, genomes.Evolved):
+        return genomes.to_policy(old, path, env, model)
+    if isinstance(old, baselines_files.SavedAgent):
+        return baselines.to_policy(old, path, env)
+    if async_rl.holds_agent(old.arrays):
+        return async_rl.to_policy(old.arrays, path, env)
+    return h5_snapshots.to_policy(old, path, env)
+
+
+def _read(path: Path) -> OldFile:
+    """By the first bytes, since these programs save under any name: a zip as `.pkl`, for one."""
+    if h5py.is_hdf5(path):
+        return read_contents(path)
     content = read_bytes(path)
     if content.startswith(b"PK"):
         return baselines_files.from_zip(content, str(path))
@@ -53,13 +73,14 @@ def _contents(path: Path) -> genomes.Evolved | baselines_files.SavedAgent:
             case (dict(data), dict() | list() as weights):
                 return baselines_files.from_pair(data, weights)
         raise InputError(f"this pickle holds no policy; {_KNOWN_FILES}")
-    start = content[:4096].decode(json.detect_encoding(content), errors="replace")
-    if start.lstrip().startswith(("{", "[")):
-        return genomes.from_json(parse_json(content))
-    found = "the file is empty" if not content else "no known kind of file"
     if content.startswith(b"version https://git-lfs"):
         raise InputError("this is a Git LFS pointer; run `git lfs pull` to fetch the file itself")
-    raise InputError(f"{found}; {_KNOWN_FILES}")
+    if not content:
+        raise InputError(f"the file is empty; {_KNOWN_FILES}")
+    try:
+        return genomes.from_json(parse_json(content))
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"no known kind of file, nor JSON ({error}); {_KNOWN_FILES}") from error
 
 
 @contextmanager

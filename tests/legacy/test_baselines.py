@@ -5,11 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
-from old_files import agent_members, box, pickled, recorded_agent, zipped
+from old_files import agent_members, box, discrete, pickled, recorded_agent, zipped
 
 import rlrepro
 from rlrepro.cli.main import run
-from rlrepro.legacy.unpickle import Record
+from rlrepro.legacy.policies import read_start
+from rlrepro.legacy.unpickle import Record, load_pickle
 from support import shared_file
 
 TRAINED = "golden/agents/trained"
@@ -136,3 +137,110 @@ def test_an_agent_that_does_not_fit_names_what_would(refusal):
         "evaluate", shared_file(f"{TRAINED}/ppo2/CartPole-v1.pkl"), "--env", "Acrobot-v1"
     )
     assert "likely for CartPole-v1" in line
+
+
+def test_an_agent_named_for_an_environment_that_is_missing_names_that_one(tmp_path, refusal):
+    path = tmp_path / "cartpole" / "CartPoleBulletEnv-v1.pkl"
+    path.parent.mkdir()
+    shutil.copyfile(shared_file(f"{TRAINED}/ppo2/CartPole-v1.pkl"), path)
+    line = refusal("evaluate", path)
+    assert "--env PACKAGE:CartPoleBulletEnv-v1" in line
+    assert "CartPole-v1" not in line + refusal("evaluate", path, "--env", "CartPoleBulletEnv-v1")
+
+
+@pytest.mark.parametrize("kept", [("config.yml", "obs_rms.pkl"), ("obs_rms.pkl",)])
+def test_stacked_frames_are_normalised_first_and_follow_zeros(kept, tmp_path):
+    pytest.importorskip("Box2D")
+    original = shared_file(f"{TRAINED}/a2c/BipedalWalkerHardcore-v2.pkl")
+    path, folder = tmp_path / original.name, tmp_path / original.stem
+    shutil.copyfile(original, path)
+    folder.mkdir()
+    for name in kept:
+        shutil.copyfile(original.with_suffix("") / name, folder / name)
+    policy, weights = rlrepro.load_policy(path), load_pickle(path)[1]
+    assert policy.spec.env.id == "BipedalWalkerHardcore-v3"
+
+    moments, stack = load_pickle(folder / "obs_rms.pkl").fields, np.zeros(96)
+    for step, seen in enumerate(np.random.default_rng(0).normal(0.3, 0.5, (8, 24))):
+        frame = np.clip((seen - moments["mean"]) / np.sqrt(moments["var"] + 1e-8), -10, 10)
+        stack = np.concatenate([stack[24:] * (step != 6), frame])
+        hidden = np.tanh(np.tanh(stack @ weights[0] + weights[1]) @ weights[4] + weights[5])
+        outputs = policy.outputs([seen], episode_starts=[step == 6])
+        np.testing.assert_allclose(outputs[0], hidden @ weights[10] + weights[11], atol=1e-4)
+
+
+def test_a_stacking_agent_without_its_folder_is_told_from_its_environment(tmp_path, refusal):
+    pytest.importorskip("Box2D")
+    original = shared_file(f"{TRAINED}/a2c/BipedalWalkerHardcore-v2.pkl")
+    line = refusal("evaluate", shutil.copyfile(original, tmp_path / original.name))
+    assert "shape (96,)" in line
+    assert "BipedalWalkerHardcore-v2/" in line
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_ddpg_with_layer_norm_and_its_own_statistics_follows_the_formulas(named, tmp_path):
+    path = shared_file(f"{TRAINED}/ddpg/BipedalWalker-v2.pkl")
+    data, weights = load_pickle(path)
+    if named:
+        parts = "fc0/kernel fc0/bias LayerNorm/beta LayerNorm/gamma fc1/kernel fc1/bias"
+        parts += " LayerNorm_1/beta LayerNorm_1/gamma pi/kernel pi/bias"
+        names = [f"model/pi/{part}:0" for part in parts.split()]
+        names += [f"input/obs_rms/{part}:0" for part in ("runningsum", "runningsumsq", "count")]
+        spaces = {"observation_space": box(-np.inf, np.inf, 24), "action_space": box(-1, 1, 4)}
+        kept = {key: data[key] for key in data if not isinstance(data[key], Record)}
+        arrays = dict(zip(names, weights[:10] + weights[-3:], strict=True))
+        path = saved(tmp_path, kept | spaces | {"policy": data["policy"]}, arrays)
+    seen = np.random.default_rng(0).normal(0.3, 1, (16, 24))
+    total, squares, count = weights[-3:]
+    variance = np.maximum(squares / count - (total / count) ** 2, 0.01)
+    x = np.clip((seen - total / count) / np.sqrt(variance), -5, 5)
+    for kernel, bias, beta, gamma in (weights[:4], weights[4:8]):
+        y = x @ kernel + bias
+        x = np.maximum((y - y.mean(1, keepdims=True)) / y.std(1, keepdims=True) * gamma + beta, 0)
+    expected = np.tanh(x @ weights[8] + weights[9])
+    np.testing.assert_allclose(rlrepro.load_policy(path).act(seen), expected, atol=1e-4)
+
+
+@pytest.mark.regression
+@pytest.mark.parametrize(
+    ("name", "sample", "published", "deviation"),
+    [
+        ("a2c/BipedalWalkerHardcore-v2", True, 102.8, 136),
+        ("ddpg/BipedalWalker-v2", False, 94.2, 143),
+    ],
+)
+def test_the_walkers_score_what_the_zoo_published(name, sample, published, deviation):
+    pytest.importorskip("Box2D")
+    result = rlrepro.evaluate(shared_file(f"{TRAINED}/{name}.pkl"), episodes=30, sample=sample)
+    assert abs(result.mean - published) < 3 * deviation / np.sqrt(30)
+
+
+def test_an_atari_agent_keeps_the_zoos_wrappers_on_any_game(tmp_path):
+    data, weights, _ = recorded_agent("cnn")
+    data |= {"observation_space": box(0, 255, (84, 84, 4)), "action_space": discrete(3)}
+    weights["model/c1/w:0"] = np.zeros((8, 8, 4, 32), np.float32)
+    weights["model/fc1/w:0"] = np.zeros((3136, 512), np.float32)
+    rlrepro.load_policy(saved(tmp_path, data, weights), "freeway").save(tmp_path / "ours.h5")
+    env = rlrepro.load_policy(tmp_path / "ours.h5", "skiing").spec.env
+    assert (env.id, env.preprocessing) == ("skiing", "area")
+    assert env.restart_after_lost_life
+    assert not env.repeats_first_image
+
+
+@pytest.mark.parametrize(
+    ("name", "places"),
+    [
+        ("ppo2/Acrobot-v1", {"vf_fc0/w": 2, "vf_fc1/b": 7, "vf/w": 8}),
+        ("ddpg/Pendulum-v0", {"qf/fc0/w": 6, "qf/fc1/w": 8, "qf/qf_output/b": 11}),
+    ],
+)
+def test_a_warm_start_gets_the_critic_and_the_statistics(name, places):
+    path = shared_file(f"{TRAINED}/{name}.pkl")
+    critic, weights = read_start(path, "CartPole-v1").critic, load_pickle(path)[1]
+    for key, place in places.items():
+        np.testing.assert_array_equal(critic[key], weights[place])
+    if name.startswith("ppo2"):
+        assert (
+            critic["ret_rms/var"] == load_pickle(path.with_suffix("") / "ret_rms.pkl").fields["var"]
+        )
+        assert critic["obs_rms/count"] > 900_000

@@ -10,8 +10,10 @@ import pytest
 from old_files import RECORDED
 
 import rlrepro
-from rlrepro.legacy.environments import names_in
-from rlrepro.legacy.policies import read_population
+from rlrepro.gym_tf.registry import describe
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.legacy.environments import choose_environment
+from rlrepro.legacy.policies import read_start
 from support import shared_file
 
 GOLDEN = "golden/neuroevolution"
@@ -67,7 +69,7 @@ def test_a_training_state_gives_its_recorded_weights_and_actions(name, theta, gi
 
 
 def test_a_population_is_read_best_first():
-    population = read_population(RECORDED / "gpu_ga_snapshot.pkl")
+    population = read_start(RECORDED / "gpu_ga_snapshot.pkl", "CartPole-v1").population
     expected = EXPECTED_GPU["gpu_ga_snapshot.pkl"]["population"]
     assert [genome.seeds() for genome in population] == [member["seeds"] for member in expected]
 
@@ -93,6 +95,8 @@ def test_a_wrong_or_missing_flag_is_named(name, flags, remedy, refusal):
     assert remedy in refusal("evaluate", RECORDED / name, *flags)
 
 
-def test_a_path_can_name_the_environment(tmp_path):
+@pytest.mark.parametrize("name", ["Pendulum-v1", "kung_fu_master"])
+def test_a_path_can_name_the_environment(name, tmp_path):
     path = tmp_path / "es_kung_fu_master_3" / "snapshots" / "Pendulum-v0_final.h5"
-    assert list(names_in(path)) == ["Pendulum-v1", "kung_fu_master"]
+    info = describe(EnvConfig(id=name))
+    assert choose_environment(path, None, info.observation, info.action) == name

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import rlrepro
 from rlrepro.core.policy import Policy, weights_sha256
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import PARTIAL_PREFIX, write_failure
 from rlrepro.results.export.keras_model import to_keras
@@ -79,7 +82,16 @@ def _description(policy: Policy) -> dict[str, Any]:
         "observation_space": spec.observation_space.model_dump(),
         "action_space": spec.action_space.model_dump(),
         "stacked_frames": spec.stacked_frames,
+        "blank_frame": _blank_frame(spec),
         "state_size": spec.architecture.state_size,
         "head": spec.architecture.head.model_dump(),
         "logstd": None if logstd is None else logstd.tolist(),
     }
+
+
+def _blank_frame(spec: PolicySpec) -> Any:
+    """What a stack holds before an episode's first observation. None is that observation again."""
+    if not spec.blank_history:
+        return None
+    blank = spec.normaliser.mean if spec.normaliser else np.zeros(spec.observation_space.shape)
+    return blank.tolist()

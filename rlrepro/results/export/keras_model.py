@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.actions import bounds
-from rlrepro.core.architecture import LAYER_NORM_EPSILON, LEAKY_SLOPE, Layer
+from rlrepro.core.architecture import DENSE_NORM_EPSILON, LAYER_NORM_EPSILON, LEAKY_SLOPE, Layer
 from rlrepro.core.forward import Network
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
@@ -73,12 +73,16 @@ class _Builder:
         else:
             affine = layers.Dense(layer.units, name=layer.name)
             x = x if layer.per_frame else layers.Flatten()(x)
-        return _applied(affine, x, *self._folded(layer))
+        x = _applied(affine, x, *self._folded(layer))
+        if layer.norm != "layer":
+            return x
+        norm = layers.LayerNormalization(epsilon=DENSE_NORM_EPSILON, name=f"{layer.name}_norm")
+        return _applied(norm, x, *self._weights(layer, "gamma", "beta"))
 
     def _folded(self, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
         """The kernel and bias with virtual batch norm in them: its statistics are now fixed."""
         kernel, bias = self._weights(layer, "w", "b")
-        if layer.norm == "none":
+        if layer.norm in ("none", "layer"):
             return kernel, bias
         mean, inverse = self._statistics[layer.name]
         if layer.norm == "virtual":

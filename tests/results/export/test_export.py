@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -94,6 +95,12 @@ POLICIES = {
         GROUPS, BOUNDED, [dense("out", 6)], Head(kind="bins", bins=(0.0, 0.2, 1.0))
     ),
     "groups": lambda: policy_of(THREE, GROUPS, [dense("out", 5)], Head(kind="categorical")),
+    "layer norm": lambda: policy_of(
+        VECTOR,
+        BOUNDED,
+        [dense("a", 4, norm="layer", activation="relu"), dense("b", 2, activation="tanh")],
+        Head(kind="squashed"),
+    ),
     "identity": lambda: policy_of(VECTOR, BOUNDED, [dense("out", 2)], Head(kind="identity")),
     "softplus": lambda: policy_of(
         VECTOR, BOUNDED, [dense("out", 4)], Head(kind="gaussian_softplus")
@@ -174,3 +181,13 @@ def test_a_full_disk_leaves_nothing_behind(tmp_path, monkeypatch):
     with pytest.raises(RuntimeError, match="No space left"):
         formats.export_policy(POLICIES["identity"](), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_description_says_what_a_new_stack_of_frames_holds():
+    policy = POLICIES["frames"]()
+    mean, std, clip = vars(policy.spec.normaliser).values()
+    spec = replace(policy.spec, blank_history=True, normaliser=Normaliser(mean[0], std[0], clip))
+    policy, seen = Policy(spec, policy.theta), observations_of(VECTOR, np.random.default_rng(3), 1)
+    blank = formats._description(policy)["blank_frame"]
+    outputs = to_keras(policy)({"observations": np.array([[blank, blank, seen[0]]])})["outputs"]
+    np.testing.assert_allclose(outputs, policy.outputs(seen), atol=1e-5)

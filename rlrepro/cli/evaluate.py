@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from rlrepro import api
 from rlrepro.cli import options
+from rlrepro.runs.evaluation import evaluate
 
 
 @click.command()
 @click.argument("snapshot")
-@click.option("--episodes", type=options.COUNT, help="How many to play; 10 by default.")
+@click.option("--episodes", type=options.EPISODES, help="How many to play; 10 by default.")
 @click.option("--seed", type=options.WHOLE, help="The first episode's seed; the next adds 1.")
 @click.option("--all-starts", is_flag=True, help="Play Atari's 30 no-op starts in order.")
 @options.sample
@@ -19,11 +19,12 @@ from rlrepro.cli import options
 @options.model
 @options.generation
 @options.offspring
+@options.trust
 @options.as_json
 def command(snapshot: str, as_json: bool, **flags: Any) -> None:
     """Score SNAPSHOT: a run folder, one of our snapshots, or a file of the original programs."""
     with options.stdout_kept_clean():
-        result = api.evaluate(snapshot, **flags)
+        result = evaluate(snapshot, **flags)
     if as_json:
         options.print_json(result)
         return

@@ -1,10 +1,9 @@
 """`rlrepro export`."""
 
-from pathlib import Path
-
 import click
 
 from rlrepro.cli import options
+from rlrepro.files import user_path
 
 
 @click.command()
@@ -12,6 +11,7 @@ from rlrepro.cli import options
 @click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
 @options.env
 @options.model
+@options.trust
 @options.as_json
 def command(snapshot: str, out: str, env: str | None, model: str | None, as_json: bool) -> None:
     """Write SNAPSHOT as a tf-keras model and a SavedModel, which load without rlrepro.
@@ -21,9 +21,9 @@ def command(snapshot: str, out: str, env: str | None, model: str | None, as_json
     from rlrepro.results.export.formats import check_destination, export_policy
     from rlrepro.runs.loading import load_policy
 
-    check_destination(Path(out))
+    check_destination(user_path(out))
     with options.stdout_kept_clean():
-        export = export_policy(load_policy(snapshot, env, model), Path(out))
+        export = export_policy(load_policy(snapshot, env, model), user_path(out))
     if as_json:
         options.print_json(export)
         return

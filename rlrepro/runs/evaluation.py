@@ -1,21 +1,27 @@
-"""Scoring a stored policy, or one offspring of a stored generation."""
+"""Scoring a policy, or one offspring of a stored generation."""
 
 import os
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from rlrepro.core.fit import check_still_fits
-from rlrepro.core.players.contract import Episode
+from rlrepro.core.fit import check_still_fits, moved_to
+from rlrepro.core.players.contract import Episode, Outcome
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
-from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.gym_tf.spec import ATARI_STARTS
+from rlrepro.files import user_path
+from rlrepro.gym_tf.atari.games import GAMES, step_limit
+from rlrepro.gym_tf.ids import EnvName, resolve
+from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
-from rlrepro.runs.loading import load_policy, on_env
+from rlrepro.runs.loading import load_policy, on_env, require_playable
+from rlrepro.runs.scoring_progress import scoring_progress
+from rlrepro.schema import MAX_EPISODES, whole
+from rlrepro.system.user_code import Trust, trusting
 
 DEFAULT_EPISODES = 10
 
@@ -23,8 +29,8 @@ DEFAULT_EPISODES = 10
 @dataclass(frozen=True)
 class Subject:
     policy: Policy
-    episode: Episode | None  # an offspring's own, as it was played in training
     label: str
+    episodes: Sequence[Episode] = ()  # an offspring's own, as they were played in training
 
 
 @dataclass(frozen=True)
@@ -37,16 +43,59 @@ class Evaluation:
     cut: int  # episodes that a step limit ended before the environment did
 
 
-def select(
-    path: str | os.PathLike[str],
+def evaluate(
+    snapshot: str | os.PathLike[str] | Policy,
     *,
-    env: str | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    sample: bool = False,
+    all_starts: bool = False,
+    max_steps: int | None = None,
+    env: EnvName | None = None,
+    model: str | None = None,
+    generation: int | None = None,
+    offspring: int | None = None,
+    trust: Trust = (),
+    progress: bool = True,
+) -> Evaluation:
+    """As `rlrepro evaluate`. `snapshot` may also be a Policy, and `env` a class or function."""
+    with trusting(trust):
+        subject = select(snapshot, env=env, model=model, generation=generation, offspring=offspring)
+        plan = episodes_for(
+            subject,
+            episodes=episodes,
+            seed=seed,
+            sample=sample,
+            all_starts=all_starts,
+            max_steps=max_steps,
+        )
+        return score(subject.policy, plan, progress=progress)
+
+
+def select(
+    snapshot: str | os.PathLike[str] | Policy,
+    *,
+    env: EnvName | None = None,
     model: str | None = None,
     generation: int | None = None,
     offspring: int | None = None,
 ) -> Subject:
-    subject = _find(Path(path), env, model, generation, offspring)
-    check_still_fits(subject.policy.spec, os.fspath(path))
+    """The policy that these arguments of `evaluate` or `viz` mean, ready to be played."""
+    name = resolve(env) if env else None
+    if isinstance(snapshot, Policy):
+        if (model, generation, offspring) != (None, None, None):
+            raise InputError("model, generation and offspring choose from files; leave them out")
+        source = "policy"
+        moved = Policy(moved_to(snapshot.spec, name, source), snapshot.theta) if name else snapshot
+        subject = Subject(moved, source)
+    elif isinstance(snapshot, str | os.PathLike):
+        source = os.fspath(snapshot)
+        numbers = whole("generation", generation, 0), whole("offspring", offspring, 0)
+        subject = _find(user_path(snapshot), name, model, *numbers)
+    else:
+        raise InputError(f"the snapshot is a {type(snapshot).__name__}; give a path or a Policy")
+    require_playable(subject.policy)
+    check_still_fits(subject.policy.spec, source)
     return subject
 
 
@@ -62,21 +111,21 @@ def _find(
         generation = max(vine.saved_generations(path), default=0)
     if generation is None:
         policy = load_policy(path, env, model)
-        _refuse_unasked_code(policy, path, env)
         require_environment(policy, path)
-        return Subject(policy, None, path.resolve().name)
+        return Subject(policy, path.resolve().name)
     label = f"generation {generation}" + ("" if offspring is None else f", offspring {offspring}")
     if vine.is_vine_folder(path):
         if offspring is None:
-            return Subject(vine.parent(path, generation, env), None, label)
-        return Subject(*vine.offspring(path, generation, offspring, env), label)
+            return Subject(vine.parent(path, generation, env), label)
+        policy, episode = vine.offspring(path, generation, offspring, env)
+        return Subject(policy, label, [episode])
     folder = RunFolder(path)
     folder.require()
     if offspring is None:
         file = _kept(folder.snapshots(), generation, path, "snapshot")
-        return Subject(load_policy(file, env), None, label)
-    policy, episode = _offspring(_kept(folder.clouds(), generation, path, "offspring"), offspring)
-    return Subject(on_env(policy, env, path), episode, label)
+        return Subject(load_policy(file, env), label)
+    policy, own = _offspring(_kept(folder.clouds(), generation, path, "offspring"), offspring)
+    return Subject(on_env(policy, env, path), label, own)
 
 
 def episodes_for(
@@ -89,13 +138,8 @@ def episodes_for(
     max_steps: int | None = None,
 ) -> list[Episode]:
     """Episode k has the seed `seed` + k. An offspring plays its own unless told otherwise."""
-    for name, value, least in (
-        ("episodes", episodes, 1),
-        ("seed", seed, 0),
-        ("max_steps", max_steps, 1),
-    ):
-        if value is not None and not least <= value < 2**62:
-            raise InputError(f"{name} is {value}; give a whole number from {least}")
+    episodes = whole("episodes", episodes, most=MAX_EPISODES)
+    seed, max_steps = whole("seed", seed, least=0), whole("max_steps", max_steps)
     if all_starts:
         env = subject.policy.spec.env.id
         if env not in GAMES:
@@ -103,35 +147,39 @@ def episodes_for(
         if episodes not in (None, ATARI_STARTS):
             raise InputError(f"--all-starts plays {ATARI_STARTS} episodes; drop --episodes")
         return [Episode(start, max_steps, sample) for start in range(ATARI_STARTS)]
-    if (own := subject.episode) and seed is None and (episodes or 1) == 1:
-        cutoff = min(filter(None, (own.cutoff, max_steps)), default=None)
-        return [Episode(own.seed, cutoff, own.sample or sample)]
+    if subject.episodes and seed is None and episodes in (None, 1):
+        return [
+            Episode(own.seed, _shorter(own.cutoff, max_steps), own.sample or sample)
+            for own in subject.episodes[:episodes]
+        ]
     count = episodes or DEFAULT_EPISODES
     return [Episode((seed or 0) + k, max_steps, sample) for k in range(count)]
 
 
-def score(policy: Policy, episodes: list[Episode]) -> Evaluation:
+def score(policy: Policy, episodes: list[Episode], progress: bool = False) -> Evaluation:
     from rlrepro.core.players.select import make_player
 
-    with closing(make_player(policy.spec)) as player:
-        outcomes = player.play(policy.theta, episodes)
-    returns = [float(outcome.score) for outcome in outcomes]
-    return Evaluation(
-        env=policy.spec.env.id,
-        returns=returns,
-        lengths=[int(outcome.length) for outcome in outcomes],
-        mean=float(np.mean(returns)),
-        std=float(np.std(returns)),
-        cut=sum(bool(outcome.cut) for outcome in outcomes),
-    )
+    require_playable(policy)
+    env, count = policy.spec.env, len(episodes)
+    returns, lengths, so_far, cut = [0.0] * count, [0] * count, list[float](), 0
+    shown = scoring_progress(env.id, so_far, count) if progress else nullcontext()
+    with shown, closing(make_player(policy.spec)) as player:
+        for positions, outcomes in player.play_each([policy.theta] * count, episodes):
+            for position, outcome in zip(positions, outcomes, strict=True):
+                returns[position], lengths[position] = float(outcome.score), int(outcome.length)
+                so_far.append(returns[position])
+                cut += is_cut(outcome, env)
+    mean, std = float(np.mean(returns)), float(np.std(returns))
+    return Evaluation(resolve(env.id), returns, lengths, mean, std, cut)
 
 
-def _refuse_unasked_code(policy: Policy, path: Path, env: str | None) -> None:
-    """A run folder is its owner's, as a config is. A lone snapshot may be anyone's."""
-    named = policy.spec.env.id
-    in_a_run = any(RunFolder(folder).exists() for folder in (path, *path.resolve().parents[:2]))
-    if ":" in named and env is None and not in_a_run:
-        raise InputError(f"{path}: it plays on the code {named}; pass --env {named} to run that")
+def is_cut(outcome: Outcome, env: EnvConfig) -> bool:
+    """Other tasks' time limits are how they end, but Atari's only stops a game that is stuck."""
+    return bool(outcome.cut or (env.id in GAMES and outcome.length >= step_limit(env)))
+
+
+def _shorter(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)
 
 
 def _kept(series: dict[int, Path], generation: int, run: Path, what: str) -> Path:
@@ -142,7 +190,7 @@ def _kept(series: dict[int, Path], generation: int, run: Path, what: str) -> Pat
     raise InputError(f"{run}: no {what} of generation {generation} is kept; {remedy}")
 
 
-def _offspring(file: Path, number: int) -> tuple[Policy, Episode]:
+def _offspring(file: Path, number: int) -> tuple[Policy, list[Episode]]:
     from rlrepro.neuroevolution.search import clouds
 
     cloud = read_cloud(file)
@@ -152,4 +200,4 @@ def _offspring(file: Path, number: int) -> tuple[Policy, Episode]:
             f"{file}: no offspring {number} among the {len(cloud.fitness)} recorded, numbered from "
             "0; `rlrepro inspect` shows them"
         )
-    return clouds.offspring(cloud, int(rows[0]))
+    return clouds.rebuild_offspring(cloud, int(rows[0]))

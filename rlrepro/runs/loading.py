@@ -2,53 +2,80 @@
 
 import os
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from rlrepro.core import snapshot, storage
 from rlrepro.core.algorithm import Start
 from rlrepro.core.fit import moved_to
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError, suggest
+from rlrepro.files import user_path
+from rlrepro.gym_tf.host.user_envs import require_trust
+from rlrepro.gym_tf.ids import UNNAMED, EnvName, resolve
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder import checkpoints
 from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.system.user_code import Trust, trusting
+
+# Policies that can act as they are, but whose file names an environment that nobody has trusted.
+_untrusted: WeakKeyDictionary[Policy, Path] = WeakKeyDictionary()
 
 
 def load_policy(
-    path: str | os.PathLike[str], env: str | None = None, model: str | None = None
+    path: str | os.PathLike[str],
+    env: EnvName | None = None,
+    model: str | None = None,
+    *,
+    trust: Trust = (),
 ) -> Policy:
     """Reads a run folder (its best.h5), one of our snapshots, or a file of the original programs.
 
     `env` moves the policy to another environment of the same shapes. It and `model` also name
-    what an old file does not say.
+    what an old file does not say. `trust` names the modules whose code the file may run.
     """
-    file = _policy_file(Path(path))
-    if not _is_ours(file):
-        from rlrepro.legacy.policies import read_policy
+    file = _policy_file(user_path(path))
+    with trusting(trust):
+        if not _is_ours(file):
+            from rlrepro.legacy.policies import read_policy
 
-        return read_policy(file, env=env, model=model)
-    return on_env(snapshot.read_policy(file), env, file)
+            return read_policy(file, env=resolve(env) if env else None, model=model)
+        return on_env(snapshot.read_policy(file), env, file)
 
 
-def on_env(policy: Policy, env: str | None, source: Path) -> Policy:
+def on_env(policy: Policy, env: EnvName | None, source: Path) -> Policy:
+    """The policy that `source` stored, on `env` or else on an environment that may be run."""
+    stored = policy.spec.env
+    in_a_run = any(RunFolder(path).exists() for path in (source, *source.resolve().parents[:2]))
+    # The user has named `env` themselves, so only the wrappers are left to the file.
+    named = stored.model_copy(update={"id": UNNAMED}) if env else stored
+    try:
+        require_trust(named, source, in_a_run)
+    except InputError:
+        if not stored.is_plain:
+            raise
+        _untrusted[policy] = source
     return Policy(moved_to(policy.spec, env, str(source)), policy.theta) if env else policy
+
+
+def require_playable(policy: Policy) -> None:
+    """Call before making the environment of a policy that may have come from `load_policy`."""
+    if source := _untrusted.get(policy):
+        try:
+            require_trust(policy.spec.env, source, in_a_run=False)
+        except InputError as error:
+            raise InputError(f"{error}, or --env {policy.spec.env.id}") from None
 
 
 def read_start(key: str, path: Path, experiment: Experiment) -> Start:
     """The file that the setting `key` names. Old files may not name their game and model."""
-    from rlrepro.legacy.policies import read_policy, read_population
+    from rlrepro.legacy import policies
 
     try:
-        file = _policy_file(path)
-        if _is_ours(file):
-            return Start(str(path), snapshot.read_policy(file), _parents_in(RunFolder(path)))
-        if population := read_population(file):
-            return Start(str(path), None, population)
-        # The file may be for a smaller network than the experiment's, so its own word comes first.
-        try:
-            return Start(str(path), read_policy(file))
-        except InputError:
-            return Start(str(path), read_policy(file, env=experiment.env.id))
+        file = _policy_file(user_path(path))
+        if not _is_ours(file):
+            return policies.read_start(file, experiment.env.id)
+        return Start(str(path), snapshot.read_policy(file), _parents_in(RunFolder(user_path(path))))
     except InputError as error:
         raise InputError(f"{experiment.name}: {key}: {error}") from error
 

@@ -1,0 +1,128 @@
+"""Scoring a policy or a file, and which code a file may run."""
+
+import json
+import shutil
+import sys
+import threading
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import odd_envs
+import pytest
+
+import rlrepro
+from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.gym_tf.registry import describe
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.runs import scoring_progress
+from rlrepro.runs.evaluation import evaluate
+from rlrepro.system import user_code
+
+TRIPLED = {"entry_point": "odd_envs:Scaled", "kwargs": {"by": 3}}
+
+
+@pytest.fixture(autouse=True)
+def nothing_trusted(monkeypatch):
+    monkeypatch.setattr(user_code, "_trusted", set())
+
+
+def still(**env):
+    """A policy that does nothing on odd_envs:Sized, or on whatever `env` says."""
+    with user_code.trusting(()):
+        info = describe(EnvConfig(id="odd_envs:Sized"))
+    layer = Layer(kind="dense", name="out", units=2)
+    network = Architecture(input_shape=(2,), layers=(layer,), head=Head(kind="identity"))
+    config = EnvConfig(**{"id": "odd_envs:Sized"} | env)
+    return Policy(PolicySpec(network, config, info.observation, info.action), np.zeros(6))
+
+
+def test_a_policy_is_scored_as_its_file_is_and_numbers_may_be_floats(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    policy = still(id="odd_envs:Drift")
+    policy.save(tmp_path / "policy.h5")
+    result = evaluate(policy, episodes=1e1, seed=2.0, max_steps=5e0)
+    assert (result.lengths, result.cut) == ([5] * 10, 10)
+    assert result == evaluate("~/policy.h5", seed=2, max_steps=5, trust="odd_envs")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({"episodes": 1e9}, "episodes is 1000000000.0; give a whole number from 1 to 1,000,000"),
+        ({"episodes": 2.5}, "give a whole number"),
+        ({"generation": 3}, "leave them out"),
+        ({"env": odd_envs.Sized()}, "a class or function"),
+    ],
+)
+def test_a_bad_argument_is_refused(arguments, problem):
+    with pytest.raises(rlrepro.InputError, match=problem):
+        evaluate(still(), **arguments)
+
+
+def test_another_environment_keeps_the_wrappers_but_not_the_arguments():
+    policy = still(kwargs={"pay": 1, "length": 2}, wrappers=[TRIPLED])
+    assert evaluate(policy, env=odd_envs.Sized).mean == 1 * 3 * 2
+    assert evaluate(policy, env=partial(odd_envs.Sized, pay=5)).mean == 5 * 3 * 3
+
+
+def test_a_lone_snapshot_runs_only_the_code_that_the_user_names(tmp_path, refusal, answer):
+    bare, wrapped = tmp_path / "bare.h5", tmp_path / "wrapped.h5"
+    still().save(bare)
+    still(kwargs={"pay": 1}, wrappers=[TRIPLED]).save(wrapped)
+    assert "--trust odd_envs, or --env odd_envs:Sized" in refusal("evaluate", bare)
+    assert answer("evaluate", bare, "--env", "odd_envs:Sized")["mean"] == 0
+    assert "odd_envs:Scaled" in refusal("evaluate", wrapped, "--env", "odd_envs:Sized")
+    assert answer("evaluate", wrapped, "--trust", "odd_envs")["mean"] == 9
+
+    loaded = rlrepro.load_policy(bare)
+    assert loaded.act(np.ones((1, 2))).tolist() == [[0, 0]]
+    with pytest.raises(rlrepro.InputError, match="--trust"):
+        evaluate(loaded)
+    with pytest.raises(rlrepro.InputError, match="--trust"):
+        rlrepro.load_policy(wrapped)
+    assert evaluate(rlrepro.load_policy(wrapped, trust="odd_envs")).mean == 9
+
+
+def test_a_run_folder_gives_arguments_only_to_environments_and_your_own_functions(
+    walk_config, tmp_path, monkeypatch, refusal, answer
+):
+    run, mark = tmp_path / "run", tmp_path / "mark"
+    rlrepro.train(walk_config, run, progress=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "of_mine.py").write_text(
+        "from os import mkdir\nfrom odd_envs import Sized\ndef make(pay): return Sized(pay)"
+    )
+    still(id="of_mine:make", kwargs={"pay": 1}, wrappers=[TRIPLED]).save(tmp_path / "new.h5")
+    shutil.move(tmp_path / "new.h5", run / "best.h5")
+    assert answer("evaluate", run)["mean"] == 9
+    for name in ("os:mkdir", "of_mine:mkdir"):
+        still(id=name, kwargs={"path": str(mark)}).save(tmp_path / "new.h5")
+        shutil.move(tmp_path / "new.h5", run / "best.h5")
+        assert f"it runs the code {name}" in refusal("evaluate", run)
+    assert not mark.exists()
+
+
+def test_a_game_that_reaches_its_frame_limit_is_cut(tmp_path):
+    genome = tmp_path / "genome.json"
+    genome.write_text(json.dumps({"seeds": [0], "model": "Model", "game": "breakout"}))
+    policy = rlrepro.load_policy(genome)
+    env = policy.spec.env.model_copy(update={"max_episode_steps": 300})
+    result = evaluate(Policy(replace(policy.spec, env=env), policy.theta), episodes=1)
+    assert (result.lengths, result.cut) == ([300], 1)
+
+
+def test_a_tasks_own_time_limit_cuts_nothing():
+    assert evaluate(still(id="odd_envs:limited")).cut == 0
+
+
+def test_a_long_episode_shows_progress_before_it_ends(monkeypatch):
+    lines, shown = [], threading.Event()
+    monkeypatch.setattr(scoring_progress, "LOG_SECONDS", 0.01)
+    monkeypatch.setattr(sys.stderr, "write", lambda text: (lines.append(text), shown.set()))
+    env = partial(odd_envs.Faulty, lambda *result: shown.wait(60) and result)
+    evaluate(still(), env=env, episodes=2)
+    assert ": 0 of 2 episodes in 00:0" in lines[0]

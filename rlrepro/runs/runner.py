@@ -44,7 +44,6 @@ WORK_PER_CHECKPOINT = 30  # times as long as the last save took
 GRACE_SECONDS, UNSAVED_GRACE_SECONDS = 1.0, 10.0
 MAX_SNAPSHOTS = 16
 MAX_CLOUDS = 128
-_BUDGET = ("steps", "iterations", "schedule_steps")
 
 log = logging.getLogger(__name__)
 
@@ -187,33 +186,39 @@ def _go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSu
     _require_checkpoint(folder)
     check_platform(wanted, resources)
     with folder.locked():
-        stored, row = folder.experiment(), folder.saved_row()
         origin = checkpoints.newest(folder) or _read_starts(wanted)
-        if isinstance(origin, Checkpoint) and origin.position.best:
-            check_still_fits(origin.position.best.spec, str(folder.path))
-        is_newest = isinstance(origin, Checkpoint) and origin.position.iteration == max(
-            folder.checkpoints()
-        )
-        if is_newest and (summary := _summary_if_done(folder, wanted)):
-            return summary
-        # A budget that the run has passed must not cut it, if its files need mending.
-        is_past = row and wanted.is_finished(row["steps"], row["iteration"])
-        budget = {key: getattr(stored if is_past else wanted, key) for key in _BUDGET}
-        if stored.horizon and not is_past and wanted.horizon != stored.horizon:
-            _record_extension(folder, stored.horizon, wanted.horizon or 0)
-        if (changed := stored.model_copy(update=budget)) != stored:
-            folder.write_experiment(changed)
-        return _Session(wanted.model_copy(update=budget), folder, resources).run(origin)
+        if isinstance(origin, Checkpoint):
+            if origin.position.best:
+                check_still_fits(origin.position.best.spec, str(folder.path))
+            none_damaged = origin.position.iteration == max(folder.checkpoints())
+            if none_damaged and (summary := _summary_if_done(folder, wanted)):
+                return summary
+        experiment = wanted.model_copy(update=_adopt_budget(folder, wanted))
+        return _Session(experiment, folder, resources).run(origin)
+
+
+def _adopt_budget(folder: RunFolder, wanted: Experiment) -> dict[str, int | None]:
+    """Records `wanted`'s budget as the run's, and returns the one to play to."""
+    stored, reached = folder.experiment(), folder.saved_row()
+    last = next(folder.rows_from_the_end(), None)
+    if last and stored.is_finished(last["steps"], last["iteration"]):
+        reached = last
+    if reached and wanted.is_finished(reached["steps"], reached["iteration"]):
+        # Only files need mending, and a budget that the run has passed must not cut it.
+        return {"steps": None, "iterations": reached["iteration"], "schedule_steps": stored.horizon}
+    if stored.horizon and wanted.horizon and wanted.horizon != stored.horizon:
+        _record_extension(folder, stored.horizon, wanted.horizon)
+    budget = {key: getattr(wanted, key) for key in ("steps", "iterations", "schedule_steps")}
+    if (changed := stored.model_copy(update=budget)) != stored:
+        folder.write_experiment(changed)
+    return budget
 
 
 def _record_extension(folder: RunFolder, before: int, after: int) -> None:
     log.warning(f"any schedule over the whole run now ends at {after:,} steps, not {before:,}")
     if row := folder.saved_row():
-        extensions = [
-            *folder.extensions(),
-            Extension(row["iteration"], row["steps"], before, after),
-        ]
-        folder.update_manifest(extensions=[asdict(extension) for extension in extensions])
+        extension = Extension(row["iteration"], row["steps"], before, after)
+        folder.update_manifest(extensions=[*map(asdict, folder.extensions()), asdict(extension)])
 
 
 def _read_starts(experiment: Experiment) -> dict[str, Start]:

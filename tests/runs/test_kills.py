@@ -1,17 +1,20 @@
 """A run that is killed again and again ends with the bits and the metrics of an unbroken one."""
 
 import json
+import os
 import random
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 
 import pytest
+from run_folders import job, record, rlrepro_command, wait_until
 
 import rlrepro
-from rlrepro.core.policy import weights_sha256
 from rlrepro.runs.folder.layout import RunFolder
 
 DOOMED = Path(__file__).with_name("doomed.py")
@@ -25,20 +28,6 @@ RUNS = {
     "ppo": ("ppo/pendulum", {"n_steps": 64, "noptepochs": 2, "steps_per_iteration": 1024}),
     "ddpg": ("ddpg/pendulum", {"steps_per_iteration": 300}),
 }
-
-
-def record(folder):
-    """All that a run leaves, except for its timings."""
-    rows = [
-        {
-            key: value
-            for key, value in row.items()
-            if "time" not in key.lower() and "second" not in key
-        }
-        for row in folder.metrics()
-    ]
-    weights = [weights_sha256(rlrepro.load_policy(path)) for path in (folder.best, folder.last)]
-    return rows, weights, list(folder.snapshots()), list(folder.clouds())
 
 
 def survive(name, kills, tmp_path):
@@ -75,3 +64,54 @@ def test_a_kill_in_a_save_and_one_in_a_step_change_nothing(tmp_path):
 @pytest.mark.parametrize(("name", "kills"), [("ga", 13), ("es", 13), ("ppo", 12), ("ddpg", 12)])
 def test_fifty_kills_change_nothing(name, kills, tmp_path):
     survive(name, kills, tmp_path)
+
+
+SLOTS = {
+    "ppo": ("ppo/pendulum", 40, RUNS["ppo"][1]),
+    "ddpg": ("ddpg/pendulum", 12, RUNS["ddpg"][1]),
+    "a3c": ("a3c/cartpole", 40, {"steps_per_iteration": 2000}),
+    # An environment so slow that a generation outlasts every slot.
+    "ga": ("ga/cartpole-quick", 2, {"env": "slow_env:SlowEnv", "population": 24, "parents": 4}),
+    "es": ("es/cartpole-quick", 2, {"env": "slow_env:SlowEnv", "population": 24}),
+}
+FEW_EPISODES = {
+    "ga": {"validation_candidates": 2, "validation_episodes": 1, "test_episodes": 1},
+    "es": {"test_episodes": 1},
+}
+
+
+@pytest.mark.regression
+@pytest.mark.parametrize("name", SLOTS)
+def test_one_command_in_short_slots_ends_as_the_unbroken_run(name, tmp_path, monkeypatch):
+    if name in FEW_EPISODES:
+        monkeypatch.setenv("RLREPRO_BACKEND", "portable")  # which starts sooner
+    config, iterations, overrides = SLOTS[name]
+    overrides = overrides | FEW_EPISODES.get(name, {})
+    whole, broken = RunFolder(tmp_path / "whole"), RunFolder(tmp_path / "broken")
+    rlrepro.train(config, whole.path, iterations=iterations, overrides=overrides, workers=1)
+    first, *_, last = (row["seconds"] for row in whole.metrics())
+    generation = (last - first) / (iterations - 1)
+    longest = 0.6 * generation if name in FEW_EPISODES else 0.5 * (last - first)
+
+    def progress():
+        files = (broken.metrics_path, broken.journal_path)
+        return [file.stat().st_mtime_ns for file in files if file.exists() and file.stat().st_size]
+
+    train = ["train", config, "--out", broken.path, "--iterations", iterations, "--resume"]
+    train += [f"--set={key}={json.dumps(value)}" for key, value in overrides.items()]
+    rng, stops = random.Random(name), 0
+    for number in islice(cycle([signal.SIGKILL, signal.SIGTERM]), 40):
+        before = max(progress(), default=0)
+        with job(rlrepro_command(*train, "--workers", 1)) as process:
+            # The slot is counted from the first work, since starting up takes longer than it.
+            wait_until(lambda: max(progress(), default=0) > before, process)  # noqa: B023
+            time.sleep(rng.uniform(longest / 3, longest))
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, number)
+            errors = process.communicate(timeout=60)[1]
+        if broken.is_finished():
+            break
+        assert process.returncode == (143 if number == signal.SIGTERM else -number), errors
+        stops += 1
+    assert stops >= 2
+    assert record(broken) == record(whole)

@@ -47,6 +47,13 @@ def test_a_budget_that_the_run_has_passed_changes_nothing(finished):
     assert files_in(finished.path) == before
 
 
+def test_an_early_checkpoint_and_a_smaller_budget_cut_nothing(finished):
+    before = record(finished)
+    finished.checkpoints()[6].unlink()
+    assert rlrepro.resume(finished.path, iterations=3).iterations == 6
+    assert record(finished) == before
+
+
 def test_one_command_starts_goes_on_and_then_does_nothing(
     walk_config, finished, tmp_path, monkeypatch, answer
 ):

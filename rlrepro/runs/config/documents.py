@@ -89,4 +89,6 @@ def _quoted(error: ValueError, text: str) -> str:
         number = int(found[1])
     else:
         return message
-    return f"{message}; mend the line `{lines[number - 1].strip()[:80]}`"
+    # A no-break space, as pasted from a web page, would look like the space that it is not.
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in lines[number - 1][:80])
+    return f"{message}; mend the line `{line.strip()}`" if line else message

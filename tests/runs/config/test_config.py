@@ -73,6 +73,7 @@ def test_another_kind_of_file_is_told_what_a_config_is(write, refusal, name):
         ("population = 7\n" + TOML, ["write it as settings.population"]),
         (TOML + "population = 200\n", ["duplicate key", "population = 200"]),
         (JSON.replace('"steps"', '"name": "x", "steps"'), ["duplicate key 'name'"]),
+        (TOML.replace("steps = ", "steps =\u00a0"), ["`steps =\\xa05000`"]),
         (TOML.encode("latin-1"), ["save it as UTF-8"]),
         (TOML.encode("utf-16"), ["save it as UTF-8"]),
         (TOML.replace("ga/frostbite", "my confég.toml"), ["circle"]),
@@ -84,7 +85,7 @@ def test_another_kind_of_file_is_told_what_a_config_is(write, refusal, name):
         ('{"a": ' * 50_000, ["nested"]),
         ("#" * 2**21, ["bytes"]),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_a_bad_config_gets_one_line_and_no_run(write, refusal, tmp_path, content, words):
     line = refusal("train", write(content), "--out", tmp_path / "run")
@@ -135,3 +136,27 @@ def test_a_mangled_config_loads_or_is_refused(write, sound):
             load_experiment(write(" ".join(words)))
             refused -= 1
     assert 0 < refused < 400
+
+
+def test_settings_by_env_follow_the_environment_in_any_spelling(write, refusal):
+    write(TOML + "[settings_by_env.SeaquestNoFrameskip-v4]\npopulation = 200\n", "base.toml")
+    child = write('extends = "base.toml"')
+
+    def population(**flags):
+        return load_experiment(child, **flags).settings.population
+
+    assert (population(), population(env="seaquest")) == (100, 200)
+    assert population(env="Seaquest", overrides={"population": 300}) == 300
+    misspelt = write(TOML + "[settings_by_env.seaqest]\npopulation = 200\n")
+    assert "settings_by_env.seaqest" in refusal("show", misspelt)
+
+
+def test_a_key_is_the_same_in_either_spelling(write):
+    base = load_experiment("es/humanoid").settings.optimizer
+    child = write('extends = "es/humanoid"\n[settings.optimiser]\nlearning_rate = 0.5')
+    wanted = base.model_copy(update={"learning_rate": 0.5})
+    assert load_experiment(child).settings.optimizer == wanted
+    changed = load_experiment("es/humanoid", overrides={"optimiser.learning_rate": 0.5})
+    assert changed.settings.optimizer == wanted
+    agent = load_experiment({"algorithm": "a2c", "env": "maze", "settings": {"optimizer": "adam"}})
+    assert agent.settings.optimiser == "adam"

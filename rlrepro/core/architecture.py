@@ -1,9 +1,10 @@
 """Networks as data: a list of layers, and where each variable lies in the flat vector θ."""
 
 from math import ceil, prod
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from rlrepro.schema import Count, Settings
 
@@ -14,6 +15,11 @@ LAYER_NORM_EPSILON = 1e-5  # in an LSTM
 DENSE_NORM_EPSILON = 1e-12
 
 
+class CustomNetwork(Settings):
+    function: str  # module:function, which builds a tf-keras model
+    variables: tuple[tuple[str, tuple[Count, ...]], ...]  # the names and shapes of its weights
+
+
 class Layer(Settings):
     """Variables in flat order, which is row-major within each:
 
@@ -22,6 +28,7 @@ class Layer(Settings):
     - lstm: `wx`, `wh`, `b`, and if normalised `gx`, `bx`, `gh`, `bh`, `gc`, `bc`. The gates are
       input, forget, output, candidate; the state is [c, h].
     - max_pool has none; neither has dueling, which turns [V, A...] into V + A - mean A.
+    - custom: those of the model that `custom` describes, whose flattened output has `units`.
 
     `norm` is one of:
     - virtual: kernel, normalise by the reference batch, bias.
@@ -31,7 +38,7 @@ class Layer(Settings):
       `gamma` plus `beta`, in the same order as for virtual_affine.
     """
 
-    kind: Literal["conv", "dense", "lstm", "max_pool", "dueling"]
+    kind: Literal["conv", "dense", "lstm", "max_pool", "dueling", "custom"]
     name: str
     units: Count = 1
     size: Count = 1
@@ -40,6 +47,13 @@ class Layer(Settings):
     activation: Activation = "linear"
     norm: Literal["none", "virtual", "virtual_affine", "layer"] = "none"
     per_frame: bool = False
+    custom: CustomNetwork | None = None
+
+    @model_validator(mode="after")
+    def _check_custom(self) -> Self:
+        if (self.kind == "custom") != (self.custom is not None):
+            raise ValueError("a custom layer, and no other, describes its model")
+        return self
 
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.kind in ("conv", "max_pool"):
@@ -52,7 +66,7 @@ class Layer(Settings):
 
     def variable_shapes(self, shape: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
         units = self.units
-        shapes: dict[str, tuple[int, ...]] = {}
+        shapes = dict(self.custom.variables) if self.custom else {}
         if self.kind == "conv":
             shapes = {"w": (self.size, self.size, shape[2], units), "b": (units,)}
         elif self.kind == "dense":

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from rlrepro.core import custom_network
 from rlrepro.core.architecture import (
     BATCH_NORM_EPSILON,
     DENSE_NORM_EPSILON,
@@ -51,6 +52,8 @@ class NumpyPass:
         """Chosen once, since for one row the calls are the cost."""
         if layer.kind == "lstm":
             return partial(self._lstm, layer, v)
+        if layer.custom:
+            return custom_network.numpy_forward(layer, list(v.values()))
         if layer.kind == "max_pool":
             return lambda x: _windows(layer, x, fill=-np.inf).max(axis=(3, 4))
         if layer.kind == "dueling":

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrepro.core import custom_network
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
@@ -59,6 +60,7 @@ def read_policy(path: Path) -> Policy:
         _check_parts_agree(policy)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path}: it does not describe a policy; use another copy") from error
+    custom_network.admit(policy.spec.architecture, path)
     return policy
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrepro.core import custom_network
 from rlrepro.core.architecture import (
     DENSE_NORM_EPSILON,
     LAYER_NORM_EPSILON,
@@ -51,6 +52,8 @@ def forward(
         if layer.kind == "lstm":
             assert memory is not None
             x, memory[layer.name] = _lstm(layer, weights, x, memory[layer.name], first)
+        elif layer.custom:
+            x = custom_network.forward(layer, weights, x)
         elif layer.kind == "dueling":
             x = x[:, :1] + x[:, 1:] - tf.reduce_mean(x[:, 1:], axis=1, keepdims=True)
         elif layer.norm == "layer":

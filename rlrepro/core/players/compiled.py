@@ -49,11 +49,7 @@ class CompiledPlayer(Player):
     def width(spec: PolicySpec) -> int:
         return block_width(spec.architecture)
 
-    def play_each(self, thetas, episodes):  # until the evaluators have moved
-        finished = self._play_each(thetas, episodes)
-        return [o for _, os in finished for o in os] if isinstance(thetas, np.ndarray) else finished
-
-    def _play_each(self, thetas: Sequence[np.ndarray], episodes: Sequence[Episode]) -> Finished:
+    def play_each(self, thetas: Sequence[np.ndarray], episodes: Sequence[Episode]) -> Finished:
         for first in range(0, len(episodes), self._width):
             block = slice(first, first + self._width)
             outcomes = self._play_block(np.asarray(thetas[block]), episodes[block])

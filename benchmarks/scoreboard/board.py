@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).with_name("results")
+CURVES = Path(__file__).with_name("curves")  # baselines, as `verify --save-baseline` writes them
 TASKS = ("cartpole", "acrobot", "mountaincar", "mountaincar-continuous", "pendulum")
 
 
@@ -14,14 +15,19 @@ class Training:
     config: str
     seeds: int
     env: str | None = None
+    # A prefix of the config's budget.
+    steps: int | None = None
+    iterations: int | None = None
 
     @property
     def name(self) -> str:
-        return "-".join(filter(None, (self.config.replace("/", "-"), self.env))).lower()
+        parts = self.config.replace("/", "-"), self.env, self.iterations and "first"
+        return "-".join(map(str, filter(None, parts))).lower()
 
     @property
     def arguments(self) -> list[str]:
-        return [self.config, *(("--env", self.env) if self.env else ()), "--seeds", str(self.seeds)]
+        flags = {key: value for key, value in vars(self).items() if value and key != "config"}
+        return [self.config, *(str(x) for key in flags for x in (f"--{key}", flags[key]))]
 
 
 ZOO = (
@@ -33,7 +39,31 @@ MUJOCO = tuple(
     Training("ppo/mujoco-cleanrl", 3, env) for env in ("Hopper-v4", "HalfCheetah-v4", "Walker2d-v4")
 )
 TRAININGS = {training.name: training for training in (*ZOO, *MUJOCO)}
-REPLAY, FROSTBITE = "replay", "ga-frostbite"
+REPLAY = "replay"
+
+_PPO_TASKS = (
+    *("HalfCheetah", "Hopper", "InvertedDoublePendulum", "InvertedPendulum"),
+    *("Reacher", "Swimmer", "Walker2d"),
+)
+_GA_GAMES = (
+    *("amidar", "assault", "asterix", "asteroids", "atlantis", "enduro", "frostbite"),
+    *("gravitar", "kangaroo", "seaquest", "skiing", "venture", "zaxxon"),
+)
+# The papers' own tasks, judged against their curves. The seeds were fixed beforehand.
+PAPERS = {
+    training.name: training
+    for training in (
+        *(Training("ppo/atari", 3, game, 1_000_000) for game in ("breakout", "pong")),
+        *(
+            Training("ddpg/mujoco-tianshou", 3, env, 125_000)
+            for env in ("HalfCheetah-v4", "Hopper-v4")
+        ),
+        Training("ga/frostbite", 2, steps=14_850_000),
+        Training("a3c/atari", 1, "breakout", 16_000_000),
+        *(Training("ppo/mujoco", 3, f"{task}-v4", 1_000_000) for task in _PPO_TASKS),
+        *(Training("ga/frostbite", 1, game, iterations=1) for game in _GA_GAMES),
+    )
+}
 
 
 def peer_name(name: str) -> str:

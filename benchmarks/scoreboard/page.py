@@ -2,31 +2,23 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
+import rlrepro
 from benchmarks.harness import ROOT
 from benchmarks.scoreboard import board
-from rlrepro.results.report import curves
-from rlrepro.results.report.page import published_beside
-from rlrepro.results.verify.comparison import Result
-from rlrepro.results.verify.measure import Measurement
-from rlrepro.results.verify.presentation import markdown_table, verdict_text
-from rlrepro.results.verify.published import Row, budget_text, row_for, score_text
-from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.results.verify.gather import gather
+from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
+from rlrepro.results.verify.published import budget_text, score_text
+from rlrepro.results.verify.result import Measurement, Result
 
 PAGES = (ROOT / "docs" / "results.md", ROOT / "README.md")
 IMAGES = ROOT / "docs" / "images"
-HEADLINE = (
-    "ppo-cartpole",
-    "a2c-acrobot",
-    "a2c-pendulum",
-    "ddpg-pendulum",
-    *(training.name for training in board.MUJOCO),
-    board.FROSTBITE,
-)
 _BLOCK = re.compile(r"(<!-- scoreboard: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -76,33 +68,34 @@ def peer_table() -> str:
     return markdown_table(("Config", "Code", "Mean", "At the pass mark", "Each seed"), rows)
 
 
-def frostbite_table() -> str:
-    ours = [
-        [f"GA, ours ({verdict_text(r)})", budget_text(r.budget, "frames"), score_text(r.score)]
-        for r in results_of(board.FROSTBITE)
-    ]
-    theirs = [[r.algorithm, r.budget_text, score_text(r.score)] for r in _frostbite_published()]
-    return markdown_table(("Algorithm", "Budget", "Score"), ours + theirs)
+def paper_files() -> list[Path]:
+    return [path for name in board.PAPERS if (path := board.CURVES / f"{name}.json").exists()]
+
+
+@cache
+def paper_results() -> list[Result]:
+    return [comparison.result for comparison in gather(paper_files())]
+
+
+def papers_table() -> str:
+    return markdown_table(COLUMNS, map(cells, paper_results()))
+
+
+def paper_seeds_table() -> str:
+    rows = (
+        [
+            *(result.name, result.env, _scores(result.scores())),
+            *(_distinct(run.platform[key] for run in result.runs) for key in ("commit", "cpu")),
+        ]
+        for result in paper_results()
+    )
+    return markdown_table(("Run", "Environment", "Each seed", "Commit", "CPU"), rows)
 
 
 def provenance_table() -> str:
     records = [board.read(path.stem) for path in sorted(board.RESULTS.glob("*.json"))]
     rows = (f"| `{r['command']}` | {r['commit'][:7]} | {r['hardware']} |" for r in records)
     return "\n".join([markdown_table(("Command", "Commit", "CPU"), []), *rows])
-
-
-def headline_table() -> str:
-    rows = (
-        [
-            _title(result),
-            score_text(result.score),
-            score_text(result.published_score),
-            str(len(result.runs)),
-            _verdict(result),
-        ]
-        for result in trained(HEADLINE)
-    )
-    return markdown_table(("Config", "Ours", "Published", "Seeds", "Verdict"), rows)
 
 
 def tally() -> str:
@@ -114,11 +107,11 @@ def tally() -> str:
 
 BLOCKS = {
     "tally": tally,
-    "headline": headline_table,
+    "papers": papers_table,
+    "seeds": paper_seeds_table,
     "zoo": lambda: trainings_table(board.ZOO),
     "mujoco": lambda: trainings_table(board.MUJOCO),
     "peer": peer_table,
-    "frostbite": frostbite_table,
     "replay": replay_table,
     "provenance": provenance_table,
 }
@@ -131,31 +124,20 @@ def regenerated(page: Path) -> str:
 def draw_trainings() -> None:
     figure = Figure(figsize=(13, 7.2), layout="constrained")
     panels = figure.subplots(3, 5).flat
-    for axes, (name, training) in zip(panels, board.TRAININGS.items(), strict=True):
-        row = row_for(load_experiment(training.config, env=training.env))
-        curves.draw(axes, [curves.Line(board.read(name)["curves"], curves.COLOURS[0])], [row])
-        axes.set_title(
-            f"{row.algorithm}, {training.env or training.config.partition('/')[2]}",
-            size=10,
-            color=curves.INK,
-        )
-        axes.set_xlabel("")
+    for axes, name in zip(panels, board.TRAININGS, strict=True):
+        for points in board.read(name)["curves"]:
+            axes.plot(*zip(*points, strict=True), color="#0072b2", linewidth=1, alpha=0.7)
+        (result,) = results_of(name)
+        axes.axhline(result.published_score, color="black", linestyle="--", linewidth=1)
+        axes.set_title(_title(result).replace(" --env ", "\n"), size=10)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.locator_params("x", nbins=4)
+        axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(IMAGES / "scoreboard.png", dpi=90)
 
 
-def draw_frostbite() -> None:
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    axes, published = figure.subplots(), _frostbite_published()
-    line = curves.Line(board.read(board.FROSTBITE)["curves"], curves.COLOURS[0])
-    curves.draw(axes, [line], published)
-    curves.label(axes, published)
-    axes.set_ylabel("our elite's score on Frostbite", color=curves.INK)
-    figure.savefig(IMAGES / "frostbite-ga.png", dpi=100)
-
-
-def _frostbite_published() -> list[Row]:
-    rows = published_beside(row_for(load_experiment("ga/frostbite")), "frostbite")
-    return sorted(rows, key=lambda row: row.score)
+def _distinct(texts: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(re.sub("(?<=^[0-9a-f]{7})[0-9a-f]{33}", "", t) for t in texts))
 
 
 def _title(result: Result) -> str:
@@ -163,12 +145,7 @@ def _title(result: Result) -> str:
 
 
 def _verdict(result: Result) -> str:
-    if result.verdict != "not-comparable":
-        return result.verdict
-    if result.interval:
-        return "inconclusive"
-    spent, theirs = (budget_text(n, "").strip() for n in (result.budget, result.published_budget))
-    return f"not comparable: {spent} of {theirs} {result.budget_unit}"
+    return "inconclusive" if result.verdict == "not-comparable" else result.verdict
 
 
 def _judgement(result: Result) -> list[str]:
@@ -185,4 +162,4 @@ if __name__ == "__main__":
     for path in PAGES:
         path.write_text(regenerated(path))
     draw_trainings()
-    draw_frostbite()
+    rlrepro.report(paper_files(), IMAGES / "papers.png", progress=False)

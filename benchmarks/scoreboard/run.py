@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,15 @@ import click
 from benchmarks import harness
 from benchmarks.scoreboard import board
 from rlrepro.files import write_atomically
-from rlrepro.results.report.curves import learning_curve
+from rlrepro.results.verify.evidence.logs import LogOptions
+from rlrepro.results.verify.gather import read_groups
 from rlrepro.results.verify.protocols import protocol_for
 from rlrepro.results.verify.published import row_for
-from rlrepro.results.verify.trials import find_groups, is_finished
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.folder.manifest import commit, cpu_name
 
-FROSTBITE_STEPS = 5_000_000
 CURVE_POINTS = 50
-NAMES = [board.REPLAY, *board.TRAININGS, board.FROSTBITE]
+NAMES = [board.REPLAY, *board.TRAININGS, *board.PAPERS]
 
 
 def rlrepro(*arguments: Any) -> dict[str, Any]:
@@ -43,20 +42,15 @@ def replay(weights: str | None) -> dict[str, Any]:
 
 
 def train(training: board.Training, out: Path, workers: list[str]) -> dict[str, Any]:
-    output = rlrepro("verify", *training.arguments, "--out", out, *workers)
-    return _trained(shlex.join(["rlrepro", "verify", *training.arguments]), output, out)
-
-
-def frostbite(out: Path, workers: list[str]) -> dict[str, Any]:
-    folder = RunFolder(out)
-    if not folder.exists():
-        rlrepro("train", "ga/frostbite", "--steps", FROSTBITE_STEPS, "--out", out, *workers)
-    elif not is_finished(folder):
-        rlrepro("resume", out, *workers)
-    steps = folder.experiment().steps
-    command = f"rlrepro train ga/frostbite --steps {steps} --out RUN && rlrepro verify RUN"
-    # Its `score` is the validation mean that chose the elite, and so is a little lucky.
-    return _trained(command, rlrepro("verify", out), out, "TruncatedPopulationEliteTestRewMean")
+    (result,) = rlrepro("verify", *training.arguments, "--out", out, *workers)["results"]
+    (group,) = read_groups([out], LogOptions())
+    thinned = (seed.curve(group.own_measure).thinned(CURVE_POINTS) for seed in group.seeds)
+    curves = [
+        [[int(step), round(score, 2)] for step, score in zip(c.steps, c.scores, strict=True)]
+        for c in thinned
+    ]
+    command = shlex.join(["rlrepro", "verify", *training.arguments])
+    return _record(command, results=[result], curves=curves)
 
 
 def peer(name: str, seeds: int, results: Path) -> None:
@@ -75,20 +69,6 @@ def peer(name: str, seeds: int, results: Path) -> None:
         _save(results, board.peer_name(name), _record(command, runs=runs))
 
 
-def _trained(
-    command: str, output: dict[str, Any], out: Path, column: str = "score"
-) -> dict[str, Any]:
-    (result,) = output["results"]
-    (group,) = find_groups([out])
-    # The runs may be older than this checkout.
-    commits = sorted({str(run["platform"]["commit"]) for run in result["runs"]})
-    curves = [
-        learning_curve([row | {"score": row[column]} for row in folder.metrics()], CURVE_POINTS)
-        for folder in group.folders
-    ]
-    return _record(command, commit=", ".join(commits), results=[result], curves=curves)
-
-
 def _record(command: str, **content: Any) -> dict[str, Any]:
     return {"command": command, "commit": commit(), "hardware": cpu_name(), **content}
 
@@ -104,6 +84,9 @@ def _save(results: Path, name: str, record: dict[str, Any]) -> None:
 @click.argument("names", nargs=-1, type=click.Choice(NAMES), metavar="[ROW]...")
 @click.option("--out", default="runs/scoreboard", type=Path, help="Where the runs are kept.")
 @click.option("--results", default=board.RESULTS, type=Path, help="Where the result files go.")
+@click.option("--curves", default=board.CURVES, type=Path, help="Where the papers' rows go.")
+@click.option("--seeds", type=int, help="Fewer seeds of a paper's row.")
+@click.option("--steps", type=int, help="A shorter prefix of a paper's row.")
 @click.option("--weights", help="A folder that holds the published agents.")
 @click.option("--workers", help="Cores to use; all by default.")
 @click.option("--peer", "peer_seeds", type=int, help="Train this many seeds of Stable-Baselines3.")
@@ -111,6 +94,9 @@ def main(
     names: tuple[str, ...],
     out: Path,
     results: Path,
+    curves: Path,
+    seeds: int | None,
+    steps: int | None,
     weights: str | None,
     workers: str | None,
     peer_seeds: int | None,
@@ -125,8 +111,12 @@ def main(
             peer(name, peer_seeds, results)
         elif name == board.REPLAY:
             _save(results, name, replay(weights))
-        elif name == board.FROSTBITE:
-            _save(results, name, frostbite(out / name, cores))
+        elif name in board.PAPERS:
+            row = board.PAPERS[name]
+            row = replace(row, seeds=seeds or row.seeds, steps=steps or row.steps)
+            curves.mkdir(parents=True, exist_ok=True)
+            saved = "--save-baseline", curves / f"{name}.json"
+            rlrepro("verify", *row.arguments, "--out", out / name, *saved, *cores)
         else:
             _save(results, name, train(board.TRAININGS[name], out / name, cores))
 

@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rlrepro.runs import evaluation
 from rlrepro.runs.config.resolve import Config, load_experiment
-from rlrepro.runs.evaluation import Evaluation
+from rlrepro.runs.evaluation import evaluate as evaluate
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.resources import Resources
 from rlrepro.runs.runner import RunSummary, resume_run, start_run
@@ -79,31 +78,3 @@ def load_metrics(run: str | os.PathLike[str]) -> dict[str, list[Any]]:
     logged = (name for row in rows for name in row)
     names = dict.fromkeys(("iteration", "steps", "seconds", "score", *logged))
     return {name: [row.get(name) for row in rows] for name in names}
-
-
-def evaluate(
-    snapshot: str | os.PathLike[str],
-    *,
-    episodes: int | None = None,
-    seed: int | None = None,
-    sample: bool = False,
-    all_starts: bool = False,
-    max_steps: int | None = None,
-    env: str | None = None,
-    model: str | None = None,
-    generation: int | None = None,
-    offspring: int | None = None,
-) -> Evaluation:
-    """As `rlrepro evaluate`."""
-    subject = evaluation.select(
-        snapshot, env=env, model=model, generation=generation, offspring=offspring
-    )
-    plan = evaluation.episodes_for(
-        subject,
-        episodes=episodes,
-        seed=seed,
-        sample=sample,
-        all_starts=all_starts,
-        max_steps=max_steps,
-    )
-    return evaluation.score(subject.policy, plan)

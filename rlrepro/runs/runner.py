@@ -1,6 +1,5 @@
 """The one loop that drives every algorithm, and its two ways in."""
 
-import logging
 import math
 import os
 import time
@@ -17,25 +16,22 @@ from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
-from rlrepro.gym_tf.host import user_envs
 from rlrepro.gym_tf.host.repeatability import repeats
 from rlrepro.gym_tf.native.backend import backend
-from rlrepro.runs import contract
+from rlrepro.runs import contract, resuming
 from rlrepro.runs.algorithms import algorithm_class, is_users
-from rlrepro.runs.config.experiment import Experiment, first_difference
-from rlrepro.runs.config.validation import validate
+from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder import checkpoints, manifest, policies
 from rlrepro.runs.folder.checkpoints import Checkpoint, Position
 from rlrepro.runs.folder.clouds import write_cloud
 from rlrepro.runs.folder.history import Series
 from rlrepro.runs.folder.journal import JournalFile
-from rlrepro.runs.folder.layout import Extension, Failure, RunFolder
+from rlrepro.runs.folder.layout import Failure, RunFolder
 from rlrepro.runs.folder.metrics import MetricsLog
 from rlrepro.runs.loading import read_start
 from rlrepro.runs.progress import Progress
 from rlrepro.runs.resources import EVERY_CORE, Resources, check_platform
-from rlrepro.system import signals, user_code
-from rlrepro.system.machine import available_cores  # noqa: F401
+from rlrepro.system import signals
 from rlrepro.system.runtime import select_device
 
 CHECKPOINT_SECONDS = 2.0
@@ -44,8 +40,6 @@ WORK_PER_CHECKPOINT = 30  # times as long as the last save took
 GRACE_SECONDS, UNSAVED_GRACE_SECONDS = 1.0, 10.0
 MAX_SNAPSHOTS = 16
 MAX_CLOUDS = 128
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -92,13 +86,14 @@ def start_run(
 ) -> RunSummary:
     """With `resume`, a folder that holds this run goes on to `experiment`'s budget."""
     folder = RunFolder(out)
-    if _holds_this_run(folder, experiment, resume):
+    if resuming.holds_this_run(folder, experiment, resume):
         # A tidy user may have deleted the checkpoints of a run that has nothing left to do.
         return _summary_if_done(folder, experiment) or _go_on(folder, experiment, resources)
     check_platform(experiment, resources)
     starts = _read_starts(experiment)
     with folder.locked():
-        _holds_this_run(folder, experiment, resume=False)  # another process may have been quicker
+        # Again, since another process may have been quicker.
+        resuming.holds_this_run(folder, experiment, resume=False)
         if folder.exists():
             folder.forget_start()
         folder.write_experiment(experiment)
@@ -118,47 +113,8 @@ def resume_run(
 ) -> RunSummary:
     """`steps` and `iterations` are totals. They replace the budget, unless the run is past them."""
     folder = folder if isinstance(folder, RunFolder) else RunFolder(folder)
-    experiment = _with_its_code(folder).with_budget(steps, iterations)
+    experiment = resuming.with_its_code(folder).with_budget(steps, iterations)
     return _go_on(folder, experiment, resources)
-
-
-def _holds_this_run(folder: RunFolder, experiment: Experiment, resume: bool) -> bool:
-    """False if a new run may start there. Whatever would be lost by either is refused."""
-    if folder.is_unused():
-        return False
-    if not folder.is_ours():
-        raise InputError(f"{folder.path} exists and is not an empty folder; give another --out")
-    difference = first_difference(folder.experiment().identity(), experiment.identity())
-    if resume and not difference:
-        return True
-    if not folder.has_results() and (folder.failure() or not folder.journal_path.exists()):
-        return False
-    if resume:
-        raise InputError(f"{folder.path} holds another run, with {difference}; give another --out")
-    raise InputError(
-        f"{folder.path} already holds a run; go on with `rlrepro resume {folder.path}`, "
-        "or give another --out"
-    )
-
-
-def _with_its_code(folder: RunFolder) -> Experiment:
-    experiment = folder.experiment()
-    if is_users(experiment.algorithm):
-        user_code.require_trusted(experiment.algorithm, folder.path)
-        document = experiment.model_dump(mode="json")
-        experiment = validate(document, lambda key: f"{folder.config_path}: {key}")
-    for name in experiment.settings.user_code():
-        user_code.require_trusted(name, folder.path)
-    user_envs.require_trust(experiment.env, folder.path, in_a_run=True)
-    return experiment
-
-
-def _require_checkpoint(folder: RunFolder) -> None:
-    if folder.has_results() and not folder.checkpoints():
-        raise InputError(
-            f"{folder.path}: no checkpoint to go on from, and starting again would overwrite its "
-            f"results; {checkpoints.remedy_for_none(folder)}"
-        )
 
 
 def _summary_if_done(folder: RunFolder, experiment: Experiment) -> RunSummary | None:
@@ -183,7 +139,7 @@ def _summary_if_done(folder: RunFolder, experiment: Experiment) -> RunSummary | 
 
 
 def _go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSummary:
-    _require_checkpoint(folder)
+    resuming.require_checkpoint(folder)
     check_platform(wanted, resources)
     with folder.locked():
         origin = checkpoints.newest(folder) or _read_starts(wanted)
@@ -193,32 +149,8 @@ def _go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSu
             none_damaged = origin.position.iteration == max(folder.checkpoints())
             if none_damaged and (summary := _summary_if_done(folder, wanted)):
                 return summary
-        experiment = wanted.model_copy(update=_adopt_budget(folder, wanted))
+        experiment = wanted.model_copy(update=resuming.adopt_budget(folder, wanted))
         return _Session(experiment, folder, resources).run(origin)
-
-
-def _adopt_budget(folder: RunFolder, wanted: Experiment) -> dict[str, int | None]:
-    """Records `wanted`'s budget as the run's, and returns the one to play to."""
-    stored, reached = folder.experiment(), folder.saved_row()
-    last = next(folder.rows_from_the_end(), None)
-    if last and stored.is_finished(last["steps"], last["iteration"]):
-        reached = last
-    if reached and wanted.is_finished(reached["steps"], reached["iteration"]):
-        # Only files need mending, and a budget that the run has passed must not cut it.
-        return {"steps": None, "iterations": reached["iteration"], "schedule_steps": stored.horizon}
-    if stored.horizon and wanted.horizon and wanted.horizon != stored.horizon:
-        _record_extension(folder, stored.horizon, wanted.horizon)
-    budget = {key: getattr(wanted, key) for key in ("steps", "iterations", "schedule_steps")}
-    if (changed := stored.model_copy(update=budget)) != stored:
-        folder.write_experiment(changed)
-    return budget
-
-
-def _record_extension(folder: RunFolder, before: int, after: int) -> None:
-    log.warning(f"any schedule over the whole run now ends at {after:,} steps, not {before:,}")
-    if row := folder.saved_row():
-        extension = Extension(row["iteration"], row["steps"], before, after)
-        folder.update_manifest(extensions=[*map(asdict, folder.extensions()), asdict(extension)])
 
 
 def _read_starts(experiment: Experiment) -> dict[str, Start]:
@@ -236,6 +168,7 @@ class _Session:
         self.journal = JournalFile(folder.journal_path)
         self.progress = Progress(experiment, resources.progress)
         self.position = Position()
+        self.begun = 0  # the iteration that a failure belongs to
         self.save_due, self.unsaved = 0.0, False
 
     def run(self, origin: Checkpoint | dict[str, Start]) -> RunSummary:

@@ -134,7 +134,7 @@ def source_sha256(package: str) -> str | None:
     """Of a top-level module's or package's Python files, found without running them."""
     _search_working_folder()
     if package == "__main__":
-        places = [getattr(sys.modules[package], "__file__", None)]
+        places: list[Any] = [getattr(sys.modules[package], "__file__", None)]
     else:
         spec = find_spec(package) if package.isidentifier() else None
         places = list(spec.submodule_search_locations or [spec.origin]) if spec else []

@@ -133,11 +133,11 @@ def adopt(exported: bytes) -> None:
 def source_sha256(package: str) -> str | None:
     """Of a top-level module's or package's Python files, found without running them."""
     _search_working_folder()
-    if package == "__main__":
-        places: list[Any] = [getattr(sys.modules[package], "__file__", None)]
+    if module := sys.modules.get(package):
+        places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
     else:
         spec = find_spec(package) if package.isidentifier() else None
-        places = list(spec.submodule_search_locations or [spec.origin]) if spec else []
+        places = (spec.submodule_search_locations or [spec.origin]) if spec else []
     paths = [Path(place) for place in places if place]
     files = [file for path in paths for file in (path, *sorted(path.rglob("*.py")))]
     return files_sha256(files) if any(file.is_file() for file in files) else None

@@ -1,30 +1,13 @@
 """The `BatchedEnv` over environments that keep their own state: emulators, and Gymnasium's."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from rlrepro.errors import RunError
 from rlrepro.gym_tf.contract import Transition
 from rlrepro.gym_tf.spec import EnvInfo
 from rlrepro.system.arrays import NUMPY, Array
 from rlrepro.system.runtime import tf
-
-_MARK = "\x1e"  # brackets our message within TensorFlow's
-
-
-@contextmanager
-def own_errors() -> Iterator[None]:
-    """Put around a call of a `tf.function`, which would bury an environment's RunError."""
-    try:
-        yield
-    except tf.errors.OpError as error:
-        parts = error.message.split(_MARK)
-        if len(parts) < 3:
-            raise
-        raise RunError(parts[1]) from error
 
 
 class HostedEnv:

@@ -199,4 +199,3 @@ class GraphOps:
 
 NUMPY: Any = NumpyOps()
 GRAPH: Any = GraphOps()
-HOST = NUMPY

@@ -70,7 +70,9 @@ def _generator_states(words: list[Tensor], count: int) -> list[Tensor]:
         [factor >> 16 * digit & 0xFFFF for digit in range(8) for factor in row]
         for row in (*factors, sums)
     ]
-    terms = tf.cast(tf.stack([*words, tf.ones_like(words[0])], axis=1), tf.float64)
+    floats = [tf.cast(word, tf.float64) for word in words]
+    # Not ones of uint32, which TensorFlow's constant folding turns into zeros.
+    terms = tf.stack([*floats, tf.ones_like(floats[0])], axis=1)
     columns = tf.split(tf.cast(terms @ np.array(table, np.float64), tf.uint64), 8, axis=1)
     digits, carry = [], 0
     for column in columns:

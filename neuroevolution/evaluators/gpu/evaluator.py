@@ -9,9 +9,10 @@ from queue import SimpleQueue
 from threading import Event, Lock
 from typing import Self
 
+from rlrepro.core import indexed
 from rlrepro.core.players.contract import Outcome
 from rlrepro.core.policy_spec import PolicySpec
-from rlrepro.errors import RunError
+from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.native.cuda import trusted_gpus
@@ -55,6 +56,11 @@ class BatchedEvaluator(Evaluator):
     @classmethod
     def on_gpus(cls, spec: EvaluatorSpec, cores: int) -> Self:
         """On every visible GPU, with as many slots as fit into the fullest."""
+        if not indexed.supports(spec.policy_spec.architecture):
+            raise InputError(
+                "--device gpu: evolution's GPU evaluator has kernels for the built-in models "
+                "only; use --device cpu for a network of your own"
+            )
         devices = trusted_gpus()
         slots = slots_that_fit(spec.policy_spec, min(map(free_bytes, devices)))
         return cls(spec, devices, slots, cores)

@@ -1,11 +1,13 @@
 """A group of slots on one device, each of which takes a new job as soon as its episode is over."""
 
 from collections.abc import Callable, Iterator, Sequence
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
 from rlrepro.core.players.contract import Outcome
+from rlrepro.core.players.endless import EndlessWatch
 from rlrepro.core.seeds import generator
 from rlrepro.neuroevolution.evaluators.gpu.bank import Bank
 from rlrepro.neuroevolution.evaluators.gpu.rollouts import Running, Segment, make_rollouts
@@ -32,6 +34,8 @@ class Group:
         with tf.device(device):
             self.bank = Bank(spec, decoder, device, slots)
             self.rollouts = make_rollouts(spec.policy_spec, spec.recording, self.bank, slots, cores)
+        limit = self.rollouts.env.info.max_episode_steps
+        self._endless = EndlessWatch(spec.policy_spec.env.id, limit, spec.recording)
 
     def play(
         self, take: Callable[[int], Sequence[DistinctJob]], broadcast: Broadcast
@@ -47,6 +51,8 @@ class Group:
                     return
                 self.bank.load(free[: len(jobs)], [j.job.candidate for j in jobs], broadcast)
                 running = stats.running()
+                if (uncut := running.slots[running.cutoffs == _NO_CUTOFF]).size:
+                    self._endless.check(stats.lengths[uncut].max(), stats.began[uncut].min())
                 segment = self.rollouts.advance(running, broadcast.spec)
                 over = stats.add(running, segment)
                 slots, cuts = running.slots[over], (~segment.ended[over]).tolist()
@@ -59,16 +65,16 @@ class EpisodeStats:
 
     def __init__(self, size: int) -> None:
         self.busy, self._observing = np.zeros((2, size), bool)
-        self._scores, self._signs = np.zeros((2, size))
-        self._seeds, self._lengths, self._cutoffs = np.zeros((3, size), np.int64)
+        self._scores, self._signs, self.began = np.zeros((3, size))
+        self._seeds, self.lengths, self._cutoffs = np.zeros((3, size), np.int64)
         self._jobs: dict[int, DistinctJob] = {}
         self._rngs: dict[int, np.random.Generator] = {}
         self._sums: dict[int, np.ndarray] = {}
         self._paths: dict[int, list[np.ndarray]] = {}
 
     def begin(self, slots: np.ndarray, jobs: Sequence[DistinctJob]) -> None:
-        self.busy[slots] = True
-        self._scores[slots] = self._signs[slots] = self._lengths[slots] = 0
+        self.busy[slots], self.began[slots] = True, monotonic()
+        self._scores[slots] = self._signs[slots] = self.lengths[slots] = 0
         for slot, distinct in zip(slots.tolist(), jobs, strict=True):
             self._jobs[slot], episode = distinct, distinct.job.episode
             self._seeds[slot], self._cutoffs[slot] = episode.seed, episode.cutoff or _NO_CUTOFF
@@ -79,13 +85,13 @@ class EpisodeStats:
     def running(self) -> Running:
         slots = np.flatnonzero(self.busy).astype(np.int32)
         rngs = list(map(self._rngs.get, slots.tolist()))
-        seeds, lengths, cutoffs = self._seeds[slots], self._lengths[slots], self._cutoffs[slots]
+        seeds, lengths, cutoffs = self._seeds[slots], self.lengths[slots], self._cutoffs[slots]
         return Running(slots, seeds, lengths, cutoffs, self._observing[slots], rngs)
 
     def add(self, running: Running, segment: Segment) -> np.ndarray:
         """Whether each of the running episodes is over."""
         slots = running.slots
-        self._lengths[slots] += segment.steps
+        self.lengths[slots] += segment.steps
         self._signs[slots] += np.sign(segment.rewards).sum(axis=0)
         for rewards in segment.rewards:
             self._scores[slots] += rewards
@@ -100,7 +106,7 @@ class EpisodeStats:
             for row, slot in enumerate(slots.tolist()):
                 path = segment.behaviours[: segment.steps[row], row].copy()
                 self._paths.setdefault(slot, []).append(path)
-        return segment.ended | (self._lengths[slots] >= running.cutoffs)
+        return segment.ended | (self.lengths[slots] >= running.cutoffs)
 
     def release(self, slot: int, behaviour: np.ndarray, cut: bool) -> tuple[DistinctJob, Outcome]:
         self.busy[slot] = False
@@ -109,7 +115,7 @@ class EpisodeStats:
         return self._jobs.pop(slot), Outcome(
             score=float(self._scores[slot]),
             sign_score=float(self._signs[slot]),
-            length=int(self._lengths[slot]),
+            length=int(self.lengths[slot]),
             behaviour=np.concatenate(path) if path else behaviour.copy(),
             cut=cut,
             observation_sums=self._sums.pop(slot, None),

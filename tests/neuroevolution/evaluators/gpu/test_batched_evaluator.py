@@ -16,10 +16,12 @@ from batched_cases import (
     ragged_jobs,
 )
 
+from rlrepro.core.architecture import Layer
+from rlrepro.core.players import endless
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import weights_sha256
 from rlrepro.core.policy_spec import Normaliser
-from rlrepro.errors import RunError
+from rlrepro.errors import InputError, RunError
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu.evaluator import (
     BatchedEvaluator,
@@ -135,6 +137,24 @@ def test_a_fault_in_a_groups_thread_reaches_the_caller():
     broken = Broadcast(task.policy_spec, np.full_like(broadcast_for(task).vector, np.nan))
     with pytest.raises(RunError, match="LunarLanderContinuous-v3, step 1"):
         batched(task, [Job(Candidate(None), Episode(0))], broken)
+
+
+def test_an_episode_that_may_never_end_is_noted_and_not_recorded_for_ever(caplog, monkeypatch):
+    monkeypatch.setattr(endless, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(endless, "MOST_RECORDED_STEPS", 2)
+    spec = make_task("odd_envs:Drift", "LinearClassifier", behaviour="trajectory")
+    with pytest.raises(RunError, match="too long to record after 2 steps"):
+        batched(spec, [Job(Candidate(None), Episode(0))], broadcast_for(spec))
+    assert "--set max_episode_steps=N" in caplog.text
+
+
+def test_a_users_network_is_refused_with_the_remedy():
+    spec = make_task("CartPole-v1", "LinearClassifier")
+    own = Layer(kind="custom", name="own", custom={"function": "mine:build", "variables": ()})
+    architecture = spec.policy_spec.architecture.model_copy(update={"layers": (own,)})
+    spec = replace(spec, policy_spec=replace(spec.policy_spec, architecture=architecture))
+    with pytest.raises(InputError, match="use --device cpu"):
+        BatchedEvaluator.on_gpus(spec, cores=1)
 
 
 def test_two_hundred_atari_test_episodes_are_thirty_to_play():

@@ -15,6 +15,7 @@ from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import PARTIAL_PREFIX, write_failure
 from rlrepro.results.export.keras_model import to_keras
+from rlrepro.system.failures import describe_exception
 from rlrepro.system.runtime import tf
 
 FORMAT_VERSION = 1
@@ -51,6 +52,14 @@ def export_policy(policy: Policy, out: Path) -> Export:
             (partial / name).rename(out / name)
     except (OSError, tf.errors.OpError) as error:
         raise write_failure(out, OSError(" ".join(str(error).split()))) from error
+    except (TypeError, ValueError, NotImplementedError) as error:
+        own = [layer.custom.function for layer in policy.spec.architecture.layers if layer.custom]
+        if not own:
+            raise
+        raise InputError(
+            f"network {own[0]}: tf-keras cannot save it ({describe_exception(error):.200}); "
+            "give each layer of your own a get_config"
+        ) from error
     finally:
         shutil.rmtree(partial)
     return Export(*(str(out / name) for name in names))

@@ -1,15 +1,20 @@
-"""A Policy as a tf-keras model of stock layers and ops, so that loading it needs none of ours."""
+"""A Policy as a tf-keras model of stock layers and ops, so that loading it needs none of ours.
+
+A network of the user's own goes in as the model that their function builds.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from rlrepro.core.actions import bounds
+from rlrepro.core import custom_network
+from rlrepro.core.actions import bounds, for_environment, sample
 from rlrepro.core.architecture import DENSE_NORM_EPSILON, LAYER_NORM_EPSILON, LEAKY_SLOPE, Layer
 from rlrepro.core.forward import Network
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.spaces import array_shape
+from rlrepro.system.arrays import GraphOps
 from rlrepro.system.runtime import Tensor, keras, tf
 
 
@@ -41,6 +46,9 @@ class _Builder:
                 x, state = self._lstm(layer, x, inputs["state"][:, used : used + 2 * layer.units])
                 states.append(state)
                 used += 2 * layer.units
+            elif layer.custom:
+                own = custom_network.keras_model(layer, tuple(x.shape[1:]), self._arrays)
+                x = keras.layers.Flatten()(own(x, training=False))
             else:
                 x = self._feed_forward(layer, x)
             x = self._activated(layer, x)
@@ -135,26 +143,18 @@ def _constant(values: Any) -> Tensor:
     return tf.constant(np.asarray(values, np.float32))
 
 
+class _SavableOps(GraphOps):
+    @staticmethod
+    def at_argmax(values: np.ndarray, x: Tensor) -> Tensor:
+        """In ops whose arguments a Keras file can hold."""
+        return tf.reduce_sum(tf.one_hot(tf.argmax(x, -1), x.shape[-1]) * _constant(values), -1)
+
+
 def _actions(spec: PolicySpec, outputs: Tensor) -> Tensor:
-    """`core.actions.choose` without sampling."""
-    head, space = spec.architecture.head, spec.action_space
-    if space.kind == "discrete":
-        return tf.argmax(outputs, axis=1)
-    if space.kind == "multi_discrete":
-        groups = tf.split(outputs, list(space.choices), axis=1)
-        return tf.stack([tf.argmax(group, axis=1) for group in groups], axis=1)
-    low, high = bounds(space)
-    actions = outputs[:, : len(low)]  # any variances follow the means
-    if head.kind == "bins":
-        best = tf.argmax(tf.reshape(outputs, [-1, len(low), len(head.bins)]), axis=2)
-        actions = tf.reduce_sum(tf.one_hot(best, len(head.bins)) * _constant(head.bins), axis=2)
-    if head.kind == "squashed":
-        actions = (actions + 1.0) / 2.0
-    if head.kind in ("bins", "squashed"):
-        actions = actions * _constant(high - low) + _constant(low)
-    if head.kind not in ("identity", "bins"):
-        largest = np.finfo(np.float32).max  # a model's JSON cannot hold an infinity
-        actions = tf.clip_by_value(
-            actions, *map(_constant, np.clip([low, high], -largest, largest))
-        )
-    return tf.reshape(actions, [-1, *space.shape])
+    ops, head, space = _SavableOps(), spec.architecture.head, spec.action_space
+    actions = sample(ops, head, space, outputs)
+    if space.kind != "box":
+        return tf.cast(actions, tf.int64)
+    largest = np.finfo(np.float32).max  # a model's JSON cannot hold an infinity
+    low, high = (tuple(np.clip(side, -largest, largest).tolist()) for side in bounds(space))
+    return for_environment(ops, head, space.model_copy(update={"low": low, "high": high}), actions)

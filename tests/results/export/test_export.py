@@ -9,13 +9,17 @@ import pytest
 from rlrepro.cli.main import run
 from rlrepro.core.actions import choose
 from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.custom_network import custom_layer
 from rlrepro.core.forward import Network
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.snapshot import save_policy
+from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.results.export import formats
 from rlrepro.results.export.keras_model import to_keras
+from rlrepro.system.runtime import keras, tf
+from rlrepro.system.user_code import name_of
 
 VECTOR = Space(kind="box", shape=(5,))
 IMAGE = Space(kind="box", shape=(9, 8, 2))
@@ -191,3 +195,33 @@ def test_the_description_says_what_a_new_stack_of_frames_holds():
     blank = formats._description(policy)["blank_frame"]
     outputs = to_keras(policy)({"observations": np.array([[blank, blank, seen[0]]])})["outputs"]
     np.testing.assert_allclose(outputs, policy.outputs(seen), atol=1e-5)
+
+
+def with_own_network(function):
+    layers = [custom_layer(function, (6,)), dense("out", 3)]
+    return policy_of(Space(kind="box", shape=(6,)), THREE, layers, Head(kind="argmax"))
+
+
+@pytest.mark.parametrize("name", ["plain", pytest.param("intricate", marks=pytest.mark.regression)])
+def test_a_network_of_the_users_own_is_exported_with_its_weights(name, tmp_path):
+    policy = with_own_network(f"odd_networks:{name}")
+    seen = observations_of(policy.spec.observation_space, np.random.default_rng(4))
+    saved = tf.saved_model.load(formats.export_policy(policy, tmp_path).saved_model)
+    np.testing.assert_allclose(saved(seen)["outputs"], policy.outputs(seen), atol=1e-5)
+
+
+def test_a_network_that_keras_cannot_save_is_refused_in_one_line(tmp_path):
+    def build(shape):
+        class Scaled(keras.layers.Layer):
+            def __init__(self, by):
+                super().__init__()
+                self.by = by
+
+            def call(self, x):
+                return x * self.by[0]
+
+        return keras.Sequential([keras.layers.Dense(2), Scaled(np.ones(1, "f4"))])
+
+    with pytest.raises(InputError, match=r"^network .*cannot save it [^\n]*get_config$"):
+        formats.export_policy(with_own_network(name_of(build)), tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import threading
 from collections.abc import Iterable
 from contextlib import closing
@@ -27,6 +28,7 @@ KernelStatus = Literal["absent", "compiled", "checked"]
 
 # Only the multiply-adds that the source asks for are fused, as on the CPU.
 NVCC_FLAGS = ("-std=c++17", "-O3", "--fmad=false")
+_SYSTEM_NVCC = "/usr/local/cuda/bin/nvcc"
 _WITHOUT_A_GPU = 80  # the compute capability that is compiled for, in tenths
 _loading = threading.Lock()
 
@@ -75,8 +77,10 @@ def load_kernels() -> Path:
 
 
 def find_nvcc() -> str | None:
+    """In $CUDA_HOME, or else the machine's own toolkit, or else the wheel in the `gpu` extra."""
     home = os.environ.get("CUDA_HOME")
-    places = [f"{home}/bin/nvcc"] if home else ["nvcc", "/usr/local/cuda/bin/nvcc"]
+    wheels = [f"{folder}/nvidia/cu13/bin/nvcc" for folder in sys.path if folder]
+    places = [f"{home}/bin/nvcc"] if home else ["nvcc", _SYSTEM_NVCC, *wheels]
     return next(filter(None, map(shutil.which, places)), None)
 
 
@@ -108,13 +112,14 @@ def _load() -> Path:
 
 def _build() -> Path:
     if not (nvcc := find_nvcc()):
-        raise BuildError("there is no nvcc; install the CUDA toolkit, or set CUDA_HOME")
+        raise BuildError("there is no nvcc; run `pip install 'rlrepro[gpu]'`, or set CUDA_HOME")
     known = map(int, re.findall(r"compute_(\d+)\b", _ask(nvcc, "--list-gpu-arch")))
     targets = architecture_flags(_capabilities() or [_WITHOUT_A_GPU], known)
     command = (nvcc, *NVCC_FLAGS, *targets, "-Xcompiler=-fPIC,-fvisibility=hidden")
     # nvcc may be a link or a script, so it is asked where its libraries lie.
     plan = _ask(nvcc, "--dryrun", "-c", "kernels.cu")
     folders = shlex.split(" ".join(re.findall(r"^#\$ LIBRARIES=(.*)", plan, re.MULTILINE)))
+    folders += [folder.removesuffix("64") for folder in folders]  # the wheel has lib, not lib64
     # CUDA's runtime goes in whole and hidden, ahead of TensorFlow's library. That library has
     # stubs of the same names, for another CUDA release, to which our calls would silently bind.
     runtime = ["-lcudart_static", "-Wl,--exclude-libs,ALL", "-ldl", "-lpthread", "-lrt"]

@@ -63,16 +63,28 @@ def test_the_standalone_program_needs_only_nvcc_and_spills_no_register(nvcc, tmp
     usage = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", usage)) == {"0"}
     done = subprocess.run([program, "0"], capture_output=True, text=True)
-    if done.returncode:
+    if tf.config.list_physical_devices("GPU"):
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert "ragged shapes give the bits" in done.stdout
+    else:
         assert (done.returncode, done.stdout) == (2, "")
         assert done.stderr.startswith("CUDA: ")
-    else:
-        assert "ragged shapes give the bits" in done.stdout
 
 
 def test_without_nvcc_the_kernel_is_absent(no_gpu, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     assert (cuda.kernel_status(), caplog.text) == ("absent", "")
+
+
+def test_a_machine_with_only_a_driver_finds_the_nvcc_of_the_gpu_extra(tmp_path, monkeypatch):
+    wheel = tmp_path / "nvidia" / "cu13" / "bin" / "nvcc"
+    wheel.parent.mkdir(parents=True)
+    wheel.touch(0o755)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_HOME", raising=False)
+    monkeypatch.setattr(cuda, "_SYSTEM_NVCC", str(tmp_path / "absent"))
+    assert cuda.find_nvcc() == str(wheel)
 
 
 def test_a_gpu_on_which_the_check_does_not_pass_is_not_checked(nvcc, no_gpu, monkeypatch, caplog):
@@ -104,7 +116,7 @@ def cpu_as_gpu(monkeypatch):
 def test_device_gpu_gets_the_batched_evaluator(nvcc, cpu_as_gpu):
     task = make_task("FrozenLake-v1", "LinearClassifier")
     jobs, broadcast = ragged_jobs(task, [None]), broadcast_for(task)
-    with closing(make_evaluator(Context(task.spec.env, device="gpu"), task)) as evaluator:
+    with closing(make_evaluator(Context(task.policy_spec.env, device="gpu"), task)) as evaluator:
         assert isinstance(evaluator, batched.BatchedEvaluator)
         lengths = [outcome.length for outcome in evaluator.evaluate(jobs, broadcast)]
     assert lengths == [outcome.length for outcome in plain(task, jobs, broadcast)]

@@ -2,7 +2,7 @@
 
 from benchmarks.atari_work import BARE_EMULATOR, TORCH_LOOP, Family, total
 from benchmarks.harness import Comparison
-from rlrepro.core.players.atari_sharing import ATLAS
+from rlrepro.core.players.atari_sharing import STRETCH_CACHE
 
 CUTOFF = 1000
 
@@ -17,7 +17,7 @@ def _rows(game: str) -> list[Comparison]:
     ours, bare, resets = small.beside_bare_emulator(small.offspring(12))
     with_resets = bare.steps / (bare.seconds + resets)
     trials = small.trials(small.offspring(1)[0].candidate, 30)
-    ATLAS.clear()
+    STRETCH_CACHE.clear()
     with small.running():
         shared = small.play(trials)[0]
         apart = total([small.play([job])[0] for job in trials[:8]])

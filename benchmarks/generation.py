@@ -2,7 +2,7 @@
 
 from benchmarks.atari_work import TORCH_LOOP, Family, total
 from benchmarks.harness import Comparison
-from rlrepro.core.players.atari_sharing import ATLAS
+from rlrepro.core.players.atari_sharing import STRETCH_CACHE
 
 # The paper has 1,000 offspring, 30 validation episodes for each of 10, and 200 test episodes.
 OFFSPRING, VALIDATION_EPISODES, TEST_EPISODES = 100, 30, 20
@@ -12,7 +12,7 @@ PEER_PLAYS_ONE_IN = 15  # its rate is the same for any episode
 def measure() -> list[Comparison]:
     family = Family("frostbite", "LargeModel")
     offspring = family.offspring(OFFSPRING)
-    ATLAS.clear()
+    STRETCH_CACHE.clear()
     with family.running():
         training, outcomes = family.play(offspring)
         best = max(range(OFFSPRING), key=lambda number: outcomes[number].score)

@@ -11,7 +11,7 @@ from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.plain import PlainAtari
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, grey_table, taps
 from rlrepro.gym_tf.contract import Transition
-from rlrepro.gym_tf.native.backend import backend, compiled_ops
+from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
 from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
 from rlrepro.system.runtime import Tensor, tf
 
@@ -19,7 +19,7 @@ SCREEN_WIDTH = 160
 
 
 def make_atari(config: EnvConfig, size: int, workers: int = 1) -> "BatchedAtari":
-    if backend() == "native":
+    if atari_backend() == "native":
         return NativeAtari(config, size, workers)
     return PortableAtari(config, size)
 
@@ -42,6 +42,10 @@ class BatchedAtari(ABC):
 
     @abstractmethod
     def observation(self, slots: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def rgb_screens(self, slots: Tensor) -> Tensor:
+        """The last two frames, uint8 [n, 2, height, 160, 3]."""
 
     @abstractmethod
     def final_state(self, slots: Tensor) -> Tensor:
@@ -95,9 +99,10 @@ class NativeAtari(BatchedAtari):
         self, config: EnvConfig, size: int, workers: int = 1, preprocess: bool = True
     ) -> None:
         super().__init__(config, size)
-        self._ops = compiled_ops()
+        self._ops = atari_ops()
         rom = os.fsencode(games.rom_path(config.id))
-        self.handle, palette, height = self._ops.rlrepro_atari_open(rom, threads=workers)
+        self.handle, palette, height, number = self._ops.rlrepro_atari_open(rom, threads=workers)
+        self.number = np.int64(number)  # stands for `handle` in a session
         self.palette: np.ndarray = palette.numpy()  # uint8 RGB [256, 3]
         self.height = int(height)
         recipe = RECIPES[config.preprocessing]
@@ -135,6 +140,9 @@ class NativeAtari(BatchedAtari):
         """The last two frames as palette indices, uint8 [n, 2, height, 160]."""
         screens = self._ops.rlrepro_atari_screens(self.handle, slots)
         return tf.ensure_shape(screens, [None, 2, self.height, SCREEN_WIDTH])
+
+    def rgb_screens(self, slots: Tensor) -> Tensor:
+        return tf.gather(self.palette, tf.cast(self.screens(slots), tf.int32))
 
     def final_state(self, slots: Tensor) -> Tensor:
         return self._ops.rlrepro_atari_status(self.handle, slots).ram
@@ -174,6 +182,10 @@ class PortableAtari(BatchedAtari):
     def observation(self, slots: Tensor) -> Tensor:
         results = [(np.float32, games.OBSERVATION_SHAPE)]
         return self._each(lambda game: [game.stack], results, slots)[0]
+
+    def rgb_screens(self, slots: Tensor) -> Tensor:
+        results = [(np.uint8, self._games[0].screens.shape)]
+        return self._each(lambda game: [game.screens], results, slots)[0]
 
     def final_state(self, slots: Tensor) -> Tensor:
         results = [(np.uint8, (games.RAM_BYTES,))]

@@ -29,7 +29,6 @@ class Recipe:
     grey: Callable[[np.ndarray, np.ndarray], np.ndarray]  # two uint8 [..., 3] to float32 [...]
     weights: Callable[[int], np.ndarray]  # [84, size] for an axis of that size
     rounding: Literal["none", "down", "nearest"]  # to a byte, which is then divided by 255
-    repeats_first_image: bool  # or else the stack starts with zeros
 
 
 def _luminance(rgb: np.ndarray, scale: float = 1) -> np.ndarray:
@@ -85,12 +84,10 @@ def _overlap(size: int) -> np.ndarray:
 
 
 RECIPES: dict[AtariPreprocessing, Recipe] = {
-    "bilinear": Recipe(_brighter_grey, _aligned_corners, "none", repeats_first_image=False),
-    "antialiased": Recipe(_grey_of_brighter, _triangle, "down", repeats_first_image=True),
-    "area": Recipe(_byte_grey_of_brighter, _overlap, "nearest", repeats_first_image=True),
-    "opencv_linear": Recipe(
-        _swapped_grey_of_brighter, _aligned_centres, "nearest", repeats_first_image=False
-    ),
+    "bilinear": Recipe(_brighter_grey, _aligned_corners, "none"),
+    "antialiased": Recipe(_grey_of_brighter, _triangle, "down"),
+    "area": Recipe(_byte_grey_of_brighter, _overlap, "nearest"),
+    "opencv_linear": Recipe(_swapped_grey_of_brighter, _aligned_centres, "nearest"),
 }
 
 

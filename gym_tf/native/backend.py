@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from inspect import getfile
@@ -22,15 +23,24 @@ _first_use = threading.RLock()
 
 def backend() -> Backend:
     """Builds the ops on first use. RLREPRO_BACKEND forces a backend, and nothing falls back."""
+    return _choose(native_problem, "")
+
+
+def atari_backend() -> Backend:
+    """Atari alone falls back where the ops work but cannot reach the emulator, as on macOS."""
+    return _choose(atari_problem, " for Atari") if backend() == "native" else "portable"
+
+
+def _choose(find_problem: Callable[[], str | None], scope: str) -> Backend:
     forced = forced_backend()
     if forced == "portable":
         return "portable"
-    if (problem := native_problem()) is None:
+    if (problem := find_problem()) is None:
         return "native"
     if forced == "native":
         raise RunError(f"RLREPRO_BACKEND is native, but {problem}")
     with _first_use:
-        _announce_fallback(problem)
+        _announce_fallback(scope, problem)
     return "portable"
 
 
@@ -49,46 +59,58 @@ def native_problem() -> str | None:
         return _load()[1]
 
 
+def atari_problem() -> str | None:
+    """The same for the Atari ops."""
+    with _first_use:
+        return native_problem() or _bind_emulator()
+
+
 def compiled_ops() -> Any:
     """The generated wrappers of the ops in src/. Ask `backend` first."""
-    with _first_use:
-        library, problem = _load()
+    return _library_unless(native_problem())
+
+
+def atari_ops() -> Any:
+    """The same, with the emulator bound. Ask `atari_backend` first."""
+    return _library_unless(atari_problem())
+
+
+def _library_unless(problem: str | None) -> Any:
     if problem:
         raise RunError(f"this needs the native backend, but {problem}")
-    return library
+    return _load()[0]
 
 
 @cache
-def _announce_fallback(problem: str) -> None:
-    getLogger(__name__).warning("using the slower portable backend: %s", problem)
+def _announce_fallback(scope: str, problem: str) -> None:
+    getLogger(__name__).warning("using the slower portable backend%s: %s", scope, problem)
 
 
 @cache
 def _load() -> tuple[Any, str | None]:
     try:
-        path = build.build_ops()
-        library = tf.load_op_library(str(path))
-        _bind_emulator(library)
+        return tf.load_op_library(str(build.build_ops())), None
     except RunError as error:
         return None, str(error)
     except OSError as error:
         return None, f"the ops could not be built ({error}); check TMPDIR and RLREPRO_CACHE"
     except tf.errors.OpError as error:
-        return None, (
-            f"the ops do not load ({error.message.splitlines()[0]}); "
-            "set CXX to the system's g++, and install ale-py from its wheel"
-        )
-    return library, None
+        cause = error.message.splitlines()[0]
+        return None, f"the ops do not load ({cause}); set CXX to the system's own compiler"
 
 
-def _bind_emulator(library: Any) -> None:
+@cache
+def _bind_emulator() -> str | None:
     from ale_py import ALEInterface, LoggerMode, __version__
-
-    if __version__.partition("+")[0] != ALE_VERSION:
-        raise RunError(f"ale-py is {__version__}; run `pip install ale-py=={ALE_VERSION}`")
-    ALEInterface.setLoggerMode(LoggerMode.Error)
     from tensorflow.python.eager import context
 
-    # The first use may come while a graph is being built.
-    with context.eager_mode():
-        library.rlrepro_atari_bind(os.fsencode(getfile(import_module("ale_py._ale_py"))))
+    if __version__.partition("+")[0] != ALE_VERSION:
+        return f"ale-py is {__version__}; run `pip install ale-py=={ALE_VERSION}`"
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    try:
+        with context.eager_mode():  # the first use may come while a graph is being built
+            compiled_ops().rlrepro_atari_bind(os.fsencode(getfile(import_module("ale_py._ale_py"))))
+    except tf.errors.OpError as error:
+        cause = error.message.splitlines()[0]
+        return f"the ops cannot reach the emulator ({cause}), which takes Linux and ale-py's wheel"
+    return None

@@ -24,7 +24,10 @@ SOURCES = Path(__file__).parent / "src"
 
 _COMMON = ("-std=c++17", "-fPIC", "-DNDEBUG")
 # Only the multiply-adds that the source asks for are fused, or bits would vary with the compiler.
-_ARITHMETIC = (*_COMMON, "-O3", "-ffp-contract=off", "-fno-trapping-math", "-fvisibility=hidden")
+_ARITHMETIC = ("-O3", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno")
+_PLAIN_SOURCES = (
+    "actor", "convolution", "emulator", "frames", "network", "patches", "rollout", "threads"
+)  # fmt: skip
 _X86_INSTRUCTIONS = {"avx2": ("-mavx2", "-mfma"), "avx512": ("-mavx512f", "-mfma")}
 
 
@@ -69,19 +72,20 @@ def tensorflow_unit(source: str) -> Unit:
 
 def build_ops() -> Path:
     """The library of every CPU op."""
-    compiler = (*find_compiler(), *_ARITHMETIC)
+    compiler = (*find_compiler(), *_COMMON, *_ARITHMETIC, "-fvisibility=hidden")
     instructions: dict[str, tuple[str, ...]] = {"generic": ()}
     if platform.machine() == "x86_64":
         instructions |= _X86_INSTRUCTIONS
     units = [
         tensorflow_unit("all_ops.cc"),
-        *(Unit(source, compiler) for source in ("actor.cc", "emulator.cc", "frames.cc")),
+        *(Unit(f"{source}.cc", compiler) for source in _PLAIN_SOURCES),
         *(
-            Unit("kernels.cc", (*compiler, *flags, f"-DINSTRUCTIONS={name}"))
+            Unit(source, (*compiler, *flags, f"-DINSTRUCTIONS={name}"))
+            for source in ("kernels.cc", "training_kernels.cc")
             for name, flags in instructions.items()
         ),
     ]
-    return build_library("ops", units, ["-ldl"])
+    return build_library("ops", units, ["-ldl", "-pthread"])
 
 
 def build_library(name: str, units: Sequence[Unit], link_flags: Sequence[str] = ()) -> Path:
@@ -93,7 +97,7 @@ def build_library(name: str, units: Sequence[Unit], link_flags: Sequence[str] = 
     writable_cache("native")
     with FileLock(library.with_suffix(".lock")):
         if not _is_intact(library):  # another process may have built it while we waited
-            getLogger(__name__).warning("compiling the native %s, once (about 20 s)", name)
+            getLogger(__name__).warning("compiling the native %s, once (about 30 s)", name)
             content = _compile(units, link_flags, log=library.with_suffix(".log"))
             write_atomically(library, content)
             write_atomically(library.with_suffix(".sha256"), hashlib.sha256(content).hexdigest())

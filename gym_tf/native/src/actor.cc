@@ -223,9 +223,12 @@ const std::vector<float>& Actor::Outputs(const float* image, const char* moved_r
   return outputs_;
 }
 
-int Actor::Act(const float* image, const char* moved_rows) {
+int Actor::Act(const float* image, const char* moved_rows, const double* noise) {
   const std::vector<float>& outputs = Outputs(image, moved_rows);
-  return std::max_element(outputs.begin(), outputs.end()) - outputs.begin();
+  const auto score = [&](int i) { return noise ? outputs[i] + noise[i] : outputs[i]; };
+  int best = 0;
+  for (int i = 1; i < int(outputs.size()); ++i) best = score(best) < score(i) ? i : best;
+  return best;
 }
 
 }  // namespace rlrepro

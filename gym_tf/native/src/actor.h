@@ -41,8 +41,9 @@ class Actor {
   // The last layer's values, valid until the next call. `moved_rows`, if given, is false only for
   // rows that are those of the last call's image.
   const std::vector<float>& Outputs(const float* image, const char* moved_rows = nullptr);
-  // The first largest output.
-  int Act(const float* image, const char* moved_rows);
+  std::size_t width() const { return outputs_.size(); }
+  // The first largest output, after adding any `noise`.
+  int Act(const float* image, const char* moved_rows, const double* noise);
 
  private:
   ImageShape input_;

@@ -1,6 +1,7 @@
 // Vectors that start on a cache line, so that no vector load straddles two.
 #pragma once
 
+#include <memory>
 #include <new>
 #include <vector>
 
@@ -22,5 +23,18 @@ struct CacheLineAllocator {
 };
 
 using Floats = std::vector<float, CacheLineAllocator<float>>;
+
+// Floats that start out unwritten, so that the thread that fills them is the first to touch them.
+class Buffer {
+ public:
+  explicit Buffer(std::size_t size = 0) : data_(CacheLineAllocator<float>().allocate(size)) {}
+  float* data() const { return data_.get(); }
+
+ private:
+  struct Free {
+    void operator()(float* p) const { CacheLineAllocator<float>().deallocate(p, 0); }
+  };
+  std::unique_ptr<float, Free> data_;
+};
 
 }  // namespace rlrepro

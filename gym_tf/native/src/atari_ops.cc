@@ -43,19 +43,8 @@ struct Subset {
 
   Console& operator[](int64_t i) const { return consoles->Started(slots[i]); }
 
-  // The first failure of any thread is thrown again here.
   void InParallel(const std::function<void(int64_t)>& work) const {
-    std::vector<std::exception_ptr> errors(size);
-    ForEach(size, consoles->threads, [&](int64_t i) {
-      try {
-        work(i);
-      } catch (...) {
-        errors[i] = std::current_exception();
-      }
-    });
-    for (const auto& error : errors) {
-      if (error) std::rethrow_exception(error);
-    }
+    ForEach(size, consoles->threads, work);
   }
 
   const Held<Consoles> consoles;
@@ -73,11 +62,12 @@ RLREPRO_OP(AtariBind)
 void AtariOpen(const Call& call) {
   Consoles& consoles = Create<Consoles>(call);
   consoles.rom_path = call.Scalar<tf::tstring>(0);
-  consoles.threads = call.Attribute<int>("threads");
+  consoles.threads = Threads(call);
   consoles.spare = std::make_unique<Emulator>(consoles.rom_path);
   const auto palette = consoles.spare->Palette();
   std::copy(palette.begin(), palette.end(), call.Output<uint8_t>(1, {kColours, 3}));
   *call.Output<int32_t>(2, {}) = consoles.height = consoles.spare->Height();
+  *call.Output<int64_t>(3, {}) = ConsoleNumbers::Add(consoles);
 }
 
 RLREPRO_OP(AtariOpen)
@@ -86,6 +76,7 @@ RLREPRO_OP(AtariOpen)
     .Output("consoles: resource")
     .Output("palette: uint8")
     .Output("height: int32")
+    .Output("number: int64")
     .SetIsStateful()
     .SetShapeFn(tf::shape_inference::UnknownShape);
 

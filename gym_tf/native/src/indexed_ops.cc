@@ -21,7 +21,7 @@ void IndexedMatmul(const Call& call) {
   const auto weights_of = [&](int64_t task) {
     return call.Values<float>(1) + call.Values<int32_t>(2)[task / tasks_per_entry] * inputs * units;
   };
-  ForEach(tasks, call.Attribute<int>("threads"), [&](int64_t task) {
+  ForEach(tasks, Threads(call), [&](int64_t task) {
     const int64_t entry = task / tasks_per_entry, row = task % tasks_per_entry * kRowsPerTask;
     const int rows = std::min<int64_t>(kRowsPerTask, shape.rows - row);
     const float* x = call.Values<float>(0) + (entry * shape.rows + row) * inputs;
@@ -87,7 +87,7 @@ void IndexedConv(const Call& call) {
   const Runs runs{window.size, window.size * window.channels, window.RowStride()};
   float* y = call.Output<float>(0, {entries, height, width, units});
   const Kernels& kernels = HostKernels();
-  ForEach(entries, call.Attribute<int>("threads"), [&](int64_t entry) {
+  ForEach(entries, Threads(call), [&](int64_t entry) {
     Floats padded(window.PaddedSize());
     const float* image = call.Values<float>(0) + entry * window.rows.inputs * row_length;
     for (int row = 0; row < window.rows.inputs; ++row) {

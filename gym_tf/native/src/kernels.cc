@@ -1,48 +1,13 @@
 // Compiled once for each instruction set, which -DINSTRUCTIONS names.
 #include "kernels.h"
 
-#include "activations.h"
-#include "lanes.h"
+#include "strips.h"
+#include "training_kernels.h"
 
 namespace rlrepro {
 namespace {
 
 using std::ptrdiff_t;
-
-// A strip of kVectors vectors of units. Only the last strip of a row, of `lanes` units, is ragged.
-template <int kCount, bool kRagged>
-struct Strip {
-  static constexpr int kVectors = kCount;
-  int first;
-  int lanes;
-
-  Vector Read(const float* row, int vector) const {
-    const float* p = row + first + vector * kLanes;
-    return kRagged ? Load(p, lanes) : Load(p);
-  }
-
-  void Write(const Vector (&sums)[kCount], bool add, float* row) const {
-#pragma GCC unroll 16
-    for (int v = 0; v < kCount; ++v) {
-      const Vector total = add ? Read(row, v) + sums[v] : sums[v];
-      float* p = row + first + v * kLanes;
-      kRagged ? Store(p, total, lanes) : Store(p, total);
-    }
-  }
-};
-
-// Covers the units from `first` with the widest strips that fit.
-template <int kWidest, typename Work>
-inline void ForEachStrip(int units, Work work, int first = 0) {
-  for (; first + kWidest * kLanes <= units; first += kWidest * kLanes) {
-    work(Strip<kWidest, false>{first, kLanes});
-  }
-  if constexpr (kWidest > 1) {
-    ForEachStrip<kWidest / 2>(units, work, first);
-  } else if (first < units) {
-    work(Strip<1, true>{first, units - first});
-  }
-}
 
 // Walks over an Upcoming in `turns` equal steps.
 class Prefetcher {
@@ -88,10 +53,6 @@ inline void Tile(S strip, const float* const* inputs, int rows, Runs runs, const
     if (r < rows) strip.Write(sums[r], add, out + ptrdiff_t{r} * units);
   }
 }
-
-constexpr int kWidestTile = kRegisters / 8;
-template <typename S>
-constexpr int kTileRows = S::kVectors == kWidestTile ? 6 : 8;
 
 __attribute__((flatten))
 void Chains(const float* const* inputs, int rows, Runs runs, const float* weights, int units,
@@ -175,7 +136,7 @@ void SumRows(const float* values, int rows, int units, float* out) {
 }
 
 void FinishRows(const float* values, ptrdiff_t rows, int units, Finish finish, float* out) {
-  const auto apply = [&](auto activation) {
+  WithActivation(finish.activation, [&](auto activation) {
     for (ptrdiff_t row = 0; row < rows * units; row += units) {
 #pragma GCC ivdep
       for (int u = 0; u < units; ++u) {
@@ -183,19 +144,7 @@ void FinishRows(const float* values, ptrdiff_t rows, int units, Finish finish, f
         out[row + u] = activation(__builtin_fmaf(centred, finish.scale[u], finish.shift[u]));
       }
     }
-  };
-  switch (finish.activation) {
-    case Activation::kLinear:
-      return apply([](float x) { return x; });
-    case Activation::kRelu:
-      return apply([](float x) { return x < 0 ? 0 : x; });
-    case Activation::kTanh:
-      return apply([](float x) { return Tanh(x); });
-    case Activation::kElu:
-      return apply([](float x) { return x > 0 ? x : ExpMinusOne(-__builtin_fabsf(x)); });
-    case Activation::kLeakyRelu:
-      return apply([](float x) { return x > 0 ? x : 0.2f * x; });
-  }
+  });
 }
 
 void Moments(const float* values, ptrdiff_t rows, int units, double* __restrict sums,
@@ -211,9 +160,10 @@ void Moments(const float* values, ptrdiff_t rows, int units, double* __restrict 
 
 }  // namespace
 
-#define DEFINE_KERNELS_NAMED(name) \
-  const Kernels name##_kernels{#name, Chains, AddChains, SparseChain, SumRows, FinishRows, Moments}
-#define DEFINE_KERNELS(name) DEFINE_KERNELS_NAMED(name)
-DEFINE_KERNELS(INSTRUCTIONS);
+#define QUOTED(name) #name
+#define NAME_OF(instructions) QUOTED(instructions)
+const Kernels FOR_THESE_INSTRUCTIONS(kernels){
+    NAME_OF(INSTRUCTIONS), Chains, AddChains, SparseChain, SumRows, FinishRows, Moments,
+    FOR_THESE_INSTRUCTIONS(training)};
 
 }  // namespace rlrepro

@@ -36,6 +36,8 @@ struct Finish {
   Activation activation;
 };
 
+struct TrainingKernels;
+
 // `weights` is [inputs, units] and `out` is [rows, units]. With `add`, chains are added to `out`.
 struct Kernels {
   const char* name;
@@ -52,6 +54,7 @@ struct Kernels {
   // Adds each unit's values and their squares, in row order, to `sums` and `squares`.
   void (*moments)(const float* values, std::ptrdiff_t rows, int units, double* sums,
                   double* squares);
+  const TrainingKernels& training;
 };
 
 extern const Kernels generic_kernels, avx2_kernels, avx512_kernels;

@@ -60,4 +60,29 @@ inline Vector MultiplyAdd(Vector a, Vector b, Vector c) {
 
 #endif
 
+inline void TransposeEightByEight(const float* in, long in_stride, float* out, long out_stride) {
+#if defined(__AVX2__)
+  for (int column = 0; column < 8; column += 4) {
+    // Each half of these is a row of a 4 × 4 block.
+    __m256 rows[4];
+    for (int i = 0; i < 4; ++i) {
+      const float* upper = in + i * in_stride + column;
+      rows[i] = _mm256_set_m128(_mm_loadu_ps(upper + 4 * in_stride), _mm_loadu_ps(upper));
+    }
+    const __m256 pairs[4] = {
+        _mm256_unpacklo_ps(rows[0], rows[1]), _mm256_unpacklo_ps(rows[2], rows[3]),
+        _mm256_unpackhi_ps(rows[0], rows[1]), _mm256_unpackhi_ps(rows[2], rows[3])};
+    for (int i = 0; i < 4; i += 2) {
+      float* first = out + (column + i) * out_stride;
+      _mm256_storeu_ps(first, _mm256_shuffle_ps(pairs[i], pairs[i + 1], 0x44));
+      _mm256_storeu_ps(first + out_stride, _mm256_shuffle_ps(pairs[i], pairs[i + 1], 0xEE));
+    }
+  }
+#else
+  for (int i = 0; i < 8; ++i) {
+    for (int j = 0; j < 8; ++j) out[j * out_stride + i] = in[i * in_stride + j];
+  }
+#endif
+}
+
 }  // namespace

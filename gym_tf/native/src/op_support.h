@@ -64,6 +64,13 @@ class Call {
     return static_cast<T*>(tensor->data());
   }
 
+  template <typename T>
+  T* Zeros(int i, const tf::TensorShape& shape) const {
+    T* values = Output<T>(i, shape);
+    std::fill_n(values, shape.num_elements(), T{});
+    return values;
+  }
+
  private:
   const tf::OpKernel& kernel_;
   tf::OpKernelContext* const context_;

@@ -70,19 +70,22 @@ RLREPRO_OP(ActorOutputs)
     .SetShapeFn(tf::shape_inference::UnknownShape);
 
 // Plays slot 0 for 1 to `steps` steps: until game over, or until the sum of the RAM's bytes is a
-// multiple of a `landmark` that is not 0.
+// multiple of a `landmark` that is not 0. Any `noise` [steps, actions] is added to the outputs.
 void AtariPlay(const Call& call) {
   const Held<Consoles> consoles(call, 0);
   const Held<LoadedActor> loaded(call, 1);
   const std::size_t steps = std::max(1, call.Scalar<int32_t>(2));
   const int landmark = call.Scalar<int32_t>(3);
+  const std::size_t draws = call.Input(4).NumElements(), width = loaded->actor->width();
+  Require(draws == 0 || draws == steps * width, "give noise for each output at each step, or none");
   Console& console = consoles->Started(0);
   std::vector<uint8_t> actions, ram;
   std::vector<float> rewards;
   while (actions.size() < steps) {
     const Frames& frames = console.frames();
-    const std::size_t action =
-        loaded->actor->Act(frames.stack().data(), actions.empty() ? nullptr : frames.moved_rows());
+    const char* moved_rows = actions.empty() ? nullptr : frames.moved_rows();
+    const double* noise = draws ? call.Values<double>(4) + actions.size() * width : nullptr;
+    const std::size_t action = loaded->actor->Act(frames.stack().data(), moved_rows, noise);
     Require(action < consoles->rules.joystick.size(), "the game has no action ", action);
     actions.push_back(action);
     rewards.push_back(console.Step(action));
@@ -103,6 +106,7 @@ RLREPRO_OP(AtariPlay)
     .Input("actor: resource")
     .Input("steps: int32")
     .Input("landmark: int32")
+    .Input("noise: double")
     .Output("actions: uint8")
     .Output("rewards: float")
     .Output("ram: uint8")

@@ -1,6 +1,7 @@
 // Objects that live between ops, for as long as some tensor holds their handle.
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "console.h"
@@ -34,6 +35,7 @@ class Held {
     resource_ = *found;
     lock_ = std::unique_lock(resource_->mutex);
   }
+  explicit Held(R* resource) : resource_(resource), lock_(resource->mutex) {}
   R* operator->() const { return resource_; }
 
  private:
@@ -59,6 +61,33 @@ struct Consoles : Resource {
   Rules rules;
   std::unique_ptr<Emulator> spare;              // opened to read the palette; a slot takes it over
   std::vector<std::unique_ptr<Console>> slots;  // a slot loads the ROM at its first reset
+};
+
+// A handle from eager code cannot be fed to a session, but a number can. A number keeps nothing
+// alive.
+class ConsoleNumbers {
+ public:
+  static int64_t Add(Consoles& consoles) {
+    const std::lock_guard lock(mutex_);
+    for (auto entry = known_.begin(); entry != known_.end();) {
+      entry = entry->second.GetNewRef() ? std::next(entry) : known_.erase(entry);
+    }
+    known_.emplace(++last_, &consoles);
+    return last_;
+  }
+
+  static tf::core::RefCountPtr<Consoles> Find(int64_t number) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = known_.find(number);
+    auto consoles = entry == known_.end() ? nullptr : entry->second.GetNewRef();
+    Require(consoles != nullptr, "the consoles numbered ", number, " are closed");
+    return consoles;
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline std::map<int64_t, tf::core::WeakPtr<Consoles>> known_;
+  static inline int64_t last_ = 0;
 };
 
 }  // namespace rlrepro

@@ -4,18 +4,27 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
+from itertools import cycle
 
 import numpy as np
 
 from rlrepro.core import indexed
-from rlrepro.core.players.atari_drivers import SLOT, Driver, FusedDriver, GraphDriver, Stretch
-from rlrepro.core.players.atari_sharing import ATLAS, LANDMARK, state_key
+from rlrepro.core.players.atari_drivers import (
+    NO_NOISE,
+    SLOT,
+    Driver,
+    FusedDriver,
+    GraphDriver,
+    Stretch,
+)
+from rlrepro.core.players.atari_sharing import LANDMARK, STRETCH_CACHE, state_key
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
-from rlrepro.gym_tf.native.backend import backend
+from rlrepro.gym_tf.native.backend import atari_backend
 from rlrepro.gym_tf.spec import noop_count
 from rlrepro.system.runtime import tf
 
@@ -51,53 +60,70 @@ class AtariPlayer(Player):
 
     @staticmethod
     def releases_gil(spec: PolicySpec) -> bool:
-        return backend() == "native"
+        return atari_backend() == "native"
 
     @staticmethod
     def start(episode: Episode) -> int:
         return noop_count(episode.seed)
 
     def _play_policy(self, theta: np.ndarray, episodes: Sequence[Episode]) -> Finished:
-        by_start: dict[int, dict[int, int]] = defaultdict(dict)  # the length allowed, by position
-        draws = self.spec.architecture.head.kind == "categorical"
-        for position, episode in enumerate(episodes):
-            if episode.observe or (episode.sample and draws):
-                yield [position], self._play_stepwise(theta, episode)
-            else:
-                limit = min(episode.cutoff or self._step_limit, self._step_limit)
-                by_start[self.start(episode)][position] = limit
         with tf.device(indexed.CPU):
             weights = self._loader.load(theta, self.spec.reference_batch)
             self._driver.load(weights)
+        by_start: dict[int, dict[int, int]] = defaultdict(dict)  # the length allowed, by position
+        for position, episode in enumerate(episodes):
+            limit = min(episode.cutoff or self._step_limit, self._step_limit)
+            if episode.observe:
+                yield [position], self._play_stepwise(theta, episode)
+            elif episode.sample and self.spec.architecture.head.kind == "categorical":
+                yield [position], [self._outcome(_join(self._sampled(episode, limit)), limit)]
+            else:
+                by_start[self.start(episode)][position] = limit
         route = self._alone
         if len(episodes) > 1:
             route = partial(self._shared, self._identify(theta, weights))
         for noops, limits in by_start.items():
-            with tf.device(indexed.CPU):
-                whole = _join(list(route(noops, max(limits.values()))))
+            whole = _join(route(noops, max(limits.values())))
             yield list(limits), [self._outcome(whole, limit) for limit in limits.values()]
 
     def close(self) -> None:
         self._driver.env.close()
 
-    def _alone(self, noops: int, steps: int) -> Iterator[Stretch]:
-        self._replay(noops, [])
+    def _sampled(self, episode: Episode, steps: int) -> Iterator[Stretch]:
+        """With the noise that the stepwise player would draw."""
+        rng, (choices,) = generator(episode.seed, "actions"), self.spec.action_space.choices
+        self._replay(self.start(episode), [])
         while steps > 0:
-            yield (stretch := self._advance(steps))
+            noise = rng.gumbel(size=(self._driver.longest_stretch, choices))
+            yield (stretch := self._advance(steps, noise=noise))
             steps = 0 if stretch.over else steps - len(stretch.actions)
+
+    def _alone(self, noops: int, steps: int) -> Iterator[Stretch]:
+        """A game that has stalled comes back to a state, and from there on is not emulated."""
+        self._replay(noops, [])
+        path: list[Stretch] = []
+        reached: dict[bytes, int] = {}  # by the length of the path
+        repeats: Iterator[Stretch] | None = None
+        while steps > 0:
+            yield (stretch := next(repeats) if repeats else self._advance(steps))
+            steps = 0 if stretch.over else steps - len(stretch.actions)
+            if steps > 0 and not repeats:
+                path.append(stretch)
+                since = reached.setdefault(state_key(*self._driver.env.snapshot(0)), len(path))
+                repeats = cycle(path[since:]) if since < len(path) else None
 
     def _shared(self, policy: Hashable, noops: int, steps: int) -> Iterator[Stretch]:
         here: bytes | int = noops
         console_at = None
         path: list[Stretch] = []
         while steps > (-STEPS_PAST_CUTOFF if console_at == here else 0):
-            if (edge := ATLAS.find(policy, here)) is None:
+            if (edge := STRETCH_CACHE.find(policy, here)) is None:
                 if console_at != here:
                     self._replay(noops, path)
                 stretch = self._advance(4 * LANDMARK, LANDMARK)
                 console_at = state_key(*self._driver.env.snapshot(0))
                 edge = stretch, console_at
-                ATLAS.add(policy, here, *edge)
+                STRETCH_CACHE.add(policy, here, *edge)
             stretch, here = edge
             yield stretch
             if stretch.over:
@@ -114,9 +140,9 @@ class AtariPlayer(Player):
             for action in stretch.actions.astype(np.int32):
                 self._driver.env.step(SLOT, action[None])
 
-    def _advance(self, steps: int, landmark: int = 0) -> Stretch:
+    def _advance(self, steps: int, landmark: int = 0, noise: np.ndarray = NO_NOISE) -> Stretch:
         self.check_cancelled()
-        stretch = self._driver.advance(steps, landmark)
+        stretch = self._driver.advance(steps, landmark, noise)
         self.steps_emulated += len(stretch.actions)
         return stretch
 
@@ -140,16 +166,17 @@ class AtariPlayer(Player):
             length=length,
             behaviour=whole.ram[:length] if trajectory else whole.ram[length - 1].copy(),
             cut=not ended,
-            trace=Trace(whole.actions[:length].astype(np.int64), rewards) if traced else None,
+            trace=Trace(whole.actions[:length].astype(np.int32), rewards) if traced else None,
         )
 
     def _play_stepwise(self, theta: np.ndarray, episode: Episode) -> list[Outcome]:
-        """For the rare episodes that draw their actions or sum up their observations."""
+        """For the rare episodes that sum up their observations."""
         player = StepwisePlayer(self.spec, self.recording)
         player.cancelled = self.cancelled
         return player.play(theta, [episode])
 
 
-def _join(stretches: list[Stretch]) -> Stretch:
-    actions, rewards, ram, over = zip(*stretches, strict=True)
+def _join(stretches: Iterator[Stretch]) -> Stretch:
+    with tf.device(indexed.CPU):  # they are played as they are asked for
+        actions, rewards, ram, over = zip(*stretches, strict=True)
     return Stretch(np.concatenate(actions), np.concatenate(rewards), np.concatenate(ram), over[-1])

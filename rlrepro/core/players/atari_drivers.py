@@ -1,6 +1,7 @@
 """One console and one network, played a stretch at a time, on either backend."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from rlrepro.gym_tf.native.backend import compiled_ops
 from rlrepro.system.runtime import Tensor, tf
 
 SLOT = np.zeros(1, np.int32)
+NO_NOISE = np.zeros((0, 1))
 
 
 class Stretch(NamedTuple):
@@ -34,13 +36,17 @@ class Driver(ABC):
     @abstractmethod
     def load(self, weights: list[LayerWeights]) -> None: ...
 
-    def advance(self, steps: int, landmark: int = 0) -> Stretch:
-        """Plays 1 to `steps` steps. Stops at game over, and where `landmark` divides RAM's sum."""
-        actions, rewards, ram, over = self._loop(min(steps, self.longest_stretch), landmark)
+    def advance(self, steps: int, landmark: int = 0, noise: np.ndarray = NO_NOISE) -> Stretch:
+        """Plays 1 to `steps` steps. Stops at game over, and where `landmark` divides RAM's sum.
+
+        Any `noise` is float64 [steps, actions], and is added to the outputs.
+        """
+        steps = min(steps, self.longest_stretch)
+        actions, rewards, ram, over = self._loop(steps, landmark, noise[:steps])
         return Stretch(actions.numpy(), rewards.numpy(), ram.numpy(), bool(over))
 
     @abstractmethod
-    def _loop(self, steps: int, landmark: int) -> tuple[Tensor, Tensor, Tensor, Tensor]: ...
+    def _loop(self, steps: int, landmark: int, noise: np.ndarray) -> Sequence[Tensor]: ...
 
 
 class FusedDriver(Driver):
@@ -58,8 +64,9 @@ class FusedDriver(Driver):
             activations=[layer.activation for layer in self._layers],
         )
 
-    def _loop(self, steps: int, landmark: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        return compiled_ops().rlrepro_atari_play(self.env.handle, self.actor, steps, landmark)
+    def _loop(self, steps: int, landmark: int, noise: np.ndarray) -> Sequence[Tensor]:
+        play = compiled_ops().rlrepro_atari_play
+        return play(self.env.handle, self.actor, steps, landmark, noise)
 
 
 class GraphDriver(Driver):
@@ -74,12 +81,17 @@ class GraphDriver(Driver):
     def load(self, weights: list[LayerWeights]) -> None:
         self._weights = weights
 
-    def _loop(self, steps: int, landmark: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        return self._graph(self._weights, tf.constant(steps), tf.constant(landmark))
+    def _loop(self, steps: int, landmark: int, noise: np.ndarray) -> Sequence[Tensor]:
+        padded = np.zeros((self.longest_stretch, self.env.info.action.choices[0]))
+        padded[: len(noise)] = noise
+        return self._graph(self._weights, *map(tf.constant, (steps, landmark, padded)))
 
-    def _build(self, weights: list[LayerWeights], steps: Tensor, landmark: Tensor) -> list[Tensor]:
+    def _build(
+        self, weights: list[LayerWeights], steps: Tensor, landmark: Tensor, noise: Tensor
+    ) -> list[Tensor]:
         def turn(columns: list[Tensor], over: Tensor, stop: Tensor) -> list[Tensor]:
             outputs = forward(self._layers, weights, self.env.observation(SLOT))
+            outputs = tf.cast(outputs, tf.float64) + noise[tf.size(columns[0])]
             action = tf.argmax(outputs, axis=1, output_type=tf.int32)
             reward, terminated, _ = self.env.step(SLOT, action)
             ram = self.env.final_state(SLOT)

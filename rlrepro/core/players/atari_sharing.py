@@ -39,7 +39,7 @@ def state_key(machine: bytes, pictures: bytes) -> bytes:
     return digest.digest()
 
 
-class RouteMap:
+class StateGraph:
     """From a state's key, or a no-op count, to the stretch played there and the key it ends at."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class RouteMap:
         self.steps = 0
 
 
-class Atlas:
+class StretchCache:
     """The maps of the policies played most recently, for all threads.
 
     A GA's elite is validated, tested, and validated again in the next generation.
@@ -55,7 +55,7 @@ class Atlas:
 
     def __init__(self, most_steps: int = MOST_STEPS_KEPT) -> None:
         self._most_steps = most_steps
-        self._maps: OrderedDict[Hashable, RouteMap] = OrderedDict()
+        self._maps: OrderedDict[Hashable, StateGraph] = OrderedDict()
         self._steps = 0
         self._lock = threading.Lock()
 
@@ -67,9 +67,9 @@ class Atlas:
             return routes.edges.get(start)
 
     def add(self, policy: Hashable, start: bytes | int, stretch: Stretch, end: bytes) -> None:
-        """Older maps make room. One that fills the atlas by itself stops growing."""
+        """Older maps make room. One that fills the cache by itself stops growing."""
         with self._lock:
-            routes = self._maps.setdefault(policy, RouteMap())
+            routes = self._maps.setdefault(policy, StateGraph())
             self._maps.move_to_end(policy)
             length = len(stretch.actions)
             while self._steps + length > self._most_steps and len(self._maps) > 1:
@@ -85,4 +85,4 @@ class Atlas:
             self._steps = 0
 
 
-ATLAS = Atlas()
+STRETCH_CACHE = StretchCache()

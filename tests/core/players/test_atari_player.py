@@ -9,7 +9,7 @@ from rlrepro.core import indexed
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.players.atari import AtariPlayer
 from rlrepro.core.players.atari_drivers import FusedDriver, Stretch
-from rlrepro.core.players.atari_sharing import ATLAS, Atlas, state_key
+from rlrepro.core.players.atari_sharing import STRETCH_CACHE, StretchCache, state_key
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy import Policy
@@ -28,7 +28,7 @@ EVERYTHING = Recording("trajectory", trace=True)
 
 @pytest.fixture(autouse=True)
 def _nothing_shared_yet():
-    ATLAS.clear()
+    STRETCH_CACHE.clear()
 
 
 def frostbite_frames():
@@ -106,6 +106,31 @@ def test_episodes_are_those_of_the_plain_player(native, either_backend):
     assert len(set(fast[0].trace.actions)) > 2
 
 
+def test_sampled_episodes_are_those_of_the_plain_player(native, either_backend):
+    spec, theta = restless_policy()
+    drawing = spec.architecture.model_copy(update={"head": Head(kind="categorical")})
+    spec = replace(spec, architecture=drawing)
+    player = AtariPlayer(spec, EVERYTHING)
+    player._driver.longest_stretch = 16
+    episodes = [Episode(3, 40, sample=True), Episode(33, 40, sample=True), Episode(3, 40)]
+    fast = list(map(facts, player.play(theta, episodes)))
+    assert fast == list(map(facts, StepwisePlayer(spec, EVERYTHING).play(theta, episodes)))
+    assert len(set(fast)) == 3
+    assert player.steps_emulated >= 120
+
+
+@pytest.mark.regression
+def test_a_stalled_game_is_emulated_only_until_it_repeats(native, monkeypatch):
+    """Breakout counts frames in 16 bits, so it repeats after 16,384 steps."""
+    spec, theta = restless_policy("breakout")
+    player = AtariPlayer(spec, EVERYTHING)
+    [whole] = player.play(0 * theta, [Episode(0)])
+    assert (whole.length, player.steps_emulated // 1000) == (100_000, 16)
+    monkeypatch.setattr("rlrepro.core.players.atari.state_key", lambda *_: object())
+    [emulated] = player.play(0 * theta, [Episode(0, 18_000)])
+    np.testing.assert_array_equal(whole.behaviour[:18_000], emulated.behaviour)
+
+
 @pytest.mark.parametrize("game", ["frostbite", "asterix", "qbert"])
 def test_shared_episodes_are_those_played_alone(native, game):
     spec, theta = restless_policy(game)
@@ -174,13 +199,16 @@ def test_a_key_heeds_every_byte_but_the_frame_counters_and_the_idle_clock(native
     assert state_key(machine, pictures) != key
 
 
-def test_the_atlas_drops_the_least_recent_policy_and_never_outgrows_its_bound():
-    atlas, stretch = Atlas(most_steps=10), Stretch(np.zeros(4), np.zeros(4), np.zeros(4), False)
-    atlas.add("a", 1, stretch, b"")
-    atlas.add("b", 1, stretch, b"")
-    assert atlas.find("a", 1)
-    atlas.add("c", 1, stretch, b"")
-    assert [bool(atlas.find(policy, 1)) for policy in "abc"] == [True, False, True]
-    atlas.add("c", 2, stretch, b"")
-    atlas.add("c", 3, stretch, b"")
-    assert [bool(atlas.find("c", start)) for start in (1, 2, 3)] == [True, True, False]
+def test_the_cache_drops_the_least_recent_policy_and_never_outgrows_its_bound():
+    cache, stretch = (
+        StretchCache(most_steps=10),
+        Stretch(*np.zeros((3, 4)), False),
+    )
+    cache.add("a", 1, stretch, b"")
+    cache.add("b", 1, stretch, b"")
+    assert cache.find("a", 1)
+    cache.add("c", 1, stretch, b"")
+    assert [bool(cache.find(policy, 1)) for policy in "abc"] == [True, False, True]
+    cache.add("c", 2, stretch, b"")
+    cache.add("c", 3, stretch, b"")
+    assert [bool(cache.find("c", start)) for start in (1, 2, 3)] == [True, True, False]

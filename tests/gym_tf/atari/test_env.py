@@ -56,6 +56,15 @@ def test_raw_screens_and_the_palette_are_upstreams(native):
     np.testing.assert_array_equal(env.palette[screens], golden["palette_rgb"][screens])
 
 
+def test_rgb_screens_are_upstreams(either_backend):
+    golden, env = recording("gpu"), make_atari(FROSTBITE, 1)
+    env.reset([0], seeds(golden["noops"] - 1))
+    env.step([0], golden["actions"][:1])
+    np.testing.assert_array_equal(
+        env.rgb_screens([0])[0], golden["palette_rgb"][golden["screens"][1]]
+    )
+
+
 def test_area_preprocessing_is_the_rounded_mean_of_what_each_cell_covers():
     screens = recording("es")["screens"][20]
     grey = np.rint(screens.max(axis=0) @ [0.299, 0.587, 0.114])

@@ -13,8 +13,11 @@ from tiny_build import build_tiny
 from rlrepro.cli import main
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.atari.env import PortableAtari, make_atari
 from rlrepro.gym_tf.native import backend, build, ops
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs import diagnosis
+from rlrepro.system.runtime import tf
 
 
 @pytest.fixture
@@ -46,7 +49,7 @@ def builds(sources):
 def first_use(monkeypatch):
     """As in a new process, with no backend forced."""
     monkeypatch.delenv("RLREPRO_BACKEND", raising=False)
-    for name in "_load", "_announce_fallback":
+    for name in "_load", "_bind_emulator", "_announce_fallback":
         monkeypatch.setattr(backend, name, cache(getattr(backend, name).__wrapped__))
 
 
@@ -62,7 +65,7 @@ def doctor(capsys):
 
 
 def test_where_a_compiler_exists_the_backend_is_native(compiler):
-    assert backend.native_problem() is None
+    assert backend.atari_problem() is None
 
 
 def test_a_library_is_built_once(sources):
@@ -134,8 +137,22 @@ def test_a_forced_native_backend_never_falls_back(no_compiler, monkeypatch, caps
 
 def test_another_ale_release_is_not_bound(compiler, first_use, monkeypatch):
     monkeypatch.setattr("ale_py.__version__", "0.13.0")
-    assert backend.backend() == "portable"
-    assert f"pip install ale-py=={backend.ALE_VERSION}" in backend.native_problem()
+    assert (backend.backend(), backend.atari_backend()) == ("native", "portable")
+    assert f"pip install ale-py=={backend.ALE_VERSION}" in backend.atari_problem()
+
+
+def test_where_the_emulator_cannot_be_bound_only_atari_falls_back(
+    compiler, first_use, monkeypatch, caplog
+):
+    def refuse(_):
+        raise tf.errors.InternalError(None, None, "another C++ library")
+
+    monkeypatch.setattr(backend.compiled_ops(), "rlrepro_atari_bind", refuse)
+    assert isinstance(make_atari(EnvConfig(id="pong"), 1), PortableAtari)
+    assert backend.backend() == "native"
+    [message] = caplog.messages
+    assert message.startswith("using the slower portable backend for Atari: ")
+    assert "another C++ library" in message
 
 
 def test_a_misspelt_backend_is_refused(monkeypatch, refusal):

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from rlrepro.agents.loop.agent import GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
+from rlrepro.agents.loop.native_rollouts import make_collector
 from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector, Steps
 from rlrepro.agents.loop.settings import Decay, Length, NonNegative, Positive, Rate, Schedule
 from rlrepro.agents.loop.state import Clock, TrainState
@@ -92,9 +93,11 @@ class A2C(GradientAgent):
 
     def __init__(self, settings: A2CSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
+        self.network = ActorCritic(
+            settings, self.env.input_shape, self.env.info.action, self.compiler.threads
+        )
         stops = settings.n_steps == "episode"
-        self.collector = RolloutCollector(self.env, self.network, self.compiler, stops)
+        self.collector = make_collector(self.env, self.network, self.compiler, stops)
         self.update = AdvantageUpdate(settings, self.collector, self.compiler)
         self._learn = self.compiler.part(self.update.learn)
 
@@ -131,6 +134,7 @@ class AdvantageUpdate:
             settings.momentum,
             settings.initial_mean_square,
             fused=not compiler.xla,
+            threads=compiler.threads,
         )
 
     def initial_learner(self, rng: np.random.Generator) -> AdvantageLearner:

@@ -5,6 +5,8 @@ By then others have moved the shared weights, so the gradient is stale. Taking s
 it exactly `n_workers - 1` updates stale, and the run repeatable. The loss is that of `a2c.py`.
 """
 
+from dataclasses import replace
+from math import ceil
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +22,8 @@ from rlrepro.agents.a2c import (
 )
 from rlrepro.agents.loop.agent import Carry, GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector
+from rlrepro.agents.loop.native_rollouts import make_collector
+from rlrepro.agents.loop.rollouts import Rollout
 from rlrepro.agents.loop.settings import NonNegative, Positive
 from rlrepro.agents.loop.state import Clock, TrainState
 from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState
@@ -82,9 +85,14 @@ class A3C(GradientAgent):
 
     def __init__(self, settings: A3CSettings, context: Context) -> None:
         super().__init__(settings, context, copies=settings.n_workers)
-        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
-        self.collector = RolloutCollector(self.env, self.network, self.compiler, stops=True)
+        threads = min(self.compiler.threads, 1)  # the turns themselves run side by side
+        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action, threads)
+        self.collector = make_collector(self.env, self.network, self.compiler, stops=True)
         self.update = AdvantageUpdate(settings, self.collector, self.compiler)
+        # The shared step is a small part of a turn, and takes its threads from the turns.
+        self.update.optimiser = replace(
+            self.update.optimiser, threads=ceil(self.compiler.threads / 4)
+        )
         self._gradient = self.compiler.part(self.gradient)
         self._receive = self.compiler.part(self.receive)
         self._turns = Turns(self.work, self.receive, self.compiler)
@@ -144,9 +152,11 @@ class A3C(GradientAgent):
     def iterate(
         self, carry: Carry, draws: Tree, first: int, limit: int
     ) -> tuple[Carry, list[CycleLog]]:
-        if self.settings.repeatable:
-            return super().iterate(carry, draws, first, limit)
-        return self._turns.free_running(carry, draws, first, limit)
+        if not self.settings.repeatable:
+            return self._turns.free_running(carry, draws, first, limit)
+        if self.compiler.threads and self.settings.local_copies:
+            return self._turns.in_order(carry, draws, first, limit, self.env.length)
+        return super().iterate(carry, draws, first, limit)
 
     def _shared_and_local(self, learner: AdvantageLearner) -> Learners:
         (theta, slots), settings = learner, self.settings

@@ -54,11 +54,13 @@ class DDPG(GradientAgent):
     def __init__(self, settings: DDPGSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.actor = Actor(settings, self.env, self.compiler)
-        self.critic = Critic(settings, self.env)
+        self.critic = Critic(settings, self.env, self.compiler.threads)
         self.noise = ActionNoise(settings, self.env)
         self.collector = ReplayCollector(settings, self.env, self.actor.architecture.head)
-        self.actor_optimiser = Optimiser("adam", 1e-8, settings.max_grad_norm)
-        self.critic_optimiser = Optimiser("adam", settings.critic_epsilon, settings.max_grad_norm)
+        self.actor_optimiser, self.critic_optimiser = (
+            Optimiser("adam", epsilon, settings.max_grad_norm, threads=self.compiler.threads)
+            for epsilon in (1e-8, settings.critic_epsilon)
+        )
         self._learn = self.collector.updater(self.update, self.compiler)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:

@@ -116,7 +116,9 @@ class DQN(GradientAgent):
         layout = architecture(settings, self.env.input_shape, self._choices)
         self.q = FeedForward(layout, self.compiler)
         prioritised = settings.prioritized_replay
-        self.collector = ReplayCollector(settings, self.env, layout.head, prioritised)
+        self.collector = ReplayCollector(
+            settings, self.env, layout.head, prioritised, self.q.layers.reads_bytes
+        )
         sizes = tuple(prod(variable.shape) for variable in layout.variables())
         self.optimiser = Optimiser(
             settings.optimiser,
@@ -125,6 +127,7 @@ class DQN(GradientAgent):
             settings.alpha,
             initial_mean_square=settings.initial_mean_square,
             variable_sizes=sizes if settings.clip_grad_per_variable else (),
+            threads=self.compiler.threads,
         )
         self._learn = self.collector.updater(self.update, self.compiler)
         self._priority_of = self.compiler.part(self.priority_of)

@@ -10,10 +10,12 @@ from pydantic import model_validator
 
 from rlrepro.agents.loop.agent import GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector
+from rlrepro.agents.loop.native_rollouts import make_collector
+from rlrepro.agents.loop.rollouts import Rollout
 from rlrepro.agents.loop.settings import NonNegative, Positive, Rate, Schedule
 from rlrepro.agents.loop.state import Clock, TrainState
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
+from rlrepro.agents.networks.native import Rows
 from rlrepro.agents.parts.normalisation import NormalisationSettings
 from rlrepro.agents.parts.optimisers import Learner, Optimiser, share_left, tally
 from rlrepro.agents.parts.returns import generalised_advantages
@@ -57,6 +59,10 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
         return self.n_steps, self.n_envs
 
     @property
+    def batch_multiply_adds(self) -> int:
+        return super().batch_multiply_adds // self.nminibatches
+
+    @property
     def shuffled_rows(self) -> int:
         """A recurrent policy shuffles whole environments, and any other single steps."""
         return self.n_envs if self.recurrent else self.n_envs * self.n_steps
@@ -81,10 +87,16 @@ class PPO(GradientAgent):
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
-        self.collector = RolloutCollector(self.env, self.network, self.compiler)
+        self.network = ActorCritic(
+            settings, self.env.input_shape, self.env.info.action, self.compiler.threads
+        )
+        self.collector = make_collector(self.env, self.network, self.compiler)
         self.optimiser = Optimiser(
-            "adam", settings.epsilon, settings.max_grad_norm, fused=not self.compiler.xla
+            "adam",
+            settings.epsilon,
+            settings.max_grad_norm,
+            fused=not self.compiler.xla,
+            threads=self.compiler.threads,
         )
         self._learn = self.compiler.part(self.learn)
 
@@ -175,6 +187,8 @@ class PPO(GradientAgent):
             if self.settings.nminibatches > 1:
                 part = tree_map(lambda x: tf.gather(x, rows, axis=1), batch)
                 memory = tree_map(lambda x: tf.gather(x, rows), memory)
+                if self.network.layers.is_native:
+                    part = part._replace(inputs=Rows(merge_time(batch.inputs), rows))
             # A copy keeps the gradient out of the rollout that these weights played.
             learner = learner._replace(theta=tf.identity(learner.theta))
             loss, statistics = self.loss(learner.theta, part, memory, clip, value_clip)

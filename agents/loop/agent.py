@@ -20,6 +20,7 @@ from rlrepro.agents.loop.training_env import TrainingEnv
 from rlrepro.core.algorithm import Context, Metrics, State
 from rlrepro.core.policy import Policy
 from rlrepro.core.seeds import generator
+from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.registry import describe
 from rlrepro.system.arrays import GRAPH, Array, Tree
 from rlrepro.system.compiler import Compiler
@@ -27,6 +28,8 @@ from rlrepro.system.compiler import Compiler
 Carry = tuple[TrainState, Clock]
 
 _NO_LIMIT = np.iinfo(np.int64).max
+# Below this, one XLA program makes an update sooner than the native ops and their threads.
+_NATIVE_MULTIPLY_ADDS = 4_000_000
 
 
 class GradientAgent(ABC):
@@ -45,7 +48,10 @@ class GradientAgent(ABC):
         whole = info.kind == "in_graph"
         # XLA's convolutions on a CPU are several times slower than TensorFlow's own.
         xla = context.device == "gpu" or not settings.convolutional
-        self.compiler = Compiler(context.device, xla=xla, whole=whole)
+        large = settings.convolutional or settings.batch_multiply_adds >= _NATIVE_MULTIPLY_ADDS
+        native = large and not whole and context.device == "cpu" and backend() == "native"
+        threads = context.workers if native else 0
+        self.compiler = Compiler(context.device, xla=xla, whole=whole, threads=threads)
         self._compiled_cycles = self.compiler(self._cycles_in_graph)
         on_steps = (lambda steps: None) if whole else self._progress.add
         self.env = TrainingEnv(settings, context, info, on_steps, copies)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +33,10 @@ class OffPolicySettings(FeedForwardSettings, AgentSettings):
     def warm_up_steps(self) -> int:
         return max(self.learning_starts, min(self.batch_size, self.buffer_size))
 
+    @property
+    def batch_multiply_adds(self) -> int:
+        return self.batch_size * sum(map(prod, pairwise(self.layers)))
+
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         super().check(env, info, steps)
         if env.restart_after_lost_life and not self.life_loss_is_terminal:
@@ -59,15 +65,23 @@ Explore = Callable[[ReplayState, Tree], tuple[Array, Array]]
 
 class ReplayCollector:
     def __init__(
-        self, settings: OffPolicySettings, env: TrainingEnv, head: Head, prioritised: bool = False
+        self,
+        settings: OffPolicySettings,
+        env: TrainingEnv,
+        head: Head,
+        prioritised: bool = False,
+        gives_bytes: bool = False,
     ) -> None:
+        """With `gives_bytes`, a batch's Atari frames may be uint8, which stands for 255ths."""
         self.settings, self.env, self._head = settings, env, head
         space = env.info.action
         action = np.zeros(np.prod(space.shape), "f4") if space.kind == "box" else np.zeros((), "i4")
         arguments = settings.buffer_size, env.input_shape, action, prioritised
         if env.info.kind == "atari":
             in_bytes = RECIPES[env.context.env.preprocessing].rounding != "none"
-            self.replay: Replay = FrameReplay(*arguments, in_bytes=in_bytes)
+            self.replay: Replay = FrameReplay(
+                *arguments, in_bytes=in_bytes, gives_bytes=gives_bytes
+            )
         else:
             self.replay = Replay(*arguments)
 

@@ -37,6 +37,7 @@ class Rollout(NamedTuple):
     # What comes after the last step.
     last_inputs: Array
     last_memory: Memory
+    last_values: Array = None  # if the collector has them, its rewards are bootstrapped too
 
 
 class RolloutCollector:
@@ -92,6 +93,8 @@ class RolloutCollector:
     def bootstrap(self, variables: Variables, rollout: Rollout) -> tuple[Array, Array]:
         """The rewards, plus the value of whatever a time limit cut off, and the last values."""
         steps, values = rollout.steps, self.network.values
+        if rollout.last_values is not None:
+            return steps.rewards, rollout.last_values
         last_values = values(variables, rollout.last_inputs, rollout.last_memory)
         if steps.truncated is None:
             return steps.rewards, last_values

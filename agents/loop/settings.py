@@ -62,6 +62,11 @@ class AgentSettings(AlgorithmSettings):
             return None
         return Normaliser(low, np.where(high > low, high - low, 1), clip=1.0)
 
+    @property
+    def batch_multiply_adds(self) -> int:
+        """About what the dense layers cost for the batch of one update."""
+        return 0
+
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         if self.life_loss_is_terminal and info.kind != "atari":
             raise InputError(

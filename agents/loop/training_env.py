@@ -69,7 +69,7 @@ class TrainingEnv:
         on_steps: Callable[[int], None],
         copies: int = 1,
     ) -> None:
-        self.settings, self.context, self.info, self._on_steps = settings, context, info, on_steps
+        self.settings, self.context, self.info, self.on_steps = settings, context, info, on_steps
         self.length, self.size = settings.rollout_length(info), settings.rollout_shape[1]
         self.input_shape = input_shape(info.observation, settings.frame_stack)
         self._running = (
@@ -105,12 +105,10 @@ class TrainingEnv:
         """Leaves `stats` to `account`. Last come the inputs reached, even across a reset."""
         xp, settings, space = self.xp, self.settings, self.info.observation
         env, step = step_and_reset(self._batch(copy), now.env, action, starts)
-        self._on_steps(self.size)
+        self.on_steps(self.size)
 
-        ended = over = step.terminated | step.truncated
-        terminal = over if settings.time_limit_is_terminal else step.terminated
-        if settings.life_loss_is_terminal:
-            ended, terminal = over | step.life_lost, terminal | step.life_lost
+        raw = self.raw_step(step.reward, step.terminated, step.truncated, step.life_lost)
+        ended, over = raw.ended, raw.over
 
         seen, reached, frames = one_hot(space, step.observation), one_hot(space, step.reached), None
         if settings.frame_stack > 1:
@@ -122,9 +120,18 @@ class TrainingEnv:
         observed = observed and observed.merged(xp, seen)
         return (
             RolloutState(env, self._inputs(xp, seen, observed), ended, frames, observed, *now[-2:]),
-            RawStep(step.reward, step.terminated, over, ended, terminal),
+            raw,
             self._inputs(xp, reached, observed) if with_reached else None,
         )
+
+    def raw_step(
+        self, reward: Array, terminated: Array, truncated: Array, life_lost: Array
+    ) -> RawStep:
+        ended = over = terminated | truncated
+        terminal = over if self.settings.time_limit_is_terminal else terminated
+        if self.settings.life_loss_is_terminal:
+            ended, terminal = over | life_lost, terminal | life_lost
+        return RawStep(reward, terminated, over, ended, terminal)
 
     def account(
         self, xp: Any, stats: EpisodeStats, step: RawStep

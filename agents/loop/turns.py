@@ -1,7 +1,9 @@
 """The turns of A3C's workers, on threads."""
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from operator import itemgetter
 from threading import Event, Lock
 
@@ -30,6 +32,40 @@ class Turns:
     ) -> None:
         """`work` and `receive` are `A3C`'s."""
         self._work, self._receive = compiler(work) if compiler.whole else work, compiler(receive)
+        self._threads = max(compiler.threads, 1)
+
+    def in_order(
+        self, carry: Carry, draws: Tree, first: int, limit: int, length: int
+    ) -> tuple[Carry, list[CycleLog]]:
+        """Strict turns of at most `length` steps, with the bits of one after another.
+
+        A turn reads only the weights that its worker copied after its last one. So all the workers'
+        turns can be played at once, as long as their gradients are applied in order.
+        """
+        (learners, playing), clock = carry
+        shared, workers = learners.shared, unstacked((learners.local, playing))
+        rows, start = deque(unstacked(draws)[first:]), int(clock.cycles)
+        under_way: deque[Callable[[], Tree]] = deque()
+        logs: list[CycleLog] = []
+        with ThreadPoolExecutor(self._threads) as threads:
+            while (rows or under_way) and clock.steps < limit:
+                # A turn moves its environment for good, so it starts only if it will be applied.
+                ahead = len(under_way)
+                if rows and ahead < len(workers) and clock.steps + ahead * length < limit:
+                    index = (start + len(logs) + ahead) % len(workers)
+                    local, playing = workers[index]
+                    turn = partial(self._work, local.theta, playing, rows.popleft(), index)
+                    under_way.append(threads.submit(turn).result if self._threads > 1 else turn)
+                    continue
+                index = (start + len(logs)) % len(workers)
+                playing, message, episodes = under_way.popleft()()
+                slots = workers[index][0].slots
+                shared, local, tallies = self._receive(shared, slots, message, clock.steps)
+                workers[index] = local, playing
+                clock = Clock(clock.cycles + 1, clock.steps + (episodes.length > 0).sum())
+                logs.append(CycleLog(episodes, tallies))
+        local, playing = stacked(workers)
+        return (TrainState(learners._make((shared, local)), playing), clock), logs
 
     def free_running(
         self, carry: Carry, draws: Tree, first: int, limit: int

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,15 +12,14 @@ from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
 from rlrepro.agents.networks.initialisers import Init, InitSettings, initial_theta
+from rlrepro.agents.networks.native import LayerTree, Rows
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.core.forward import NumpyPass
 from rlrepro.core.tf_forward import (
     Memory,
     Variables,
     blank_memory,
-    forward,
     merge_time,
-    split_weights,
 )
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 from rlrepro.schema import Count, Settings
@@ -72,6 +72,14 @@ class ActorCriticSettings(AgentSettings, InitSettings):
     def convolutional(self) -> bool:
         return self.policy.startswith("Cnn")
 
+    @property
+    def batch_multiply_adds(self) -> int:
+        (steps, size), (shared, towers) = self.rollout_shape, self.layout()
+        if self.recurrent or isinstance(steps, str):
+            return 0
+        chains = (pairwise((*shared, *tower)) for tower in (towers.pi, towers.vf))
+        return steps * size * sum(int(a) * int(b) for chain in chains for a, b in chain)
+
     def layout(self) -> tuple[list[int | str], Towers]:
         """The shared layers after any convolutions, and the separate ones."""
         if self.net_arch is not None:
@@ -100,7 +108,11 @@ class ActorCritic:
     """θ holds `actor`, which is the shared layers and the policy's own, and then `critic`."""
 
     def __init__(
-        self, settings: ActorCriticSettings, input_shape: tuple[int, ...], actions: Space
+        self,
+        settings: ActorCriticSettings,
+        input_shape: tuple[int, ...],
+        actions: Space,
+        threads: int = 0,
     ) -> None:
         self.settings = settings
         # Then acting needs no values: one pass over a whole rollout finds them sooner.
@@ -122,6 +134,9 @@ class ActorCritic:
             layers=tuple(self._tower("vf", towers.vf, 1)),
             head=Head(kind="identity"),
         )
+        self.layers = LayerTree(
+            (self.actor, self.critic), self._shared, (self._own, self.critic.layers), threads
+        )
 
     def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
         init = self.settings.init
@@ -134,16 +149,15 @@ class ActorCritic:
         return blank_memory((*self.actor.layers, *self.critic.layers), size)
 
     def variables(self, theta: Array) -> Variables:
-        return split_weights(theta, self.actor, self.critic)
+        return self.layers.variables(theta)
 
     def predict(
         self, variables: Variables, inputs: Array, first: Array, memory: Memory
     ) -> Prediction:
-        """`inputs` is [T, B, ...]; `memory` is wiped wherever `first` [T, B] is true."""
+        """`inputs` is [T, B, ...] or `Rows`; `memory` is wiped wherever `first` [T, B] is true."""
         memory = dict(memory)
-        features = forward(self._shared, variables, merge_time(inputs), memory, first)
-        outputs = forward(self._own, variables, features, memory, first)
-        values = forward(self.critic.layers, variables, features, memory, first)
+        batch = inputs if isinstance(inputs, Rows) else merge_time(inputs)
+        outputs, values = self.layers(variables, batch, memory, first)
         return Prediction(outputs, values[:, 0], memory)
 
     def values(self, variables: Variables, inputs: Array, memory: Memory) -> Array:

@@ -14,10 +14,11 @@ from rlrepro.agents.loop.settings import Positive
 from rlrepro.agents.loop.training_env import TrainingEnv
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.agents.networks.native import LayerTree
 from rlrepro.core.actions import bounds
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy_spec import Normaliser
-from rlrepro.core.tf_forward import flat, forward, split_weights
+from rlrepro.core.tf_forward import flat
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.system.arrays import Array
@@ -89,7 +90,7 @@ class Actor(FeedForward):
 class Critic:
     """θ holds `parts`: any layer before the actions join, and then the rest."""
 
-    def __init__(self, settings: DeterministicSettings, env: TrainingEnv) -> None:
+    def __init__(self, settings: DeterministicSettings, env: TrainingEnv, threads: int = 0) -> None:
         self.settings, self._bounds = settings, bounds(env.info.action)
         shape, layers = env.input_shape, [*settings.hidden_layers(), Layer(kind="dense", name="q")]
         self.parts: list[Architecture] = []
@@ -97,18 +98,20 @@ class Critic:
             self.parts, layers = [_part(shape, [settings.first_layer()])], layers[1:]
             shape = self.parts[0].shapes()[-1]
         self.parts.append(_part((prod(shape) + prod(env.info.action.shape),), layers))
+        self._layers = [LayerTree(self.parts, part.layers, threads=threads) for part in self.parts]
 
     def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
         return self.settings.initial_theta(rng, *self.parts)
 
     def __call__(self, theta: Array, inputs: Array, actions: Array) -> Array:
         """TensorFlow code, which gives a value for each row."""
-        variables, (*trunk, rest) = split_weights(theta, *self.parts), self.parts
-        features = flat(forward(trunk[0].layers, variables, inputs) if trunk else inputs)
+        *trunk, rest = self._layers
+        variables = rest.variables(theta)
+        features = flat(trunk[0](variables, inputs)[0] if trunk else inputs)
         if self.settings.critic_action_scale == "environment":
             low, high = self._bounds
             actions = actions * (high / 2 - low / 2) + (low / 2 + high / 2)
-        return forward(rest.layers, variables, tf.concat([features, actions], 1))[:, 0]
+        return rest(variables, tf.concat([features, actions], 1))[0][:, 0]
 
 
 def _part(shape: tuple[int, ...], layers: list[Layer]) -> Architecture:

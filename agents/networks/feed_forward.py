@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from rlrepro.agents.networks.initialisers import InitSettings
+from rlrepro.agents.networks.native import LayerTree
 from rlrepro.core.architecture import Activation, Architecture, Layer
 from rlrepro.core.forward import NumpyPass
-from rlrepro.core.tf_forward import forward, split_weights
 from rlrepro.schema import Count
 from rlrepro.system.arrays import Array
 from rlrepro.system.compiler import Compiler
@@ -27,15 +27,19 @@ class FeedForward:
     def __init__(self, architecture: Architecture, compiler: Compiler) -> None:
         self.architecture = architecture
         self._in_numpy = not (compiler.whole or architecture.layers[0].kind == "conv")
-        self._split = compiler.part(lambda theta: split_weights(theta, architecture))
-        self._forward = compiler.part(partial(forward, architecture.layers))
+        self.layers = LayerTree([architecture], architecture.layers, threads=compiler.threads)
+        self._split = compiler.part(self.layers.variables)
+        self._forward = compiler.part(lambda variables, x: self.layers(variables, x)[0])
+        self._forward_from_theta = compiler.part(self) if compiler.threads else None
 
     def __call__(self, theta: Array, inputs: Array) -> Array:
         """TensorFlow code, for losses."""
-        return forward(self.architecture.layers, split_weights(theta, self.architecture), inputs)
+        return self.layers(self.layers.variables(theta), inputs)[0]
 
     def bind(self, theta: Array) -> Callable[[Array], Array]:
         """The quickest pass for acting with these weights."""
         if self._in_numpy:
             return NumpyPass(self.architecture, theta)
+        if self._forward_from_theta:
+            return partial(self._forward_from_theta, theta)
         return partial(self._forward, self._split(theta))

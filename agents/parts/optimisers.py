@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rlrepro.gym_tf.native.backend import compiled_ops
 from rlrepro.system.arrays import Array, tree_map
 from rlrepro.system.runtime import tf
 
@@ -48,6 +49,7 @@ class Optimiser:
     initial_mean_square: float | None = None  # None is as `kind` says
     variable_sizes: tuple[int, ...] = ()  # if given, each variable is clipped on its own
     fused: bool = False  # a step is one XLA kernel, for programs that are not XLA's
+    threads: int = 0  # if any, a step is the native op, on so many
 
     def learner(self, theta: np.ndarray, *, with_target: bool = False) -> Learner:
         return Learner(theta, self.initial(len(theta)), theta.copy() if with_target else None)
@@ -73,6 +75,8 @@ class Optimiser:
     def apply(
         self, theta: Array, slots: Slots, loss: Array, gradient: Array, rate: Array
     ) -> Applied:
+        if self.threads:
+            return self._apply_natively(theta, slots, loss, gradient, rate)
         run = (
             tf.function(self._apply, jit_compile=True, autograph=False)
             if self.fused
@@ -101,13 +105,34 @@ class Optimiser:
         )
         return Applied(theta, slots, ok, norm)
 
+    def _apply_natively(
+        self, theta: Array, slots: Slots, loss: Array, gradient: Array, rate: Array
+    ) -> Applied:
+        """`_apply` in two passes over memory: one for the norm, and one for the step."""
+        ops, adam, limit = compiled_ops(), self.kind == "adam", self.max_grad_norm
+        layout = {"sizes": self.variable_sizes or tuple(theta.shape), "threads": self.threads}
+        norms = tf.sqrt(ops.rlrepro_squared_norms(gradient, **layout))
+        shrink = limit / tf.maximum(norms, limit) if limit else tf.ones_like(norms)
+        ok = tf.math.is_finite(loss) & (_norm(norms * shrink) < _LARGEST_NORM)
+        keeps_mean = slots.velocity is not None
+        theta, velocity, mean_square = ops.rlrepro_optimiser_step(
+            *(theta, slots.velocity if keeps_mean else [], slots.mean_square, gradient, shrink),
+            _unbiased(rate, slots) if adam else rate,
+            *((_BETA2, _BETA1) if adam else (self.alpha, self.momentum)),
+            ok,
+            kind=self.kind,
+            epsilon=self.epsilon,
+            **layout,
+        )
+        updates = slots.updates + tf.cast(ok, tf.int64)
+        stepped = Slots(velocity if keeps_mean else None, mean_square, updates)
+        return Applied(theta, stepped, ok, _norm(norms))
+
     def _adam(self, slots: Slots, gradient: Array, rate: Array) -> tuple[Array, Slots]:
         velocity = _BETA1 * slots.velocity + (1 - _BETA1) * gradient
         mean_square = _BETA2 * slots.mean_square + (1 - _BETA2) * gradient * gradient
-        t = tf.cast(slots.updates + 1, tf.float64)
-        rate *= tf.cast(tf.sqrt(1 - _BETA2**t) / (1 - _BETA1**t), tf.float32)
         # ε joins the root of the uncorrected mean square.
-        step = rate * velocity / (tf.sqrt(mean_square) + self.epsilon)
+        step = _unbiased(rate, slots) * velocity / (tf.sqrt(mean_square) + self.epsilon)
         return step, Slots(velocity, mean_square, slots.updates + 1)
 
     def _rmsprop(self, slots: Slots, gradient: Array, rate: Array) -> tuple[Array, Slots]:
@@ -124,6 +149,12 @@ class Optimiser:
         if self.momentum:
             step += self.momentum * slots.velocity
         return step, Slots(step if self.momentum else None, mean_square, slots.updates + 1)
+
+
+def _unbiased(rate: Array, slots: Slots) -> Array:
+    """Adam's rate, corrected for moments that started at 0."""
+    t = tf.cast(slots.updates + 1, tf.float64)
+    return rate * tf.cast(tf.sqrt(1 - _BETA2**t) / (1 - _BETA1**t), tf.float32)
 
 
 def _norm(vector: Array) -> Array:

@@ -106,9 +106,9 @@ class FrameReplay(Replay):
     frame later. The stack that opens a game takes the room of as many transitions as it has frames.
     """
 
-    def __init__(self, *arguments: Any, in_bytes: bool) -> None:
-        """`in_bytes` says that every pixel is a byte divided by 255."""
-        self._in_bytes = in_bytes
+    def __init__(self, *arguments: Any, in_bytes: bool, gives_bytes: bool = False) -> None:
+        """`in_bytes` says that every pixel is a byte divided by 255; `take` may leave it a byte."""
+        self._in_bytes, self._gives_bytes = in_bytes, in_bytes and gives_bytes
         super().__init__(*arguments)
 
     def empty(self) -> Buffer:
@@ -140,6 +140,10 @@ class FrameReplay(Replay):
         return rows._replace(inputs=self._stacked(frames[:-1]), reached=self._stacked(frames[1:]))
 
     def _stacked(self, frames: list[np.ndarray]) -> np.ndarray:
+        if self._gives_bytes:
+            # As whole words, since NumPy would interleave bytes one at a time.
+            words = sum(frame.astype("<u4") << 8 * age for age, frame in enumerate(frames))
+            return np.asarray(words)[..., None].view(np.uint8)
         stacks = np.stack(frames, axis=-1)
         return stacks / np.float32(255) if self._in_bytes else stacks
 

@@ -16,10 +16,16 @@ from rlrepro.system.runtime import Device, tf
 
 
 class Compiler:
-    """Owns what it compiles, until `close`. With `whole`, an iteration is one program."""
+    """Owns what it compiles, until `close`. With `whole`, an iteration is one program.
 
-    def __init__(self, device: Device = "cpu", *, xla: bool = True, whole: bool = False) -> None:
-        self.device, self.xla, self.whole = device, xla, whole
+    With `threads`, programs use the native ops on so many, and so cannot be XLA's.
+    """
+
+    def __init__(
+        self, device: Device = "cpu", *, xla: bool = True, whole: bool = False, threads: int = 0
+    ) -> None:
+        self.device, self.xla, self.whole = device, xla and not threads, whole
+        self.threads = threads
         self._sessions: list[Any] = []
         self._lock = Lock()
 
@@ -71,7 +77,8 @@ class Compiler:
         config.gpu_options.allow_growth = True
         if self.device == "cpu":
             config.device_count["GPU"] = 0
+        if self.xla or self.threads:
+            config.inter_op_parallelism_threads = -1  # few ops: run them on the calling thread
         if self.xla:
-            config.inter_op_parallelism_threads = -1  # one op: run it on the calling thread
             config.graph_options.rewrite_options.disable_meta_optimizer = True
         return config

@@ -1,0 +1,96 @@
+"""On-policy collection on Atari as one op, in which each console plays on a thread of its own."""
+
+import numpy as np
+
+from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector, Steps
+from rlrepro.agents.loop.training_env import EpisodeLog, EpisodeStats, RolloutState, TrainingEnv
+from rlrepro.agents.networks.actor_critic import ActorCritic
+from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
+from rlrepro.gym_tf.atari.preprocessing import RECIPES
+from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
+from rlrepro.gym_tf.spec import noop_count
+from rlrepro.system.arrays import Array, Tree
+from rlrepro.system.compiler import Compiler
+from rlrepro.system.runtime import tf
+
+
+def make_collector(
+    env: TrainingEnv, network: ActorCritic, compiler: Compiler, stops: bool = False
+) -> RolloutCollector:
+    """The quickest for this environment and network."""
+    fits = (
+        env.info.kind == "atari"
+        and network.layers.is_native
+        and atari_backend() == "native"
+        and not getattr(env.settings, "norm_obs", False)
+        and env.settings.rollout_shape[0] != "episode"  # whose rows would mostly be padding
+    )
+    return (NativeCollector if fits else RolloutCollector)(env, network, compiler, stops)
+
+
+class NativeCollector(RolloutCollector):
+    """Its rollouts hold bytes where the preprocessing makes them, and come bootstrapped."""
+
+    def __init__(
+        self, env: TrainingEnv, network: ActorCritic, compiler: Compiler, stops: bool
+    ) -> None:
+        super().__init__(env, network, compiler, stops)
+        self._compiled_play = compiler(self._play)
+
+    def collect(
+        self, theta: Array, start: RolloutState, draws: Tree, copy: int = 0
+    ) -> tuple[RolloutState, Rollout, EpisodeLog]:
+        consoles = self.env.batches[copy].pool.number
+        (inputs, first, stats), steps, last_values, log = self._compiled_play(
+            consoles, theta, start.first, start.stats, *draws
+        )
+        self.env.on_steps(np.count_nonzero(steps.played))
+        after = start._replace(inputs=inputs, first=first, stats=stats)
+        return after, Rollout(steps, {}, None, {}, last_values), log
+
+    def _play(
+        self,
+        consoles: Array,
+        theta: Array,
+        first: Array,
+        stats: EpisodeStats,
+        noise: Array,
+        seeds: Array,
+    ) -> Tree:
+        env, settings = self.env, self.env.settings
+        in_bytes = RECIPES[env.context.env.preprocessing].rounding != "none"
+        played = atari_ops().rlrepro_atari_rollout(
+            consoles,
+            theta,
+            noise,
+            tf.cast(noop_count(seeds), tf.int32),
+            dtype=tf.uint8 if in_bytes else tf.float32,
+            stops_at_game_over=self.stops,
+            stops_at_lost_life=self.stops and settings.life_loss_is_terminal,
+            **self.network.layers.attributes,
+        )
+        played.observations.set_shape((*seeds.shape, *OBSERVATION_SHAPE))
+        played.logits.set_shape(noise.shape)
+        for column in played[2:9]:
+            column.set_shape(seeds.shape)
+
+        # XLA makes one call of what would be a loop of small ops.
+        @tf.function(jit_compile=True, autograph=False)
+        def account(stats: EpisodeStats, first: Array, count: Array, *columns: Array) -> Tree:
+            *outcome, values_left = columns
+            raw = env.raw_step(*outcome)
+            stats, (rewards, log) = env.account_all(stats, raw, count if self.stops else None)
+            cut = raw.ended & ~raw.terminal
+            rewards = tf.cast(rewards, tf.float32) + settings.gamma * tf.where(
+                cut, values_left, 0.0
+            )
+            firsts = tf.concat([first[None], raw.ended], 0)
+            return stats, firsts[:-1], firsts[count], rewards, raw.ended, log.length > 0, log
+
+        stats, firsts, first, *learnt_from, log = account(
+            stats, first, played.played[0], *played[4:9]
+        )
+        steps = Steps(
+            played.observations, firsts, played.actions, *learnt_from, played.logits, played.values
+        )
+        return (played.last_observations, first, stats), steps, played.last_values, log

@@ -92,7 +92,7 @@ class Family:
 
     def torch_loop(self, jobs: Sequence[Job]) -> float:
         """The same parent, with mutations of the same size from the same table."""
-        arrays = self._architecture.unflatten(decode(self.task.model, self.parent))
+        arrays = self._architecture.unflatten(decode(self.task.genome_spec, self.parent))
         if self._spec.reference_batch is not None:
             arrays["reference_batch"] = self._spec.reference_batch
         with tempfile.TemporaryDirectory() as folder, cores(1):

@@ -114,7 +114,7 @@ def _warm_up(evaluator: ClusterEvaluator, family: Family) -> None:
 
 
 def _play(evaluator: Evaluator, jobs: Sequence[Job]) -> list[Outcome]:
-    return evaluator.evaluate(jobs, Broadcast(evaluator.task.spec))
+    return evaluator.evaluate(jobs, Broadcast(evaluator.spec.policy_spec))
 
 
 def _timed(evaluator: Evaluator, jobs: Sequence[Job]) -> Sample:

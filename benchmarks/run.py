@@ -12,7 +12,18 @@ import click
 
 from benchmarks.harness import ROOT, Comparison, table
 
-TOPICS = ("op", "frostbite", "generation", "games", "es", "agents", "ddpg", "startup", "cluster")
+TOPICS = (
+    "op",
+    "frostbite",
+    "generation",
+    "games",
+    "es",
+    "agents",
+    "ddpg",
+    "cores",
+    "startup",
+    "cluster",
+)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Stable-Baselines3 at our settings: one PyTorch thread, environments in this process."""
+"""Stable-Baselines3 at our settings: `threads` for PyTorch, environments in this process."""
 
 import json
 import sys
@@ -38,8 +38,8 @@ def model(algorithm: str, env: object, settings: dict) -> object:
     )
 
 
-def main(algorithm: str, env: str, settings: dict, steps: int) -> dict:
-    torch.set_num_threads(1)
+def main(algorithm: str, env: str, settings: dict, steps: int, threads: int = 1) -> dict:
+    torch.set_num_threads(threads)
     torch.distributions.Distribution.set_default_validate_args(False)
     agent = model(algorithm, environments(env, settings), settings)
     start = perf_counter()

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's DDPG at our settings, on one PyTorch thread."""
+"""Stable-Baselines3's DDPG at our settings, on `threads` of PyTorch's."""
 
 import json
 import sys
@@ -11,8 +11,8 @@ from stable_baselines3 import DDPG
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
 
-def main(env: str, settings: dict, steps: int) -> dict:
-    torch.set_num_threads(1)
+def main(env: str, settings: dict, steps: int, threads: int = 1) -> dict:
+    torch.set_num_threads(threads)
     task = gymnasium.make(env)
     mean = np.zeros(task.action_space.shape)
     noise = OrnsteinUhlenbeckActionNoise(
@@ -30,7 +30,9 @@ def main(env: str, settings: dict, steps: int) -> dict:
         seed=0,
         **{key: settings[key] for key in ("batch_size", "buffer_size", "gamma", "tau")},
     )
-    agent.learn(200)
+    agent.learn(
+        max(200, settings["batch_size"] + 20)
+    )  # past the warm-up, in which nothing is learnt
     start, played = perf_counter(), agent.num_timesteps
     agent.learn(steps, reset_num_timesteps=False)
     return {"rate": (agent.num_timesteps - played) / (perf_counter() - start)}

@@ -10,11 +10,15 @@ import numpy as np
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
+from rlrepro.files import user_path
+from rlrepro.gym_tf.ids import EnvName
 from rlrepro.legacy import vine
 from rlrepro.runs.evaluation import episodes_for, select
 from rlrepro.runs.folder.layout import RunFolder
 
 MAX_CLIPS = 16
+
+Snapshot = str | os.PathLike[str] | Policy
 
 
 class Clip(NamedTuple):
@@ -24,9 +28,9 @@ class Clip(NamedTuple):
 
 
 def gather_clips(
-    snapshots: Sequence[str],
+    snapshots: Sequence[Snapshot],
     *,
-    env: str | None = None,
+    env: EnvName | None = None,
     model: str | None = None,
     generations: Sequence[int] = (),
     offspring: int | None = None,
@@ -36,37 +40,49 @@ def gather_clips(
     max_steps: int | None = None,
 ) -> list[Clip]:
     """Each plays the first episode that `evaluate` would play with the same arguments."""
+    if not snapshots:
+        raise InputError("nothing to film; give a snapshot, a run folder or a Policy")
     if history and (generations or offspring is not None):
         raise InputError("--history picks its own generations; drop --generation and --offspring")
     chosen: Sequence[int | None] = generations
     wanted = [
-        (path, generation)
-        for path in snapshots
-        for generation in (_spread(Path(path), history) if history else chosen or [None])
+        (position, generation)
+        for position, snapshot in enumerate(snapshots)
+        for generation in (_spread(snapshot, history) if history else chosen or [None])
     ]
     if len(wanted) > MAX_CLIPS:
         raise InputError(f"{len(wanted)} policies do not fit side by side; at most {MAX_CLIPS} do")
     clips, names = [], _distinct_names(snapshots)
-    for path, generation in wanted:
-        subject = select(path, env=env, model=model, generation=generation, offspring=offspring)
+    for position, generation in wanted:
+        snapshot, name = snapshots[position], names[position]
+        subject = select(snapshot, env=env, model=model, generation=generation, offspring=offspring)
         [episode] = episodes_for(subject, episodes=1, seed=seed, sample=sample, max_steps=max_steps)
         label = subject.label
         if len(snapshots) > 1:
-            label = names[path] if generation is None else f"{names[path]}, {label}"
+            label = name if generation is None else f"{name}, {label}"
         clips.append(Clip(subject.policy, episode, label))
     return clips
 
 
-def _distinct_names(snapshots: Sequence[str]) -> dict[str, str]:
+def _distinct_names(snapshots: Sequence[Snapshot]) -> list[str]:
     """Paths without the folders that all share. Their last names alone may well be the same."""
-    paths = {snapshot: Path(os.path.abspath(snapshot)) for snapshot in snapshots}
-    shared = os.path.commonpath([path.parent for path in paths.values()])
-    return {snapshot: str(path.relative_to(shared)) for snapshot, path in paths.items()}
+    paths = {
+        position: Path(os.path.abspath(user_path(snapshot)))
+        for position, snapshot in enumerate(snapshots)
+        if isinstance(snapshot, str | os.PathLike)
+    }
+    shared = os.path.commonpath([path.parent for path in paths.values()] or ["/"])
+    return [
+        str(paths[position].relative_to(shared)) if position in paths else f"policy {position + 1}"
+        for position in range(len(snapshots))
+    ]
 
 
-def _spread(run: Path, count: int) -> list[int]:
+def _spread(snapshot: Snapshot, count: int) -> list[int]:
     """Up to `count` of the generations that have a snapshot, ending with the last."""
-    if vine.is_vine_folder(run):
+    if not isinstance(snapshot, str | os.PathLike):
+        raise InputError("history chooses from a run folder; give its path, or leave history out")
+    if vine.is_vine_folder(run := user_path(snapshot)):
         kept = vine.saved_generations(run)
     else:
         RunFolder(run).require()

@@ -80,7 +80,7 @@ class Film:
         write(pen, (0, footer), f"Score {format_score(scene.score)}", TEXT, 16)
         status, colour = "Step", FAINT
         if scene.finished:
-            status, colour = "Cut at step" if scene.outcome.cut else "Ended at step", ACCENT
+            status, colour = "Cut at step" if scene.is_cut else "Ended at step", ACCENT
         write(pen, (width, footer), f"{status} {scene.step:,}", colour, 14, rightwards=False)
         return panel
 

@@ -1,8 +1,9 @@
-"""Episodes at real speed, to a file or a window."""
+"""`rlrepro.viz`: episodes at real speed, to a file or a window."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -11,25 +12,75 @@ from threadpoolctl import threadpool_limits
 from tqdm import trange
 
 from rlrepro.errors import InputError
+from rlrepro.files import user_path
+from rlrepro.gym_tf.ids import EnvName
 from rlrepro.results.destination import prepare_destination
 from rlrepro.results.video import screens
-from rlrepro.results.video.clips import Clip
+from rlrepro.results.video.clips import Clip, Snapshot, gather_clips
 from rlrepro.results.video.film import Film
 from rlrepro.results.video.scenes import Scene
+from rlrepro.schema import whole
+from rlrepro.system.user_code import Trust, trusting
 
 LARGE_SIDE, SMALL_SIDE = 640, 420
 
 
-def check_destination(out: Path | None) -> None:
-    """`out` is None for a window."""
-    if out is not None:
-        prepare_destination(out, screens.HIGHEST_RATES)
+@dataclass(frozen=True)
+class FilmedEpisode:
+    label: str
+    seed: int
+    score: float
+    length: int
+    cut: bool  # a step limit ended it before the environment did
+
+
+def viz(
+    snapshots: Snapshot | Sequence[Snapshot],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    window: bool = False,
+    seed: int | None = None,
+    sample: bool = False,
+    max_steps: int | None = None,
+    env: EnvName | None = None,
+    model: str | None = None,
+    generation: int | Sequence[int] | None = None,
+    offspring: int | None = None,
+    history: int | None = None,
+    network: bool = False,
+    trust: Trust = (),
+) -> list[FilmedEpisode]:
+    """As `rlrepro viz`. A snapshot may also be a Policy, and `env` a class or function."""
+    if window == (out is not None):
+        raise InputError("give either --out FILE or --window")
+    file = None if out is None else user_path(out)
+    if file:
+        prepare_destination(file, screens.HIGHEST_RATES)
     elif not screens.has_display():
         raise InputError("--window needs a display, and DISPLAY is not set; use --out FILE.mp4")
+    with trusting(trust):
+        clips = gather_clips(
+            _listed(snapshots),
+            env=env,
+            model=model,
+            generations=_listed(generation),
+            offspring=offspring,
+            history=whole("history", history),
+            seed=seed,
+            sample=sample,
+            max_steps=max_steps,
+        )
+        return _show(clips, file, network)
 
 
-def show(clips: Sequence[Clip], out: Path | None, network: bool = False) -> list[dict[str, Any]]:
-    """Writes `out`, or opens a window if it is None. Returns how each episode went."""
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def _show(clips: Sequence[Clip], out: Path | None, network: bool) -> list[FilmedEpisode]:
+    """Writes `out`, or opens a window if it is None."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if out:
         # Gymnasium starts pygame's display even to draw off screen.
@@ -47,13 +98,13 @@ def show(clips: Sequence[Clip], out: Path | None, network: bool = False) -> list
         else:
             screens.show_window(film.frame_at, film.seconds)
     return [
-        {
-            "label": scene.label,
-            "seed": scene.episode.seed,
-            "score": float(scene.outcome.score),
-            "length": int(scene.outcome.length),
-            "cut": bool(scene.outcome.cut),
-        }
+        FilmedEpisode(
+            label=scene.label,
+            seed=scene.episode.seed,
+            score=float(scene.outcome.score),
+            length=int(scene.outcome.length),
+            cut=scene.is_cut,
+        )
         for scene in scenes
     ]
 

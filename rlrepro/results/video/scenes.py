@@ -18,6 +18,8 @@ from rlrepro.results.video.frames import FrameReader
 from rlrepro.results.video.maze_picture import maze_picture
 from rlrepro.results.video.mujoco_camera import MujocoCamera
 from rlrepro.results.video.network_view import NetworkView
+from rlrepro.runs.evaluation import is_cut
+from rlrepro.runs.scoring_progress import scoring_progress
 
 _log = logging.getLogger(__name__)
 
@@ -49,8 +51,12 @@ class Scene:
             self.env.reset(seed=self.episode.seed)
             self._frames.read()
         spec = self._policy.spec
-        with closing(make_player(spec, Recording(trace=True))) as player:
+        with (
+            scoring_progress(self.env_id, returns=(), total=1),
+            closing(make_player(spec, Recording(trace=True))) as player,
+        ):
             [self.outcome] = player.play(self._policy.theta, [self.episode])
+        self.is_cut = is_cut(self.outcome, spec.env)
         assert self.outcome.trace is not None
         self._trace = self.outcome.trace
         if self._trace.states is not None and self.network:

@@ -8,6 +8,7 @@ import pytest
 from moving_dot import SIDE, write_snapshot
 from PIL import Image, ImageColor, ImageSequence
 
+import rlrepro
 from rlrepro.cli import main
 from rlrepro.results.video import drawing, network_view
 from support import HELPERS
@@ -72,6 +73,22 @@ def test_the_score_is_evaluates(tmp_path, answer, captions, choice):
     [episode] = answer("viz", *snapshot, *choice, "--out", tmp_path / "a.mp4")["episodes"]
     assert (episode["score"], episode["cut"]) == (expected, False)
     assert captions[-2:] == [f"Score {expected:.0f}", "Ended at step 12"]
+
+
+def test_python_films_policies_and_paths_side_by_side(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    path, *_ = write_snapshot(tmp_path / "idle.h5", outputs=(1, 0))
+    paid = rlrepro.load_policy(write_snapshot(tmp_path / "paid.h5")[0], trust="moving_dot")
+    episodes = rlrepro.viz([paid, Path(path)], "~/a.mp4", seed=1, max_steps=1e1, trust="moving_dot")
+    assert [(e.label, e.score, e.cut) for e in episodes] == [
+        ("policy 1", 20, True),
+        ("idle.h5", 0, True),
+    ]
+    frames, _ = read_mp4(tmp_path / "a.mp4")
+    assert [step_shown(half) for half in np.hsplit(frames[7], 2)] == [7, 7]
+    for snapshots, options in (([], {}), (paid, {"history": 2}), (7, {})):
+        with pytest.raises(rlrepro.InputError):
+            rlrepro.viz(snapshots, "~/a.mp4", **options)
 
 
 def test_score_and_step_count_up(tmp_path, answer, captions):

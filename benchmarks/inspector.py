@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from tests.browser import chromium
+
+from tests.helpers.browser import chromium
 
 GENERATIONS, OFFSPRING = 100, 10_000
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"

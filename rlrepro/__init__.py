@@ -8,9 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlrepro.api import evaluate, load_metrics, resume, train
+    from rlrepro.api import load_metrics, resume, train
     from rlrepro.errors import InputError, RunError
+    from rlrepro.results.report.writing import report
     from rlrepro.results.verify.verification import verify
+    from rlrepro.results.video.recording import viz
+    from rlrepro.runs.evaluation import evaluate
     from rlrepro.runs.loading import load_policy
 
 __version__ = "0.1.0"
@@ -20,20 +23,24 @@ __all__ = [
     "evaluate",
     "load_metrics",
     "load_policy",
+    "report",
     "resume",
     "train",
     "verify",
+    "viz",
 ]
 
 _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
-    "evaluate": "api",
+    "evaluate": "runs.evaluation",
     "load_metrics": "api",
     "load_policy": "runs.loading",
+    "report": "results.report.writing",
     "resume": "api",
     "train": "api",
     "verify": "results.verify.verification",
+    "viz": "results.video.recording",
 }
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from rlrepro.cli import options
-from rlrepro.results.destination import prepare_destination
-from rlrepro.results.report.page import write_report
-from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
+from rlrepro.cli.verify import evidence_options
+from rlrepro.results.report.tables import markdown
+from rlrepro.results.report.writing import report
 
 
 @click.command()
@@ -18,20 +19,24 @@ from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
     metavar="FILE",
     default="report.html",
     type=click.Path(path_type=Path),
-    help="The page; report.html by default.",
+    help="A page (.html), a figure (.pdf, .svg, .png) or a table (.tex, .csv, .md); "
+    "report.html by default.",
 )
+@evidence_options
+@options.env
+@options.trust
 @options.as_json
-def command(runs: tuple[Path, ...], out: Path, as_json: bool) -> None:
-    """Write one page with the curves, verdicts and differences of runs, and print a Markdown table.
+def command(out: Path, as_json: bool, **flags: Any) -> None:
+    """Write the curves and verdicts of runs as a page, a figure or a table.
 
-    A RUN is a run folder, or any folder above some. Runs that differ only in their seed are judged
-    together.
+    A RUN is a run folder, any folder above some, another program's log, or a saved baseline. Runs
+    that differ only in their seed are judged together, as `rlrepro verify` judges them. The table
+    is also printed, in Markdown.
     """
-    prepare_destination(out, [".html"])
     with options.stdout_kept_clean():
-        results = write_report(runs, out)
+        results = report(out=out, **flags)
     if as_json:
         options.print_json({"page": str(out), "results": [asdict(result) for result in results]})
         return
-    click.echo(markdown_table(COLUMNS, map(cells, results)))
+    click.echo(markdown(results), nl=False)
     click.echo(f"wrote {out}", err=True)

@@ -13,6 +13,8 @@ from rlrepro.gym_tf import registry
 from rlrepro.results.destination import prepare_destination
 from rlrepro.results.inspector.populations import Generation, History, read_history
 from rlrepro.results.inspector.projection import Reduction, project, require_reduction
+from rlrepro.results.templates import render_page
+from rlrepro.system.user_code import module_of
 
 # A point takes 27 bytes of the page. t-SNE's limit is its time.
 MAX_POINTS = {"pca": 1_000_000, "tsne": 5_000}
@@ -24,12 +26,11 @@ def write_inspector(
     run: Path, out: Path, *, reduction: Reduction = "pca", env: str | None = None
 ) -> dict[str, int]:
     """Returns how many generations, offspring and points it holds. `env` joins its commands."""
-    from jinja2 import Environment, PackageLoader
-
     prepare_destination(out, (".html", ".htm"))
     require_reduction(reduction)
     flags = [shlex.join(["--env", registry.resolve(env)])] if env else []
     history = read_history(run, MAX_POINTS[reduction])
+    flags += [shlex.join(["--trust", module_of(name)]) for name in history.user_code]
     totals = {
         "generations": len(history.generations),
         "offspring": sum(generation.count for generation in history.generations),
@@ -41,17 +42,15 @@ def write_inspector(
         "replayNote": _replay_note(history, env),
         "noReplayNote": _no_replay_note(history),
     }
-    templates = Environment(
-        loader=PackageLoader("rlrepro.results.inspector", "assets"), autoescape=True
-    )
-    page = templates.get_template("inspector.html").render(
+    page = render_page(
+        "inspector/assets/inspector.html",
         title=run.resolve().name,
         subtitle=history.description,
         heading=_heading(history, reduction),
         notes=_notes(history, totals),
         data=data,
     )
-    write_atomically(out, page.encode(errors="replace"))
+    write_atomically(out, page)
     return totals
 
 

@@ -1,5 +1,6 @@
 """What the inspector shows, read from one of our runs or from one of upstream's VINE folders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.atari.games import GAMES
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy import vine, vine_tables
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
@@ -50,6 +52,7 @@ class History:
     scores: list[tuple[int, float]]  # the learning curve, by generation
     behaviour_name: str
     parent_name: str
+    user_code: Sequence[str] = ()  # such as the network's, as module:function
     upstream_writer: vine_tables.Writer | None = None
 
 
@@ -98,25 +101,25 @@ def _read_run(path: Path, max_points: int) -> History:
         )
     scores = [(row["iteration"], row["score"]) for row in run.metrics() if row["score"] is not None]
     description = f"{experiment.algorithm.upper()} on {experiment.env.id}, seed {experiment.seed}"
+    usual_role = "elite" if cloud.shared.get("vector") is None else "centre"
     return History(
         description,
         experiment.env.id,
         generations,
         scores,
-        _behaviour_name(experiment.env.id),
-        cloud.shared.get(
-            "parent_role", "elite" if cloud.shared.get("vector") is None else "centre"
-        ),
+        _behaviour_name(experiment.env),
+        cloud.shared.get("parent_role", usual_role),
+        experiment.settings.user_code(),
     )
 
 
-def _behaviour_name(env_id: str) -> str:
-    if env_id in GAMES:
+def _behaviour_name(env: EnvConfig) -> str:
+    if env.id in GAMES:
         return "Final RAM"
-    if env_id == ids.MAZE or ids.on_mujoco(env_id):
+    if env.id == ids.MAZE or ids.on_mujoco(env.id):
         return "Final position"
     # Any other environment may define a behaviour of its own.
-    return "Last observation" if env_id in registry.IN_GRAPH else "Final behaviour"
+    return "Last observation" if registry.in_graph(env) else "Final behaviour"
 
 
 def _read_vine(path: Path, max_points: int) -> History:

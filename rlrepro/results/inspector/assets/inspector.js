@@ -264,16 +264,6 @@ function hover(row) {
   drawMarkers();
 }
 
-function showTooltip(event, lines) {
-  const tooltip = element("tooltip");
-  tooltip.hidden = !lines;
-  if (!lines) return;
-  tooltip.textContent = lines.join("\n");
-  const beside = (at, size, room) => `${at + size + 24 > room ? at - size - 14 : at + 14}px`;
-  tooltip.style.left = beside(event.clientX, tooltip.offsetWidth, innerWidth);
-  tooltip.style.top = beside(event.clientY, tooltip.offsetHeight, innerHeight);
-}
-
 /** The row nearest the pointer. Of several on one spot, the fittest, which is drawn on top. */
 function rowAt({ offsetX, offsetY }) {
   if (!cloud.contains(offsetX, offsetY)) return null;

@@ -1,0 +1,275 @@
+"""The figure that a paper prints. Sizes are in inches, and type is in points at that size."""
+
+import io
+import logging
+import textwrap
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import ceil
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from rlrepro.results.report.labels import Label
+from rlrepro.results.report.panels import OVERHANG, Line, Panel
+from rlrepro.results.report.styles import INK
+from rlrepro.results.verify.curves import Curve
+
+COLUMN_WIDTH, PAGE_WIDTH = 3.3, 6.9
+PAGE_HEIGHT = 8.4  # of the panels, with room left for the key and a caption
+MARKERS_ON_A_LINE = 4
+LONGEST_LABEL = 200  # characters
+
+_DASHES = {"run": "solid", "curve": (0, (3.5, 1.5)), "score": (0, (1, 1.6))}
+_BREAKDOWN: dict[str, Any] = {"marker": "x", "color": "black", "mew": 1.1, "ls": "", "zorder": 5}
+_SETTINGS = {
+    "text.parse_math": False,  # a name with two dollar signs is no formula
+    "pdf.fonttype": 42,  # conferences refuse Type 3 fonts
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rlrepro",
+    "savefig.dpi": 300,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.5,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": "medium",
+    "axes.titlepad": 3,
+    "axes.labelpad": 2,
+    "figure.labelsize": "medium",
+    "grid.color": "#e6e8ec",
+    "grid.linewidth": 0.4,
+    "legend.frameon": False,
+    "legend.borderaxespad": 0,
+    "legend.borderpad": 0.25,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 2.4,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
+    **{
+        f"{axis}tick.major.{key}": value
+        for axis in "xy"
+        for key, value in (("size", 2), ("width", 0.5), ("pad", 1.5))
+    },
+}
+# Without a date, the same runs give the same bytes.
+_METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+
+
+def render_figure(panels: Sequence[Panel], kind: str) -> bytes:
+    """`kind` is pdf, svg or png. The user's matplotlibrc has no say."""
+    size = 8 if _columns(len(panels)) <= 3 else 7 if _columns(len(panels)) == 4 else 6
+    sizes = {"font.size": size, "lines.linewidth": size / 7, "lines.markersize": size / 2}
+    file = io.BytesIO()
+    with (
+        matplotlib.style.context(["default", _SETTINGS, sizes]),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        draw_figure(panels).savefig(file, format=kind, metadata=_METADATA[kind])
+    if kind != "svg" and any("missing from" in str(warning.message) for warning in caught):
+        logging.getLogger(__name__).warning(
+            "the figure's font lacks some letters of a name; an .svg leaves them to the viewer"
+        )
+    return file.getvalue()
+
+
+def draw_figure(panels: Sequence[Panel]) -> Figure:
+    columns = _columns(len(panels))
+    rows = ceil(len(panels) / columns)
+    width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
+    height = rows * max(min(0.62 * width / columns + 0.3, PAGE_HEIGHT / rows), 0.8)
+    figure = Figure(figsize=(width, height))
+    key_height = _add_keys(figure, panels)
+    figure.set_figheight(height + key_height)
+    share = key_height / (height + key_height)
+    pads = {"w_pad": 0.03, "h_pad": 0.03, "wspace": 0, "hspace": 0}
+    figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share), **pads)
+
+    one_unit = len({panel.unit for panel in panels}) == 1
+    grid = figure.add_gridspec(rows, columns)
+    for number, panel in enumerate(panels):
+        axes = figure.add_subplot(grid[number])
+        _draw_panel(axes, panel, tick_count=6 if columns <= 2 else 5 if columns <= 4 else 4)
+        _set_title(axes, panel.title, 0.85 * width / columns)
+        if not one_unit or number + columns >= len(panels):
+            axes.set_xlabel(panel.unit.capitalize())
+    first, *others = {panel.measure for panel in panels}
+    measure = "Score" if others else first.capitalize()
+    figure.supylabel(textwrap.fill(measure, int(15 * height)), y=(1 + share) / 2, ma="center")
+    return figure
+
+
+def _columns(panels: int) -> int:
+    if panels in (5, 6, 9):
+        return 3
+    return min(panels, 4) if panels <= 20 else 5 if panels <= 35 else 6
+
+
+def _draw_panel(axes: Axes, panel: Panel, tick_count: int) -> None:
+    lines = [line for line in panel.lines if not line.optional]
+    ends = [seed.curve.end for line in lines for seed in line.seeds]
+    reach = OVERHANG * max(ends, default=0) or np.inf
+    # Many bands over each other would hide the lines.
+    opacity = 0.2 if sum(line.kind == "run" for line in lines) <= 4 else 0.09
+    for line in lines:
+        if line.kind == "score":
+            [score] = line.curve.scores
+            across = axes.get_yaxis_transform()
+            axes.plot([0, 0.08, 1], [score] * 3, transform=across, markevery=[1], **_look(line))
+        elif line.kind == "run":
+            _draw_curve(axes, line, panel.scale, opacity)
+            _draw_loose_ends(axes, line, panel.scale)
+        elif line.curve.steps[0] < reach:
+            _draw_curve(axes, replace(line, curve=_cut(line.curve, 0, reach)), panel.scale, 0.13)
+        else:
+            _remark(axes, f"published from {_short(panel.scale * line.curve.steps[0])} on")
+    if not ends:
+        _remark(axes, "no scores yet")
+    axes.margins(x=0.025, y=0.06)
+    axes.set_xlim(0, max(axes.get_xlim()[1], 1) if axes.dataLim.x1 > 1 else 1)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(tick_count, steps=[1, 2, 5, 10], min_n_ticks=3))
+    is_large = max(map(abs, axes.get_ylim())) >= 10_000
+    axes.xaxis.set_major_formatter(lambda value, _: _short(value))
+    axes.yaxis.set_major_formatter(lambda value, _: _short(value, abbreviate=is_large))
+
+
+def _draw_curve(axes: Axes, line: Line, scale: int, opacity: float) -> None:
+    curve = line.curve
+    if not len(curve):
+        return
+    steps, is_ours = scale * curve.steps, line.kind == "run"
+    if curve.low is not None and curve.high is not None:
+        axes.fill_between(
+            steps, curve.low, curve.high, color=line.style.colour, alpha=opacity, lw=0
+        )
+    phase = line.style.phase if is_ours else (line.style.phase + 0.5) % 1
+    places = np.interp(
+        (np.arange(MARKERS_ON_A_LINE) + phase) / MARKERS_ON_A_LINE, [0, 1], steps[[0, -1]]
+    )
+    look = _look(line) | {"zorder": 3 if is_ours else 2}
+    axes.plot(steps, curve.scores, **look | {"marker": ""})
+    axes.plot(
+        places, np.interp(places, steps, curve.scores), **look | {"linestyle": "", "zorder": 4}
+    )
+
+
+def _draw_loose_ends(axes: Axes, line: Line, scale: int) -> None:
+    """The mean stops where its shortest seed does. The others go on alone."""
+    shared_end = line.curve.end if len(line.curve) else 0
+    for seed in line.seeds:
+        if seed.curve.end > 1.02 * shared_end:
+            rest = _cut(seed.curve, shared_end, np.inf)
+            axes.plot(scale * rest.steps, rest.scores, color=line.style.colour, lw=0.5)
+        if seed.broke_down:
+            axes.plot(scale * seed.curve.end, seed.curve.scores[-1], **_BREAKDOWN)
+
+
+def _cut(curve: Curve, first: float, last: float) -> Curve:
+    steps = np.unique(curve.steps.clip(first, last))
+    series = (values for values in (curve.scores, curve.low, curve.high) if values is not None)
+    return Curve(steps, *(np.interp(steps, curve.steps, values) for values in series))
+
+
+def _look(line: Line) -> dict[str, Any]:
+    colour, is_ours = line.style.colour, line.kind == "run"
+    return {
+        "color": colour,
+        "linestyle": _DASHES[line.kind],
+        "marker": line.style.marker or "",
+        "markerfacecolor": colour if is_ours else "white",
+        "markeredgewidth": 0.3 if is_ours else 0.6,
+    }
+
+
+def _remark(axes: Axes, text: str) -> None:
+    axes.text(0.98, 0.03, text, transform=axes.transAxes, ha="right", size="small", color=INK)
+
+
+def _set_title(axes: Axes, text: str, width: float) -> None:
+    """In smaller type if it is long, and without its start if it is very long."""
+    title = axes.set_title(text)
+    while title.get_window_extent().width > width * axes.figure.dpi:
+        if (size := float(title.get_fontsize())) > 5.5:
+            title.set_fontsize(size - 0.5)
+        else:
+            title.set_text("…" + title.get_text()[2:][-LONGEST_LABEL:])
+
+
+def _add_keys(figure: Figure, panels: Sequence[Panel]) -> float:
+    """Below the panels. Returns their height."""
+    lines = [line for panel in panels for line in panel.lines if not line.optional]
+    runs = [line for line in lines if line.kind == "run"]
+    title = _shared_start({line.label for line in runs})
+    ours = {str(line.label).removeprefix(title): Line2D([], [], **_look(line)) for line in runs}
+    others = _other_marks(lines)
+    if not title:
+        return _add_key(figure, "", ours | others, 0)
+    height = _add_key(figure, "", others, 0) if others else 0
+    return height + _add_key(figure, title.rstrip(" ="), ours, height)
+
+
+def _shared_start(labels: set[Label]) -> str:
+    """The name in a sweep's labels, and its setting if it has one. As a title, it saves room."""
+    first = min(labels)
+    if len(labels) == 1 or any(label.name != first.name or not label.detail for label in labels):
+        return ""
+    start = f"{first.name} {first.detail.partition('=')[0]}="
+    is_one_setting = all(str(x).startswith(start) and x.detail.count("=") == 1 for x in labels)
+    return start if is_one_setting else f"{first.name} "
+
+
+def _other_marks(lines: Sequence[Line]) -> dict[str, Artist]:
+    runs = [line for line in lines if line.kind == "run"]
+    marks: dict[str, Artist] = {
+        line.label.name + ", final score" * (line.kind == "score"): Line2D([], [], **_look(line))
+        for line in lines
+        if line.kind != "run"
+    }
+    if any(len(line.seeds) > 1 for line in runs):
+        about, *unlike = {line.about for line in runs}
+        colour, *more = {line.style.colour for line in runs}
+        text = "range of our seeds" if unlike else f"range around the {about}"
+        marks[text] = Patch(color=INK if more else colour, alpha=0.2, lw=0)
+    if any(seed.broke_down for line in runs for seed in line.seeds):
+        marks["a seed broke down"] = Line2D([], [], **_BREAKDOWN)
+    return marks
+
+
+def _add_key(figure: Figure, title: str, marks: Mapping[str, Artist], bottom: float) -> float:
+    """In as few rows as fit, `bottom` inches above the figure's edge. Returns its height."""
+    letters = int(14 * figure.get_figwidth())
+    title, *texts = (textwrap.fill(text[:LONGEST_LABEL], letters) for text in (title, *marks))
+    for columns in range(min(len(texts), 5), 0, -1):
+        key = figure.legend(
+            marks.values(),
+            ["-"] * len(texts),  # it would leave out a label that begins with an underscore
+            title=title,
+            ncols=ceil(len(texts) / ceil(len(texts) / columns)),
+            loc="lower center",
+            bbox_to_anchor=(figure.get_figwidth() / 2, bottom),
+            bbox_transform=figure.dpi_scale_trans,
+        )
+        for label, text in zip(key.get_texts(), texts, strict=True):
+            label.set_text(text)
+        width, height = key.get_window_extent().size / figure.dpi
+        if width <= figure.get_figwidth() or columns == 1:
+            break
+        key.remove()
+    return height
+
+
+def _short(value: float, abbreviate: bool = True) -> str:
+    """Such as 2.5M."""
+    units = ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abbreviate and abs(value) < 1e12 else ()
+    size, suffix = next((unit for unit in units if abs(value) >= unit[0]), (1, ""))
+    return f"{round(value / size, 12):zg}{suffix}".replace("-", "−")

@@ -1,0 +1,89 @@
+"""`rlrepro.report`: runs as a page, a figure or a table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rlrepro.errors import InputError
+from rlrepro.files import user_path, write_atomically
+from rlrepro.results.destination import prepare_destination
+from rlrepro.results.report import tables
+from rlrepro.results.report.labels import labelled
+from rlrepro.results.report.page import render_report
+from rlrepro.results.report.panels import Entry, make_panels
+from rlrepro.results.verify.evidence.logs import Unit
+from rlrepro.results.verify.gather import PathLike, Paths, gather, listed
+from rlrepro.results.verify.result import Result
+from rlrepro.system import user_code
+
+FIGURES = (".pdf", ".svg", ".png")
+TABLES = {".tex": tables.latex, ".csv": tables.comma_separated, ".md": tables.markdown}
+# Past these, a figure is many pages long and takes minutes.
+MAX_PANELS, MAX_ROWS_IN_A_FIGURE = 120, 1_000
+
+
+def report(
+    runs: Paths,
+    out: PathLike = "report.html",
+    *,
+    as_config: str | None = None,
+    env: str | None = None,
+    tag: str | None = None,
+    log_unit: Unit | None = None,
+    against: Paths | None = None,
+    margin: float | None = None,
+    trust: user_code.Trust = (),
+    progress: bool = True,
+) -> list[Result]:
+    """As `rlrepro report`. Returns `verify`'s results, under the names that the report shows."""
+    file, paths = user_path(out), listed(runs)
+    if not paths:
+        raise InputError("nothing to report; name a run folder, a log or a saved baseline")
+    prepare_destination(file, (".html", *FIGURES, *TABLES))
+    _refuse_anothers_text(file)
+    with user_code.trusting(trust):
+        comparisons = gather(
+            paths,
+            as_config=as_config,
+            env=env,
+            tag=tag,
+            log_unit=log_unit,
+            against=against,
+            margin=margin,
+            progress=progress,
+        )
+    entries = [
+        (label, replace(one, result=replace(one.result, name=str(label))))
+        for label, one in labelled(comparisons)
+    ]
+    write_atomically(file, _render(entries, file))
+    return [one.result for _, one in entries]
+
+
+def _refuse_anothers_text(out: Path) -> None:
+    """Logs, papers and notes end as our tables do, and a slip of the hand must not cost one."""
+    opening = tables.OPENINGS.get(out.suffix.lower())
+    if opening and out.is_file():
+        with out.open(encoding="utf-8-sig", errors="replace") as file:
+            if file.read(len(opening)) not in ("", opening):
+                raise InputError(
+                    f"--out {out}: it holds something other than a table of `rlrepro report`; "
+                    "name another file, or delete it"
+                )
+
+
+def _render(entries: Sequence[Entry], out: Path) -> bytes | str:
+    ending = out.suffix.lower()
+    if ending in TABLES:
+        return TABLES[ending]([one.result for _, one in entries])
+    panels = make_panels(entries)
+    if ending == ".html":
+        return render_report(entries, panels)
+    if len(panels) > MAX_PANELS or len(entries) > MAX_ROWS_IN_A_FIGURE:
+        raise InputError(
+            f"--out {out}: a figure holds up to {MAX_ROWS_IN_A_FIGURE:,} lines in {MAX_PANELS} "
+            f"panels, not {len(entries):,} in {len(panels):,}; name fewer runs, or an .html"
+        )
+    from rlrepro.results.report.figure import render_figure
+
+    return render_figure(panels, ending[1:])

@@ -1,0 +1,119 @@
+from itertools import combinations
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from made_up_runs import write_run
+from PIL import Image
+
+import rlrepro
+from rlrepro.results.report import figure, styles
+from rlrepro.results.report.panels import published_beside
+from rlrepro.results.verify.published import row_for, shipped_table
+from rlrepro.runs.config.resolve import load_experiment
+
+
+@pytest.fixture
+def drawn(monkeypatch, tmp_path):
+    """The Matplotlib figure that `report` saves."""
+    figures, draw = [], figure.draw_figure
+    monkeypatch.setattr(figure, "draw_figure", lambda p: figures.append(draw(p)) or figures[-1])
+
+    def report(runs, name="figure.svg", **options):
+        rlrepro.report(runs, tmp_path / name, **options)
+        return figures[-1]
+
+    return report
+
+
+def key_of(drawing):
+    return [text.get_text().replace("\n", " ") for text in drawing.legends[0].get_texts()]
+
+
+def lines_of(axes, style):
+    return [line.get_xydata() for line in axes.lines if line.get_linestyle() == style]
+
+
+def test_a_prefix_is_drawn_in_frames_over_the_start_of_the_published_curve(breakout, drawn):
+    drawing = drawn(breakout)
+    [axes] = drawing.axes
+    [ours], [theirs] = lines_of(axes, "-"), lines_of(axes, "--")
+    assert (axes.get_title(), axes.get_xlabel()) == ("Breakout", "Frames")
+    assert ours.tolist() == [[400_000 * k, 3 * k] for k in range(1, 11)]
+    band = axes.collections[0].get_paths()[0].vertices
+    assert set(band[band[:, 0] == 4e6, 1]) == {10, 60}
+    published = [
+        [4 * int(row["steps"]), float(row["score"])]
+        for row in shipped_table("curves.csv")
+        if (row["source_id"], row["algorithm"], row["environment"])
+        == ("schulman2017", "PPO", "Breakout")
+    ]
+    assert theirs[:-1].tolist() == [point for point in published if point[0] < 5e6]
+    assert (theirs[-1, 0], len(axes.collections)) == (5e6, 2)
+    assert key_of(drawing) == [
+        "ppo/atari",
+        "PPO (Schulman et al. 2017)",
+        "range around the mean of 3 seeds",
+    ]
+
+
+def test_without_a_curve_the_published_score_is_a_line_and_names_stay_text(
+    runs, drawn, hostile, tmp_path
+):
+    [axes] = drawn(runs).axes
+    [score] = lines_of(axes, "--")
+    assert (set(score[:, 1]), axes.get_xlabel()) == ({490.04}, "Steps")
+    svg = ElementTree.parse(tmp_path / "figure.svg")
+    assert hostile in " ".join(text.text for text in svg.iterfind(".//{*}text"))
+    assert not svg.findall(".//{*}script")
+
+
+def test_seeds_go_on_past_a_short_one(breakout, drawn):
+    write_run(
+        breakout / "short", "ppo/atari", [3, 6], stride=100_000, env="breakout", seed=3, steps=10**6
+    )
+    [axes] = drawn(breakout).axes
+    ends = [line[-1].tolist() for line in lines_of(axes, "-")]
+    assert ends == [[8e5, 6], [4e6, 10], [4e6, 20], [4e6, 60]]
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.pdf", b"%PDF"), ("a.PNG", b"\x89PNG")])
+def test_the_same_runs_give_the_same_bytes_whatever_the_users_style(
+    breakout, tmp_path, name, start
+):
+    from matplotlib import rc_context
+
+    rlrepro.report(breakout, tmp_path / name)
+    first = (tmp_path / name).read_bytes()
+    with rc_context({"text.usetex": True, "font.size": 30}):
+        rlrepro.report(breakout, tmp_path / name)
+    assert (tmp_path / name).read_bytes() == first
+    assert first.startswith(start)
+    assert b"/Type3" not in first
+
+
+def test_ninety_lines_differ_and_ten_differ_even_in_grey():
+    looks = [styles.nth_style(number) for number in range(90)]
+    assert len({(look.colour, look.marker) for look in looks}) == 90
+    assert (len({x.colour for x in looks[:9]}), len({x.marker for x in looks[:10]})) == (9, 10)
+
+
+@pytest.mark.regression
+def test_a_suite_of_49_games_fits_a_page_and_no_title_touches_another(tmp_path, drawn):
+    rows = shipped_table("curves.csv")
+    games = {row["environment"] for row in rows if row["source_id"] == "schulman2017"}
+    for game in (game for game in games if "-v" not in game):
+        write_run(tmp_path / "runs" / game, "ppo/atari", np.arange(100), stride=10**5, env=game)
+    drawing = drawn(tmp_path / "runs", "suite.png")
+    assert len(drawing.axes) == 49
+    with Image.open(tmp_path / "suite.png") as picture:
+        assert (np.array(picture.size) / 300 <= (7, 9)).all()
+    assert min(axes.title.get_fontsize() for axes in drawing.axes) >= 6
+    boxes = [axes.title.get_window_extent() for axes in drawing.axes]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+def test_the_page_offers_the_ga_papers_other_no_op_columns():
+    rows = published_beside(row_for(load_experiment("ga/frostbite")), "frostbite")
+    scores = [(row.algorithm, row.score) for row in rows]
+    assert scores == [("DQN", 797), ("ES", 370), ("RS", 1164), ("GA", 4536), ("GA", 6220)]

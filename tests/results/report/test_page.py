@@ -1,0 +1,177 @@
+"""The page in Chromium, against the runs' files and `verify --json`."""
+
+import json
+from contextlib import contextmanager
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from browser import chromium, leave_and_come_back, visit
+from made_up_runs import write_run
+
+import rlrepro
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a report, which must neither fail nor fetch."""
+
+    @contextmanager
+    def open_page(runs, **options):
+        rlrepro.report(runs, tmp_path / "page.html")
+        with visit(browser, tmp_path / "page.html", **options) as seen:
+            seen.page.locator(".chart svg").first.wait_for()
+            yield seen.page
+        assert (seen.errors, seen.fetched) == ([], [])
+
+    return open_page
+
+
+def hover(page, x, score, pixels_below=0):
+    """The tooltip's lines."""
+    page.locator(".chart").scroll_into_view_if_needed()
+    box = page.locator(".chart").bounding_box()
+    across, down = page.evaluate(f"[views[0].chart.x({x}), views[0].chart.y({score})]")
+    page.mouse.move(box["x"] + across, box["y"] + down + pixels_below)
+    return page.inner_text("#tooltip").splitlines()
+
+
+def highest_tick(page, axis):
+    return page.locator(f".{axis}-tick").last.text_content()
+
+
+def test_the_table_says_what_verify_says_and_names_stay_text(runs, opened, verify, hostile):
+    def cells(result):
+        score = "–" if result["score"] is None else f"{result['score']:,.1f}"
+        return [result["env"], result["verdict"].replace("-", " "), score]
+
+    _, results = verify(runs)
+    with opened(runs) as page:
+        rows = [
+            row.locator("td").all_inner_texts() for row in page.locator("#verdicts tbody tr").all()
+        ]
+        assert sorted(row[1:4] for row in rows) == sorted(map(cells, results))
+        assert sorted(page.locator(".reason").all_inner_texts()) == sorted(
+            r["reason"] for r in results
+        )
+        assert {row[0]: row[2] for row in rows} == {
+            "scripted level=480.0": "pass",
+            "scripted level=100.0": "fail",
+            "diverged": "fail",
+            hostile: "not comparable",
+        }
+        assert "all/diverged" in page.inner_text("#problems")
+        assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
+        assert sorted(page.locator(".differences th").all_inner_texts()[1:]) == [
+            "broken_seed",
+            "level",
+            "steps",
+        ]
+
+
+def test_hovering_near_a_curve_gives_the_step_and_score_in_the_runs_files(breakout, opened):
+    rows = [
+        json.loads((run / "metrics.jsonl").read_text().splitlines()[7])
+        for run in sorted(breakout.iterdir())
+    ]
+    scores, frames = [row["score"] for row in rows], 4 * rows[0]["steps"]
+    with opened(breakout) as page:
+        assert hover(page, frames, np.mean(scores), pixels_below=-12) == [
+            "ppo/atari",
+            f"{np.mean(scores):g} at {frames:,} frames",
+            f"band {min(scores):g} to {max(scores):g}",
+            "mean of 3 seeds",
+        ]
+        assert hover(page, frames, scores[2], -15)[1:] == [
+            f"{scores[2]:g} at {frames:,} frames",
+            "seed 2",
+        ]
+        page.get_by_label("ppo/atari").uncheck()
+        assert hover(page, 4e6, 0)[0] == "PPO (Schulman et al. 2017)"
+        page.hover("h1")
+        assert page.is_hidden("#tooltip")
+
+
+def test_hiding_rescales_and_the_picture_follows_the_controls_after_back(runs, opened, hostile):
+    with opened(runs) as page:
+        assert highest_tick(page, "y") == "500"
+        for name in ("level=480.0", hostile, "PPO (CleanRL"):
+            page.get_by_label(name).uncheck()
+        assert highest_tick(page, "y") == "100"
+        page.select_option("#scheme", "dark")
+        picture = page.inner_html(".chart")
+        leave_and_come_back(page)
+        assert not page.get_by_label("level=480.0").is_checked()
+        assert page.inner_html(".chart") == picture
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 23)"
+
+
+def test_a_prefix_shows_the_start_of_the_published_curve_or_all_of_it(breakout, opened):
+    with opened(breakout) as page:
+        assert highest_tick(page, "x") == "5M"
+        page.get_by_label("Whole dashed curve").check()
+        assert highest_tick(page, "x") in ("35M", "40M")
+
+
+def test_a_panel_is_saved_as_shown_and_on_white(runs, opened, hostile):
+    with opened(runs, color_scheme="dark") as page:
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 23)"
+        page.get_by_label("level=100.0").uncheck()
+        with page.expect_download() as download:
+            page.click(".save")
+        assert download.value.suggested_filename == "CartPole-v1.svg"
+        text = download.value.path().read_text()
+    svg = ElementTree.fromstring(text)
+    texts = {node.text for node in svg.iterfind(".//{*}text")}
+    assert {"CartPole-v1", hostile, "scripted level=480.0"} <= texts
+    assert "scripted level=100.0" not in texts
+    assert (svg.find("{*}rect").get("fill"), "var(" in text) == ("#fff", False)
+
+
+def test_empty_and_short_runs_are_named_and_the_rest_is_drawn(breakout, opened):
+    for seed, (name, scores) in enumerate({"empty": [], "short": [3, 6]}.items(), 3):
+        write_run(
+            breakout / name,
+            "ppo/atari",
+            scores,
+            stride=10**5,
+            env="breakout",
+            seed=seed,
+            steps=10**6,
+        )
+    with opened(breakout) as page:
+        assert page.locator("#problems b").all_inner_texts() == [
+            str(breakout / n) for n in ("empty", "short")
+        ]
+        assert hover(page, 4e6, 60)[1:] == ["60 at 4,000,000 frames", "seed 2"]
+
+
+def test_nine_learning_rates_have_nine_colours_and_nine_markers(tmp_path, opened):
+    for k in range(1, 10):
+        changes = {"overrides": {"learning_rate": k / 1000}}
+        write_run(tmp_path / f"runs/{k}", "ppo/cartpole-quick", [k, 2 * k], stride=256, **changes)
+    with opened(tmp_path / "runs") as page:
+        looks = page.locator("figcaption svg path:last-child").evaluate_all(
+            "paths => paths.map(path => [getComputedStyle(path).fill, path.getAttribute('d')])"
+        )
+    assert [len(set(column)) for column in zip(*looks, strict=True)] == [9, 9]
+
+
+def test_the_same_runs_give_the_same_page(breakout, tmp_path):
+    for name in "ab":
+        rlrepro.report(breakout, tmp_path / f"{name}.html")
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+
+
+def test_settings_that_only_one_algorithm_has_are_no_difference(config, walk_config, tmp_path):
+    rlrepro.train(config, "all/scripted", progress=False)
+    rlrepro.train(walk_config, "all/walk", progress=False)
+    rlrepro.report("all")
+    page = (tmp_path / "report.html").read_text()
+    assert ["<th>algorithm<" in page, "<th>level<" in page] == [True, False]

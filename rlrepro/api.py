@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlrepro.runs.config.resolve import Config, load_experiment
-from rlrepro.runs.evaluation import evaluate as evaluate
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.resources import Resources
 from rlrepro.runs.runner import RunSummary, resume_run, start_run

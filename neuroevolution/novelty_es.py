@@ -33,7 +33,7 @@ class NoveltyESSettings(MirroredSettings):
         self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
     ) -> dict[str, int]:
         # Each centre's weights, and their copy in a checkpoint that is being written.
-        centres = 2 * self.agents * self.network_bytes(info)
+        centres = 2 * self.agents * self.least_bytes(info)
         return super().memory_bytes(env, info, workers, steps) | {"agents × model": centres}
 
 

@@ -7,9 +7,11 @@ from math import prod, sqrt
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from rlrepro.core import custom_network
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer, Variable
+from rlrepro.core.inputs import input_shape
 from rlrepro.errors import InputError, suggest
 from rlrepro.gym_tf.spec import Space
 from rlrepro.neuroevolution.genomes.genome import Genome, Mutation
@@ -68,6 +70,8 @@ class ModelSettings(Settings):
     """A preset, and what to change in it."""
 
     model: Annotated[str, AfterValidator(preset_name)]  # one of PRESETS
+    # `module:function` that builds a tf-keras model, in place of the preset's hidden layers.
+    network: Annotated[str, AfterValidator(custom_network.check_name)] | None = None
     hidden: Widths | None = None  # widths of the dense layers
     activation: Activation | None = None  # of every layer but the last
     init: Literal["fan_in", "column_norm"] | None = None  # see Init
@@ -75,6 +79,12 @@ class ModelSettings(Settings):
     # Continuous actions only. Bins lie in -1..1, which stands for each action's range.
     action_bins: Annotated[tuple[float, ...], Field(max_length=10_000)] = ()
     action_noise: Annotated[float, Field(ge=0)] = 0.0  # in training episodes
+
+    @model_validator(mode="before")
+    @classmethod
+    def _network_needs_no_preset(cls, values: Any) -> Any:
+        has_network = isinstance(values, dict) and values.get("network")
+        return {"model": "LinearClassifier"} | values if has_network else values
 
     @field_validator("action_bins", mode="before")
     @classmethod
@@ -106,7 +116,10 @@ def build_model(settings: ModelSettings | str, observation: Space, action: Space
     if isinstance(settings, str):
         settings = ModelSettings(model=preset_name(settings))
     preset = PRESETS[settings.model]
-    shape = observation.shape if observation.kind == "box" else (sum(observation.choices),)
+    shape, layers = input_shape(observation), []
+    if settings.network:
+        layers.append(custom_network.custom_layer(settings.network, shape))
+        preset = preset._replace(convolutions=(), hidden=(), norm="none")
     if preset.convolutions and len(shape) != 3:
         raise InputError(
             f"model: {settings.model} needs images, but observations have the shape {shape}; "
@@ -115,8 +128,8 @@ def build_model(settings: ModelSettings | str, observation: Space, action: Space
     if settings.init and preset.norm == "virtual_affine":
         raise InputError(f"init: {settings.model} has start values of its own; remove the setting")
     head, outputs = _head(settings, action)
-    layers = (*_trunk(preset, settings), Layer(kind="dense", name="out", units=outputs))
-    architecture = Architecture(input_shape=shape, layers=layers, head=head)
+    layers += [*_trunk(preset, settings), Layer(kind="dense", name="out", units=outputs)]
+    architecture = Architecture(input_shape=shape, layers=tuple(layers), head=head)
     if architecture.num_params > TABLE_LENGTH // 2:
         raise InputError(
             f"model: {architecture.num_params:,} weights are too many for the noise table; "
@@ -173,6 +186,7 @@ def decode(spec: GenomeSpec, genome: Genome) -> np.ndarray:
     for kernel, factor in start_factors(spec, genome.base):
         values = noise[kernel.span].reshape(-1, kernel.shape[-1])
         np.multiply(values, factor, out=theta[kernel.span].reshape(values.shape))
+    _start_custom_layer(spec, genome.base, theta)
     return mutate(theta, genome.mutations, out=theta)
 
 
@@ -219,13 +233,24 @@ def initial_weights(spec: GenomeSpec, rng: np.random.Generator) -> np.ndarray:
     for variable in spec.architecture.variables():
         if variable.name.endswith("/gamma"):
             theta[variable.span] = 1
+    _start_custom_layer(spec, int(rng.integers(2**31)), theta)
     return theta
+
+
+def _start_custom_layer(spec: GenomeSpec, seed: int, theta: np.ndarray) -> None:
+    """The user's network starts as its own initialisers say, so a genome's base is their seed."""
+    architecture = spec.architecture
+    if (layer := architecture.layers[0]).kind == "custom":
+        views = architecture.unflatten(theta)
+        values = custom_network.initial_weights(layer, architecture.input_shape, seed)
+        for name, value in values.items():
+            views[name][...] = value
 
 
 @lru_cache(maxsize=8)
 def _layout(spec: GenomeSpec) -> tuple[int, list[tuple[Variable, float]]]:
     """The length of θ, and each kernel with its gain."""
-    kernels = [v for v in spec.architecture.variables() if v.name.endswith("/w")]
+    kernels = [v for v in spec.architecture.variables() if v.name.partition("/")[2] == "w"]
     gains = [1.0] * (len(kernels) - 1) + [spec.output_scale]
     return spec.architecture.num_params, list(zip(kernels, gains, strict=True))
 

@@ -9,13 +9,14 @@ from pydantic import Field, model_validator
 from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model
+from rlrepro.neuroevolution.genomes.models import PRESETS, ModelSettings, build_model
 from rlrepro.schema import Batch, Count, Fraction, RepeatsOrZero, Settings, Whole
 
 Positive = Annotated[float, Field(gt=0)]
 
 MOST_EPISODES = 10_000_000  # in one phase of a generation; the papers' largest has 62,500
 EPISODE_BYTES = 500  # at least, for a job and its outcome
+_NO_NETWORK = {"network": None, "model": "LinearClassifier"}
 
 
 class MutationSchedule(Settings):
@@ -57,8 +58,8 @@ class EvaluatorSettings(ModelSettings, AlgorithmSettings):
     cutoff: Count | None = None  # steps in a training episode
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
-        genome_spec = build_model(self, info.observation, info.action)
-        if genome_spec.init == "inverse_glorot" and not self.input_files():
+        self.least_bytes(info)  # refuses a model that does not fit
+        if (self.init or PRESETS[self.model].init) == "inverse_glorot" and not self.input_files():
             raise InputError(
                 f"model: {self.model} starts with outputs of 1e9 or more, and is kept only to "
                 "decode old genomes; use Model or LargeModel"
@@ -74,11 +75,16 @@ class EvaluatorSettings(ModelSettings, AlgorithmSettings):
     ) -> dict[str, int]:
         return {
             "population": self.population * EPISODE_BYTES,
-            "model × workers": self.network_bytes(info) * min(workers, self.population),
+            "model × workers": self.least_bytes(info) * min(workers, self.population),
         }
 
-    def network_bytes(self, info: EnvInfo) -> int:
-        return 4 * build_model(self, info.observation, info.action).architecture.num_params
+    def least_bytes(self, info: EnvInfo) -> int:
+        """Of one network's weights. A custom one is left out: building it loads TensorFlow."""
+        known = self.model_copy(update=_NO_NETWORK) if self.network else self
+        return 4 * build_model(known, info.observation, info.action).architecture.num_params
+
+    def user_code(self) -> list[str]:
+        return [self.network] if self.network else []
 
 
 class PopulationSettings(EvaluatorSettings):

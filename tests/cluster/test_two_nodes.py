@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import closing
+from runpy import run_path
 
 import pytest
 from evolution_helpers import untimed
@@ -19,6 +21,7 @@ from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 from rlrepro.system import ray_pool
 from rlrepro.system.ray_pool import Pool
+from support import ROOT
 
 pytestmark = pytest.mark.cluster
 
@@ -118,6 +121,19 @@ def test_the_command_gives_a_local_runs_weights_and_prints_only_its_json(cluster
     assert done.returncode == 0, done.stderr
     near = rlrepro.train("ga/cartpole-quick", tmp_path / "near", iterations=3, progress=False)
     assert json.loads(done.stdout)["weights_sha256"] == near.weights_sha256
+
+
+def test_a_users_method_gets_the_local_weights_and_keeps_its_signal_handler(
+    cluster, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(ROOT / "examples")
+    config, handler = run_path("cross_entropy.py")["CONFIG"], signal.getsignal(signal.SIGTERM)
+    far, near = (
+        rlrepro.train(config, tmp_path / name, iterations=2, progress=False, **where)
+        for name, where in (("far", {"ray": cluster.address}), ("near", {"workers": 1}))
+    )
+    assert far.weights_sha256 == near.weights_sha256
+    assert signal.getsignal(signal.SIGTERM) is handler
 
 
 def test_verify_spreads_its_runs_and_gets_the_local_weights(cluster, tmp_path):

@@ -114,3 +114,10 @@ class Rover(Slider):
 class PoisonedSlider(Slider):
     def reward(self):
         return np.nan if self.position < 0 else 0.0
+
+
+def normalised_network(input_shape):
+    import tf_keras as keras
+
+    layers = [keras.layers.Dense(8, "tanh"), keras.layers.LayerNormalization()]
+    return keras.Sequential([keras.Input(input_shape), *layers])

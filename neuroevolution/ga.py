@@ -210,7 +210,10 @@ class GeneticAlgorithm:
         fitness = np.array([individual.fitness for individual in pool])
         columns = summary("EpRew", fitness, "Max", "Mean", "Std") if settings.parents else {}
 
-        validation = self._validate(_led_by(elite, ranked)[: settings.validation_candidates])
+        contenders = ranked
+        if elite:
+            contenders = [elite, *(each for each in ranked if each.candidate != elite.candidate)]
+        validation = self._validate(contenders[: settings.validation_candidates])
         if validation.contenders:
             elite = validation.contenders[validation.means.argmax()]
         elif not (elite and settings.elites and elite.fitness >= ranked[0].fitness):
@@ -219,9 +222,8 @@ class GeneticAlgorithm:
         if archive := self._archive:
             points = np.array([individual.behaviour.ravel() for individual in pool])
             novelty = archive.novelty(points)
-            archive.admit(
-                points[len(carried) :], generator(self._seed, "archive", generation.number)
-            )
+            lottery = generator(self._seed, "archive", generation.number)
+            archive.admit(points[len(carried) :], lottery)
             survivors = [pool[k] for k in np.argsort(-novelty, kind="stable")[: settings.parents]]
             columns |= summary("Novelty", novelty, "Max", "Mean")
             columns["ArchiveSize"] = len(archive.points)
@@ -377,9 +379,3 @@ def _validation_columns(validation: Validation) -> Metrics:
 def _settled(individual: Individual) -> Individual:
     """With its whole chain in one genome, which its own offspring will share."""
     return individual._replace(candidate=Candidate(individual.candidate.genome()))
-
-
-def _led_by(leader: Individual | None, others: list[Individual]) -> list[Individual]:
-    if leader is None:
-        return others
-    return [leader, *(other for other in others if other.candidate != leader.candidate)]

@@ -88,9 +88,7 @@ class ProcessEvaluator(Evaluator):
 
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
         arguments = [(self.spec, CACHE_BYTES // self._cores)] * self._cores
-        workers = self._workers or Workers(
-            RemoteWorker, arguments, env=self.spec.policy_spec.env.id
-        )
+        workers = self._workers or Workers(RemoteWorker, arguments, env=broadcast.spec.env.id)
         self._workers = workers
         waiting = iter(plan_chunks(jobs, broadcast.spec, self._cores))
         running: dict[int, list[int]] = {}

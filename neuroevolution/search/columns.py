@@ -1,18 +1,9 @@
 """The log columns that all of upstream's algorithms share, under upstream's names."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rlrepro.core.algorithm import Metrics
 from rlrepro.neuroevolution.search.generation import Generation, Totals
-
-_STATISTICS: dict[str, Callable[[np.ndarray], np.floating]] = {
-    "Max": np.max,
-    "Mean": np.mean,
-    "Median": np.median,
-    "Std": np.std,
-}
 
 
 def shared_columns(generation: Generation, totals: Totals) -> Metrics:
@@ -49,7 +40,7 @@ def shared_columns(generation: Generation, totals: Totals) -> Metrics:
 def summary(prefix: str, values: np.ndarray, *statistics: str) -> Metrics:
     """Columns such as `EpRewMean`. With no values they are None, where upstream logs NaN."""
     return {
-        prefix + name: float(_STATISTICS[name](values)) if len(values) else None
+        prefix + name: float(getattr(np, name.lower())(values)) if len(values) else None
         for name in statistics
     }
 

@@ -34,30 +34,22 @@ class Problem:
         parents: int = 0,
         normalised: bool = False,
     ) -> None:
-        info = registry.describe(context.env)
-        settings.check(context.env, info, None)
+        env, info = context.env, registry.describe(context.env)
+        settings.check(env, info, None)
         noise_table()  # drawn, or found wanting, before any worker needs it
         self._context, self._recording = context, recording
         self.genome_spec = build_model(settings, info.observation, info.action)
         architecture = self.genome_spec.architecture
         self.num_params = architecture.num_params
-        self.fresh_statistics = None
-        if normalised:
-            self.fresh_statistics = ObservationStatistics.fresh(info.observation.shape)
-        self._statistics = self.fresh_statistics
+        shape = info.observation.shape
+        self.fresh_statistics = ObservationStatistics.fresh(shape) if normalised else None
+        self._statistics: ObservationStatistics | None = None
+        batch = reference_batch(env, context.seed) if architecture.needs_reference_batch else None
         self._policy_spec = PolicySpec(
-            architecture,
-            context.env,
-            info.observation,
-            info.action,
-            normaliser=self._statistics.normaliser() if self._statistics else None,
-            reference_batch=(
-                reference_batch(context.env, context.seed)
-                if architecture.needs_reference_batch
-                else None
-            ),
+            architecture, env, info.observation, info.action, reference_batch=batch
         )
-        spec = EvaluatorSpec(self.genome_spec, self._policy_spec, recording, parents)
+        first = self.policy_spec(self.fresh_statistics)
+        spec = EvaluatorSpec(self.genome_spec, first, recording, parents)
         self._journal = EpisodeJournal(context.journal)
         self.clock = self._journal.clock
         workers = min(context.workers, settings.population)

@@ -31,7 +31,7 @@ from rlrepro.neuroevolution.evaluators.jobs import (
     encode,
     own_vectors,
 )
-from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks
+from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks, split_chunk
 from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
 from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
 from rlrepro.neuroevolution.genomes.models import initial_weights
@@ -57,13 +57,18 @@ class ClusterEvaluator(Evaluator):
         # In a list, or Ray would fetch and unpickle it for every chunk.
         shared = [self._pool.ray.put((parts, pack(parents)))]
         chunks = plan_chunks(jobs, broadcast.spec, self._pool.capacity)
-        requests = [
-            (shared, rows[chunk].tobytes(), own_vectors([jobs[k] for k in chunk]))
-            for chunk in chunks
-        ]
+
+        def request(chunk: list[int]) -> tuple:
+            return shared, rows[chunk].tobytes(), own_vectors([jobs[k] for k in chunk])
+
+        requests = list(map(request, chunks))
         with closing(self._pool.results(requests)) as results:
-            for position, outcomes in results:
-                yield chunks[position], outcomes
+            for position, found in results:
+                ended, outcomes, rest = split_chunk(chunks[position], found)
+                if rest:
+                    chunks.append(rest)
+                    requests.append(request(rest))
+                yield ended, outcomes
 
     def close(self) -> None:
         self._stored.clear()
@@ -89,7 +94,7 @@ class JobService:
         observation = rng.random(shape, np.float32) * (spec.observation_space.kind == "box")
         job = Job(Candidate(None, (0, 0.01)), Episode(0, _PROBE_STEPS))
         with closing(Worker(self._spec, Decoder(self._spec))) as worker:
-            [outcome] = worker.play([job], Broadcast(spec, theta))
+            outcome = worker.play([job], Broadcast(spec, theta))[0]
         return {
             "backend": backend(),
             "checksum of kernel results": checksum(Policy(spec, theta).outputs(observation)),
@@ -105,7 +110,9 @@ class JobService:
         self._shared: Any = None
         self._parts: dict[Any, Any] = {}  # by reference
 
-    def call(self, shared: list[Any], rows: bytes, vectors: dict[int, Vector]) -> list[Outcome]:
+    def call(
+        self, shared: list[Any], rows: bytes, vectors: dict[int, Vector]
+    ) -> dict[int, Outcome]:
         broadcast, parents = self._fetch(shared[0])
         return self._worker.play(decode(parents, np.frombuffer(rows, ROW), vectors), broadcast)
 

@@ -11,13 +11,6 @@ from rlrepro.neuroevolution.genomes.decoder import Decoder
 Arrivals = Generator[tuple[Sequence[int], Sequence[Outcome]], None, None]
 
 
-def in_order(arrivals: Arrivals) -> list[Outcome]:
-    found: dict[int, Outcome] = {}
-    for positions, outcomes in arrivals:
-        found.update(zip(positions, outcomes, strict=True))
-    return [found[position] for position in range(len(found))]
-
-
 class Evaluator(ABC):
     """A subclass says how jobs get played. An outcome may depend on its job and broadcast alone."""
 
@@ -26,7 +19,11 @@ class Evaluator(ABC):
         self.decoder = Decoder(spec)
 
     def evaluate(self, jobs: Sequence[Job], broadcast: Broadcast) -> list[Outcome]:
-        return in_order(self.arrivals(jobs, broadcast))
+        """Outcomes in job order."""
+        found: dict[int, Outcome] = {}
+        for positions, outcomes in self.arrivals(jobs, broadcast):
+            found.update(zip(positions, outcomes, strict=True))
+        return [found[position] for position in range(len(jobs))]
 
     @abstractmethod
     def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:

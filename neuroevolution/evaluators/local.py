@@ -1,5 +1,6 @@
 """Evaluators for the cores of this machine."""
 
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
@@ -11,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
-from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks
+from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks, split_chunk
 from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
 from rlrepro.system.processes import Workers
 
@@ -90,22 +91,24 @@ class ProcessEvaluator(Evaluator):
         arguments = [(self.spec, CACHE_BYTES // self._cores)] * self._cores
         workers = self._workers or Workers(RemoteWorker, arguments, env=broadcast.spec.env.id)
         self._workers = workers
-        waiting = iter(plan_chunks(jobs, broadcast.spec, self._cores))
+        waiting = deque(plan_chunks(jobs, broadcast.spec, self._cores))
         running: dict[int, list[int]] = {}
 
         def hand_out(index: int, news: Broadcast | None = None) -> None:
-            if chunk := next(waiting, None):
+            if waiting:
+                running[index] = chunk = waiting.popleft()
                 workers.submit(index, "play", [jobs[position] for position in chunk], news)
-                running[index] = chunk
 
         try:
             for index in range(self._cores):
                 hand_out(index, broadcast)
             while running:
                 for index in workers.ready(running):
-                    chunk, outcomes = running.pop(index), workers.result(index)
+                    ended, outcomes, rest = split_chunk(running.pop(index), workers.result(index))
+                    if rest:
+                        waiting.appendleft(rest)
                     hand_out(index)
-                    yield chunk, outcomes
+                    yield ended, outcomes
         except BaseException:
             self.close()
             raise
@@ -123,7 +126,7 @@ class RemoteWorker:
         self._worker = Worker(spec, Decoder(spec, cache_bytes))
         self._broadcast = Broadcast(spec.policy_spec)
 
-    def play(self, jobs: Sequence[Job], broadcast: Broadcast | None = None) -> list[Outcome]:
+    def play(self, jobs: Sequence[Job], broadcast: Broadcast | None = None) -> dict[int, Outcome]:
         self._broadcast = broadcast or self._broadcast
         return self._worker.play(jobs, self._broadcast)
 

@@ -92,7 +92,10 @@ class Pool:
         return max(1, sum(sum(node.shares) for node in self._usable_nodes()))
 
     def results(self, requests: Sequence[tuple]) -> Generator[tuple[int, Any], None, None]:
-        """Each request's position and the service's answer, once, in any order."""
+        """Each request's position and the service's answer, once, in any order.
+
+        The caller may append more requests after any answer.
+        """
         self._waiting, self._losses = deque(range(len(requests))), Counter()
         # Neighbouring requests go to one process, where they can share their preparation.
         self._idle = deque(w for w in self._workers() if w.ready for _ in range(w.threads))
@@ -100,7 +103,9 @@ class Pool:
             for _ in requests:
                 answer = self._next_answer(requests)
                 self._hand_out(requests)
+                known = len(requests)
                 yield answer
+                self._waiting.extendleft(range(known, len(requests)))
         except BaseException:
             self._dismiss_all()
             raise

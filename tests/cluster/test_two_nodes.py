@@ -17,6 +17,7 @@ from loopback_cluster import add_node, is_isolated, two_nodes
 import rlrepro
 from rlrepro.core.policy import weights_sha256
 from rlrepro.errors import RunError
+from rlrepro.neuroevolution.evaluators import worker
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 from rlrepro.system import ray_pool
@@ -65,9 +66,9 @@ def wait_for_worker(pool, node):
         assert time.monotonic() < deadline, "the node never got a worker"
         pool._survey()
         if not pool._answers.empty():
-            worker, _, future = pool._answers.get()
-            if not worker.dismissed and not future.exception():
-                pool._welcome(worker, *future.result())
+            sender, _, future = pool._answers.get()
+            if not sender.dismissed and not future.exception():
+                pool._welcome(sender, *future.result())
         time.sleep(0.05)
 
 
@@ -121,6 +122,18 @@ def test_the_command_gives_a_local_runs_weights_and_prints_only_its_json(cluster
     assert done.returncode == 0, done.stderr
     near = rlrepro.train("ga/cartpole-quick", tmp_path / "near", iterations=3, progress=False)
     assert json.loads(done.stdout)["weights_sha256"] == near.weights_sha256
+
+
+def test_slow_chunks_come_back_an_episode_at_a_time_with_the_same_bits(cluster, monkeypatch):
+    monkeypatch.setattr(worker, "ANSWER_SECONDS", worker.ANSWER_SECONDS)  # restored afterwards
+    monkeypatch.chdir(ROOT / "tests" / "helpers")
+    env, settings = "evolution_helpers:ImpatientSlider", {"population": 40, "test_episodes": 0}
+    experiment, counts = load_experiment("es/pendulum-quick", env=env, overrides=settings), []
+    resources = Resources(ray_address=cluster.address)
+    with closing(make_algorithm(experiment, resources, lambda *news: counts.append(news[1]))) as es:
+        found = [untimed(es.step())], weights_sha256(es.policy())
+    assert counts == list(range(41))
+    assert found == local_run(experiment, 1)
 
 
 def test_a_users_method_gets_the_local_weights_and_keeps_its_signal_handler(

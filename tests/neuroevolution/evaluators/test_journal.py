@@ -9,6 +9,7 @@ from evolution_helpers import MemoryJournal, build, untimed
 
 from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators import journal as journal_module
+from rlrepro.neuroevolution.evaluators import worker
 from rlrepro.neuroevolution.evaluators.local import ProcessEvaluator
 from rlrepro.neuroevolution.search import problem
 
@@ -130,6 +131,7 @@ def test_offspring_leave_their_novelty_and_not_their_trajectories(script):
     assert 2 * trajectory.nbytes < sum(map(len, journal)) < 3 * trajectory.nbytes
 
 
+@pytest.mark.regression
 def test_atari_threads_go_on_within_one_candidates_episodes(slot):
     small = {"env.max_episode_steps": 30, "population": 2, "parents": 1, "test_episodes": 6}
     small |= {"validation_candidates": 0, "workers": 2, "model": "Model"}
@@ -139,11 +141,14 @@ def test_atari_threads_go_on_within_one_candidates_episodes(slot):
     assert slots >= 3
 
 
-@pytest.mark.regression
-def test_processes_go_on_too(slot):
-    settings = SLIDER | VALIDATED | {"workers": 2}
-    whole, _ = in_slots(slot, float("inf"), "rs/cartpole-quick", 1, **settings)
-    assert in_slots(slot, 5, "rs/cartpole-quick", 1, **settings)[0] == whole
+def test_a_process_sends_a_slow_chunks_outcomes_one_by_one(monkeypatch):
+    monkeypatch.setattr(worker, "ANSWER_SECONDS", worker.ANSWER_SECONDS)  # restored afterwards
+    settings = SLIDER | {"population": 40, "test_episodes": 0, "validation_candidates": 0}
+    expected = untimed(build("rs/cartpole-quick", **settings).step())
+    journal, settings["env"] = MemoryJournal(), "evolution_helpers:ImpatientSlider"
+    with closing(build("rs/cartpole-quick", workers=2, journal=journal, **settings)) as search:
+        assert untimed(search.step()) == expected
+    assert len(journal) == 40
 
 
 def test_no_more_workers_start_than_there_are_offspring():

@@ -54,11 +54,6 @@ def make_cloud(
     )
 
 
-def offspring(cloud: Cloud, row: int) -> tuple[Policy, Episode]:
-    policy, episodes = rebuild_offspring(cloud, row)
-    return policy, episodes[0]
-
-
 def rebuild_offspring(cloud: Cloud, row: int) -> tuple[Policy, list[Episode]]:
     """The weights and the episodes whose mean return is `cloud.fitness[row]`."""
     shared = cloud.shared

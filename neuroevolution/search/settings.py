@@ -88,7 +88,8 @@ class EvaluatorSettings(ModelSettings, AlgorithmSettings):
 
 
 class PopulationSettings(EvaluatorSettings):
-    min_steps: Whole = 0  # more offspring are added until they have played this many steps
+    # More offspring are added until they have played this many steps.
+    min_steps: Annotated[Whole, Field(le=100_000_000)] = 0
     mutation_power: Positive  # σ
     mutation_schedule: MutationSchedule | None = None  # how σ changes during the run
     cutoff_growth: CutoffGrowth | None = None  # how the cutoff rises during the run

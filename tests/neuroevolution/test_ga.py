@@ -91,8 +91,8 @@ def test_batches_of_uneven_sizes_are_joined_and_cut_to_the_shortest_that_suffice
 
 
 def test_min_steps_that_would_take_too_many_episodes_are_refused(script):
-    with pytest.raises(InputError, match="min_steps: is 1,000,000,000,000, which takes more"):
-        small_ga(min_steps=10**12).step()
+    with pytest.raises(InputError, match="min_steps: is 100,000,000, which takes more"):
+        small_ga(min_steps=10**8).step()
 
 
 def test_a_cloud_has_a_row_for_each_offspring_and_replays_all_its_episodes():

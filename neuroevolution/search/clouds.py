@@ -19,22 +19,28 @@ def make_cloud(
     parent_behaviour: np.ndarray | None,
 ) -> Cloud:
     """The parent is ES's centre, or the GA's elite."""
-    candidates, each = generation.offspring, generation.episodes_each
-    mutated = dict.fromkeys(parent for parent, mutation in candidates if parent and mutation)
-    numbers = {genome: number for number, genome in enumerate(mutated)}
-    # Where a row has no parent genome, `index` perturbs the vector or else is a whole genome.
-    terms = [mutation or (parent.base if parent else _NONE, 0.0) for parent, mutation in candidates]
+    each = generation.episodes_each
+    numbers: dict[Genome, int] = {}  # of the genomes that were mutated
+    recipes = []
+    for parent, mutation in generation.offspring:
+        if not isinstance(parent, Genome):  # the broadcast vector, perturbed
+            recipes.append((_NONE, *(mutation or (_NONE, 0.0))))
+        elif mutation:
+            recipes.append((numbers.setdefault(parent, len(numbers)), *mutation))
+        else:  # a fresh genome, which is its index
+            recipes.append((_NONE, parent.base, 0.0))
+    parents, indices, scales = zip(*recipes, strict=True)
     rows: dict[str, np.ndarray] = {
-        "parent": np.array([numbers[p] if p and m else _NONE for p, m in candidates], np.int32),
-        "index": np.array([index for index, _ in terms], np.int64),
-        "scale": np.array([scale for _, scale in terms], np.float64),
+        "parent": np.array(parents, np.int32),
+        "index": np.array(indices, np.int64),
+        "scale": np.array(scales, np.float64),
         "episode_seed": np.reshape([job.episode.seed for job in generation.jobs], (-1, each)),
     }
     episode = generation.jobs[0].episode
     shared = {
         "init": genome_spec.init,
         "output_scale": genome_spec.output_scale,
-        "parents": pack(list(mutated)),
+        "parents": pack(list(numbers)),
         "vector": generation.broadcast.vector,
         "cutoff": episode.cutoff,
         "sample": episode.sample,

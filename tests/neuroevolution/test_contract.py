@@ -12,7 +12,9 @@ import rlrepro
 from rlrepro.core.players.select import make_player
 from rlrepro.neuroevolution.search.clouds import rebuild_offspring
 from rlrepro.runs.algorithms import ALGORITHMS
+from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
+from support import DATA
 
 # One network throughout, so that it compiles once. 130 offspring are three blocks of lanes.
 COMMON = {"model": "SimpleClassifier", "population": 130, "test_episodes": 10}
@@ -95,6 +97,17 @@ def test_every_offspring_is_in_the_cloud_and_replays(algorithm, config_of):
         [outcome] = make_player(policy.spec).play(policy.theta, [episode])
         assert outcome.score == cloud.fitness[row]
         np.testing.assert_array_equal(outcome.behaviour, cloud.behaviours[row])
+
+
+def test_the_offspring_in_clouds_of_format_1_replay():
+    files = sorted((DATA / "format-1").glob("*/clouds/*.h5"))
+    assert len(files) > 1
+    for cloud in map(read_cloud, files):
+        policy, [episode] = rebuild_offspring(cloud, 0)
+        if policy.spec.env.id == "CartPole-v1":  # whose scores are the same on any platform
+            assert (
+                make_player(policy.spec).play(policy.theta, [episode])[0].score == cloud.fitness[0]
+            )
 
 
 @EVERY_ALGORITHM

@@ -36,7 +36,7 @@ def test_a_genome_starts_from_the_networks_own_initialisers(script):
 
 
 @pytest.mark.parametrize("config", CASES)
-def test_it_trains_resumes_and_plays_only_when_trusted(config, tmp_path, monkeypatch):
+def test_it_trains_plays_and_resumes_only_when_trusted(config, tmp_path, monkeypatch):
     monkeypatch.setattr(user_code, "_trusted", set())  # other tests have loaded the network
     options = {"workers": 1, "progress": False}
     whole, begun = (

@@ -15,7 +15,7 @@ class Evaluator(ABC):
     """A subclass says how jobs get played. An outcome may depend on its job and broadcast alone."""
 
     def __init__(self, spec: EvaluatorSpec) -> None:
-        self.spec = self.task = spec
+        self.spec = spec
         self.decoder = Decoder(spec)
 
     def evaluate(self, jobs: Sequence[Job], broadcast: Broadcast) -> list[Outcome]:

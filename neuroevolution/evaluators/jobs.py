@@ -58,9 +58,6 @@ class EvaluatorSpec:
     recording: Recording
     parents: int = 0  # how many genomes a generation mutates
 
-    model = property(lambda self: self.genome_spec)
-    spec = property(lambda self: self.policy_spec)
-
 
 @dataclass(frozen=True, eq=False)
 class Broadcast:

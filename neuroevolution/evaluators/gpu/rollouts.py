@@ -17,7 +17,7 @@ from rlrepro.gym_tf.atari.env import SCREEN_WIDTH, NativeAtari
 from rlrepro.gym_tf.batched import make_batched
 from rlrepro.gym_tf.contract import BatchedEnv, EnvState
 from rlrepro.gym_tf.host.hosted import HostedEnv
-from rlrepro.gym_tf.native.backend import backend
+from rlrepro.gym_tf.native.backend import atari_backend
 from rlrepro.neuroevolution.evaluators.gpu import frames
 from rlrepro.neuroevolution.evaluators.gpu.bank import Bank, write_rows
 from rlrepro.system.arrays import GRAPH
@@ -74,7 +74,7 @@ class Rollouts(ABC):
 def make_rollouts(
     spec: PolicySpec, recording: Recording, bank: Bank, slots: int, cores: int
 ) -> Rollouts:
-    raw_screens = spec.env.id in games.GAMES and backend() == "native"
+    raw_screens = spec.env.id in games.GAMES and atari_backend() == "native"
     with tf.device(CPU):
         if raw_screens:
             env: BatchedEnv = HostedEnv(NativeAtari(spec.env, slots, cores, preprocess=False))

@@ -1,0 +1,12 @@
+"""The one op that upstream's programs import."""
+
+from rlrepro.gym_tf.native import ops as _ops
+from rlrepro.system.runtime import Tensor, tf
+
+__all__ = ["indexed_matmul"]
+
+
+def indexed_matmul(a: Tensor, b: Tensor, idx: Tensor, name: str | None = None) -> Tensor:
+    """`a[i] · b[idx[i]]`, for float32 `a` of [n, m, k] and `b` of [bank, k, units]."""
+    with tf.name_scope(name or "indexed_matmul"):
+        return _ops.indexed_matmul(a, b, tf.cast(idx, tf.int32))

@@ -39,7 +39,7 @@ def check_name(name: str) -> str:
 
 def custom_layer(function: str, input_shape: Shape, name: str = "network") -> Layer:
     """The model that `function`, a name from the user's config, builds for inputs of this shape."""
-    _functions[function] = user_code.load(function, "network")
+    _load(function)
     model = _model(function, _functions[function], input_shape)
     logging.getLogger(__name__).warning(
         "network %s runs through tf-keras, which may be much slower than the built-in layers",
@@ -170,9 +170,14 @@ class _Model:
 _model = lru_cache(maxsize=8)(_Model)
 
 
+def _load(name: str) -> None:
+    _ = keras.Model  # TensorFlow loads quietly and with our settings, before the module imports it
+    _functions[name] = user_code.load(name, "network")
+
+
 def _admit(name: str, source: object) -> None:
     user_code.require_trusted(name, source)
-    _functions[name] = user_code.load(name, "network")
+    _load(name)
 
 
 def _model_of(layer: Layer, input_shape: Shape) -> _Model:

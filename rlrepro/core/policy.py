@@ -3,6 +3,7 @@
 import os
 from contextlib import closing
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from rlrepro.core.players.contract import Episode, Outcome, Recording
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import user_path
+from rlrepro.system.runtime import eager
 
 
 class Policy:
@@ -38,12 +40,14 @@ class Policy:
         self._network: Network | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As a snapshot, which `load_policy` and every command open. It replaces any such file."""
+        """As a snapshot, which `load_policy` and every command open. It replaces an older file."""
         from rlrepro.core.snapshot import save_policy
 
         file = user_path(path)
         if file.is_dir():
             raise InputError(f"{file} is a folder; name a file, such as {file / 'policy.h5'}")
+        if file.exists() and _belongs_to_a_run(file.resolve()):
+            raise InputError(f"{file} is one of a run's own files; save under another name")
         if not np.isfinite(self.theta).all():
             raise InputError(f"{file}: not saved, since some of the weights are not finite")
         save_policy(self, file)
@@ -61,7 +65,8 @@ class Policy:
         if self._uses_indexed_ops():
             from rlrepro.core.indexed import indexed_outputs
 
-            return indexed_outputs(self.spec, self.theta, batch.astype(np.float32))
+            with eager():
+                return indexed_outputs(self.spec, self.theta, batch.astype(np.float32))
         self._network = self._network or Network(self.spec, self.theta)
         starts = None if episode_starts is None else np.asarray(episode_starts, bool)
         return self._network.outputs(batch, starts)
@@ -93,7 +98,8 @@ class Policy:
         """
         if timestep_limit is not None and timestep_limit < 1:
             raise InputError(f"timestep_limit is {timestep_limit}; give 1 or more, or None")
-        outcome = self._play(env, Episode(seed, timestep_limit))
+        with eager():
+            outcome = self._play(env, Episode(seed, timestep_limit))
         assert outcome.trace is not None
         return outcome.trace.rewards, outcome.length, outcome.behaviour
 
@@ -136,6 +142,13 @@ class Policy:
         if batch.dtype == np.uint8 and len(space.shape) == 3 and space.high == (1.0,):
             return batch.astype(np.float32) / 255
         return batch
+
+
+def _belongs_to_a_run(file: Path) -> bool:
+    in_a_series = file.parent.name in ("snapshots", "checkpoints", "clouds")
+    if not in_a_series and file.name not in ("best.h5", "last.h5") and file.suffix == ".h5":
+        return False
+    return ((file.parent.parent if in_a_series else file.parent) / "manifest.json").exists()
 
 
 def weights_sha256(policy: Policy) -> str:

@@ -14,6 +14,7 @@ from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.tf_forward import forward, split_weights
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import Space
+from rlrepro.system.runtime import tf
 
 LOPSIDED = Space(kind="box", shape=(2,), low=(0.0, -4.0), high=(1.0, 2.0))
 
@@ -52,6 +53,23 @@ def test_what_could_not_be_opened_again_is_not_saved(tmp_path):
     with pytest.raises(InputError, match="not finite"):
         cartpole_policy([np.nan] * 10).save(tmp_path / "nan.h5")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["best.h5", "snapshots/3.h5", "metrics.jsonl"])
+def test_a_runs_own_files_are_not_saved_over(tmp_path, name):
+    (tmp_path / "snapshots").mkdir()
+    (tmp_path / "manifest.json").touch()
+    (tmp_path / name).write_text("kept")
+    with pytest.raises(InputError, match="one of a run's own files"):
+        cartpole_policy().save(tmp_path / name)
+    assert (tmp_path / name).read_text() == "kept"
+    for _ in range(2):
+        cartpole_policy().save(tmp_path / "mine.h5")
+
+
+def test_a_rollout_works_while_the_caller_is_building_a_graph():
+    with tf.Graph().as_default():
+        assert cartpole_policy().rollout(timestep_limit=70)[1] == 70
 
 
 def test_one_observation_without_its_batch_axis_is_refused():

@@ -27,7 +27,7 @@ from rlrepro.system.user_code import module_of
 @options.resources
 @options.as_json
 def command(config: str, out: str, as_json: bool, **flags: Any) -> None:
-    """Train CONFIG: a shipped name such as ga/frostbite, a TOML file, or upstream's JSON."""
+    """Train CONFIG: a shipped name such as ga/frostbite, a TOML file, or Uber's JSON."""
     run_and_report(lambda: api.train(config, out, **flags), out, flags, as_json)
 
 

@@ -4,9 +4,9 @@ import logging
 from dataclasses import asdict
 
 from rlrepro.errors import InputError
-from rlrepro.gym_tf.host import user_envs
 from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.config.experiment import Experiment, first_difference
+from rlrepro.runs.config.resolve import require_trust
 from rlrepro.runs.config.validation import validate
 from rlrepro.runs.folder import checkpoints
 from rlrepro.runs.folder.layout import Extension, RunFolder
@@ -41,9 +41,7 @@ def with_its_code(folder: RunFolder) -> Experiment:
         user_code.require_trusted(experiment.algorithm, folder.path)
         document = experiment.model_dump(mode="json")
         experiment = validate(document, lambda key: f"{folder.config_path}: {key}")
-    for name in experiment.settings.user_code():
-        user_code.require_trusted(name, folder.path)
-    user_envs.require_trust(experiment.env, folder.path, in_a_run=True)
+    require_trust(experiment, folder.path)
     return experiment
 
 

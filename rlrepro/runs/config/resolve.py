@@ -44,9 +44,10 @@ def load_experiment(
     iterations: int | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Experiment:
-    """`config` is a shipped name, our TOML, a run's config.json, upstream's JSON, or a dict."""
+    """`config` is a shipped name, our TOML, a run's config.json, Uber's JSON, or a dict."""
     source, name, original = _read(config)
-    stored = original.pop(_STORED, False)
+    stored = _STORED in original
+    original.pop(_STORED, None)
     algo, pending = _plain(algo), _plain(overrides or {})
     env = env if isinstance(env, str | None) else registry.resolve(env)
     is_upstream = "algorithm" not in original and not _UPSTREAMS_KEYS.isdisjoint(original)
@@ -79,13 +80,11 @@ def load_experiment(
         return f"{source}: {flags.get(key, key)}"
 
     experiment = validate(document, locate).with_budget(steps, iterations)
-    for code in experiment.settings.user_code():
-        if stored and code not in pending.values():
-            user_code.require_trusted(code, source)
-        user_code.allow([code])
     if stored:
-        with user_code.trusting([env] if env else []):
-            user_envs.require_trust(experiment.env, source, in_a_run=True)
+        given = [name for name in (env, *pending.values()) if isinstance(name, str)]
+        with user_code.trusting(name for name in given if is_users(name)):
+            require_trust(experiment, source)
+    user_code.allow(experiment.settings.user_code())
     try:
         env_config = registry.canonical(experiment.env)
         info = registry.describe(env_config)
@@ -103,6 +102,13 @@ def load_experiment(
     if experiment.published and flags.get("env.id") and experiment.env.id != own_env:
         resolved["published"] = experiment.published.model_copy(update={"environment": None})
     return experiment.model_copy(update=resolved)
+
+
+def require_trust(stored: Experiment, source: object) -> None:
+    """For the code that a stored experiment's settings and environment name."""
+    for name in stored.settings.user_code():
+        user_code.require_trusted(name, source)
+    user_envs.require_trust(stored.env, source, in_a_run=True)
 
 
 def _read(config: Config) -> tuple[str, str, dict[str, Any]]:

@@ -12,10 +12,17 @@ from rlrepro.agents.loop.agent import GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
 from rlrepro.agents.loop.native_rollouts import make_collector
 from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector, Steps
-from rlrepro.agents.loop.settings import Decay, Length, NonNegative, Positive, Rate, Schedule
+from rlrepro.agents.loop.settings import (
+    Decay,
+    Length,
+    NonNegative,
+    NormalisationSettings,
+    Positive,
+    Rate,
+    Schedule,
+)
 from rlrepro.agents.loop.state import Clock, TrainState
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
-from rlrepro.agents.parts.normalisation import NormalisationSettings
 from rlrepro.agents.parts.optimisers import (
     Optimiser,
     OptimiserKind,

@@ -3,13 +3,14 @@
 The defaults are stable-baselines'.
 """
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rlrepro.agents.loop.agent import GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.replay import ReplayCollector, ReplayState
+from rlrepro.agents.loop.replay import ReplayCollector
 from rlrepro.agents.loop.settings import NonNegative, Positive, Rate
 from rlrepro.agents.loop.state import Clock, TrainState
 from rlrepro.agents.networks.deterministic import Actor, Critic, DeterministicSettings
@@ -78,14 +79,10 @@ class DDPG(GradientAgent):
 
     def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
         """Algorithm 1: act with noise into the replay, then update on batches from it."""
-        act = self.actor.bind(state.learner.actor.theta)
-
-        def explore(now: ReplayState, draw: Tree) -> tuple[Array, Array]:
-            return self.noise.explore(act(now.rollout.inputs), now, draw)
-
+        explore = partial(self.noise.explore, self.actor.bind(state.learner.actor.theta))
         replay, episodes = self.collector.collect(state.collector, explore, draws[0])
         slots = self.collector.slots(replay.buffer, draws[1])
-        learners, tallies = self._learn(state.learner, replay.buffer, slots)
+        learners, tallies = self._learn(state.learner, replay, slots)
         return TrainState(learners, replay), CycleLog(episodes, tallies)
 
     def targets(self, learners: Learners, batch: Transitions) -> Array:

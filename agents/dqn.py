@@ -163,18 +163,18 @@ class DQN(GradientAgent):
         xp, settings, (learner, replay) = self.env.xp, self.settings, state
         q = self.q.bind(learner.theta)
 
-        def explore(now: ReplayState, draw: Tree) -> tuple[Array, None]:
+        def explore(inputs: Array, now: ReplayState, draw: Tree) -> tuple[Array, None]:
             chance, random_action = draw
             explores = chance < self.exploration_rate(xp, state.learner, now)
-            return xp.where(explores, random_action, xp.argmax(q(now.rollout.inputs))), None
+            return xp.where(explores, random_action, xp.argmax(q(inputs))), None
 
         priority_of = partial(self.first_priority, learner) if settings.prioritized_replay else None
         replay, episodes = self.collector.collect(replay, explore, draws[0], priority_of)
-        learner, buffer, tallies = self.learn(learner, replay.buffer, draws[1])
+        learner, replay, tallies = self.learn(learner, replay, draws[1])
         if period := settings.target_network_update_freq:
-            due = buffer.added // period > clock.steps // period
+            due = replay.buffer.added // period > clock.steps // period
             learner = self.with_target_moved(learner, due)
-        return TrainState(learner, replay._replace(buffer=buffer)), CycleLog(episodes, tallies)
+        return TrainState(learner, replay), CycleLog(episodes, tallies)
 
     def exploration_rate(self, xp: Any, learner: QLearner, replay: ReplayState) -> Array:
         settings = self.settings
@@ -238,15 +238,16 @@ class DQN(GradientAgent):
         return QLearner(*learner, largest), (tf.stack(tallies), priorities)
 
     def learn(
-        self, learner: QLearner, buffer: Buffer, shares: Array
-    ) -> tuple[QLearner, Buffer, Array]:
+        self, learner: QLearner, replay: ReplayState, shares: Array
+    ) -> tuple[QLearner, ReplayState, Array]:
         """An update for each row of `shares`, whose transitions then get new priorities."""
+        buffer = replay.buffer
         slots = self.collector.slots(buffer, shares)
-        learner, results = self._learn(learner, buffer, slots, self.importance(buffer, slots))
+        learner, results = self._learn(learner, replay, slots, self.importance(buffer, slots))
         tallies, priorities = results or (None, None)
         if priorities is not None:
             buffer = buffer.reprioritised(self.env.xp, slots, priorities)
-        return learner, buffer, tallies
+        return learner, replay._replace(buffer=buffer), tallies
 
     def with_target_moved(self, learner: QLearner, due: Array) -> QLearner:
         tau, theta, target = self.settings.tau, learner.theta, learner.target

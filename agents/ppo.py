@@ -12,11 +12,16 @@ from rlrepro.agents.loop.agent import GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
 from rlrepro.agents.loop.native_rollouts import make_collector
 from rlrepro.agents.loop.rollouts import Rollout
-from rlrepro.agents.loop.settings import NonNegative, Positive, Rate, Schedule
+from rlrepro.agents.loop.settings import (
+    NonNegative,
+    NormalisationSettings,
+    Positive,
+    Rate,
+    Schedule,
+)
 from rlrepro.agents.loop.state import Clock, TrainState
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
 from rlrepro.agents.networks.native import Rows
-from rlrepro.agents.parts.normalisation import NormalisationSettings
 from rlrepro.agents.parts.optimisers import Learner, Optimiser, share_left, tally
 from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.core.algorithm import Context

@@ -16,6 +16,7 @@ from rlrepro.agents.loop.blas import one_blas_thread
 from rlrepro.agents.loop.metrics import CycleLog, StepProgress, Summariser
 from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.loop.state import Clock, TrainState, from_arrays, to_arrays
+from rlrepro.agents.loop.testing import Tester
 from rlrepro.agents.loop.training_env import TrainingEnv
 from rlrepro.core.algorithm import Context, Metrics, State
 from rlrepro.core.policy import Policy
@@ -45,6 +46,7 @@ class GradientAgent(ABC):
         self.clock = Clock(np.array(0), np.array(0))
         self._progress = StepProgress(context)
         self._summary = Summariser(context.env.id, self.statistics)
+        self._tester = Tester(settings, context.seed)
         whole = info.kind == "in_graph"
         # XLA's convolutions on a CPU are several times slower than TensorFlow's own.
         xla = context.device == "gpu" or not settings.convolutional
@@ -79,19 +81,17 @@ class GradientAgent(ABC):
 
     @property
     def steps(self) -> int:
-        return int(self.clock.steps)
+        return max(int(self.clock.steps) - self.settings.uncounted_steps, 0)
 
     def step(self) -> Metrics:
-        # The budget may cut an iteration in two, but its draws stay those of the whole.
-        block, first = divmod(int(self.clock.cycles), self.cycles_per_iteration)
-        draws = self.draw(generator(self.context.seed, "draws", block), self.cycles_per_iteration)
-        budget = self.context.schedule_steps or 0
-        limit = budget if self.steps < budget else _NO_LIMIT
-        self._progress.begin((self.cycles_per_iteration - first) * self.env.length * self.env.size)
-        with one_blas_thread():
-            carry, logs = self.iterate((self.train_state, self.clock), draws, first, limit)
-        metrics = self._summary(logs, self.steps)
-        self.train_state, self.clock = carry
+        before, metrics = self.steps, self._iteration()
+        while not self.steps:  # a warm-up that the budget does not count
+            self._summary.recent_returns = []
+            metrics = self._iteration()
+        if every := self.settings.test_every:
+            number = self.steps // every
+            due = number > before // every
+            metrics["test_returns"] = self._tester.returns(self.policy(), number) if due else None
         return metrics
 
     def iterate(
@@ -130,7 +130,21 @@ class GradientAgent(ABC):
 
     def close(self) -> None:
         self.env.close()
+        self._tester.close()
         self.compiler.close()
+
+    def _iteration(self) -> Metrics:
+        # The budget may cut an iteration in two, but its draws stay those of the whole.
+        block, first = divmod(int(self.clock.cycles), self.cycles_per_iteration)
+        draws = self.draw(generator(self.context.seed, "draws", block), self.cycles_per_iteration)
+        budget = self.context.schedule_steps or 0
+        limit = budget + self.settings.uncounted_steps if self.steps < budget else _NO_LIMIT
+        self._progress.begin((self.cycles_per_iteration - first) * self.env.length * self.env.size)
+        with one_blas_thread():
+            carry, logs = self.iterate((self.train_state, self.clock), draws, first, limit)
+        metrics = self._summary(logs, self.steps)
+        self.train_state, self.clock = carry
+        return metrics
 
     def _advance(self, carry: Carry, draws: Tree) -> tuple[Carry, CycleLog]:
         xp, (state, clock) = self.env.xp, carry

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from math import prod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,13 @@ class OffPolicySettings(FeedForwardSettings, AgentSettings):
     batch_size: Count = 32  # drawn with replacement
     learning_starts: Whole = 0  # steps before the first update, and never fewer than a batch
     max_grad_norm: Positive | None = None  # of each network's gradient
+    budget_counts_warm_up: bool = True  # or else `learning_starts` steps come before step 0
+
+    replays_observations: ClassVar[bool] = True
+
+    @property
+    def uncounted_steps(self) -> int:
+        return 0 if self.budget_counts_warm_up else self.learning_starts
 
     @property
     def warm_up_steps(self) -> int:
@@ -44,7 +51,10 @@ class OffPolicySettings(FeedForwardSettings, AgentSettings):
                 "env.restart_after_lost_life is true, and the replay cannot hold a transition "
                 "into a new frame stack; set life_loss_is_terminal to true"
             )
-        if steps is not None and max(steps, self.shortest_run) < self.warm_up_steps:
+        if (
+            steps is not None
+            and max(steps + self.uncounted_steps, self.shortest_run) < self.warm_up_steps
+        ):
             key = "learning_starts" if self.learning_starts == self.warm_up_steps else "batch_size"
             raise InputError(
                 f"steps is {steps}, less than {key} ({self.warm_up_steps}), so nothing would be "
@@ -59,8 +69,9 @@ class ReplayState(NamedTuple):
     noise: Array = None  # the state of a noise process
 
 
-# From the state and a step's draw: the action as the replay keeps it, and the noise's next state.
-Explore = Callable[[ReplayState, Tree], tuple[Array, Array]]
+# From the network's inputs, the state and a step's draw: the action as the replay keeps it, and
+# the noise's next state.
+Explore = Callable[[Array, ReplayState, Tree], tuple[Array, Array]]
 
 
 class ReplayCollector:
@@ -99,7 +110,8 @@ class ReplayCollector:
         env, xp, restarts = self.env, self.env.xp, self.env.context.env.restart_after_lost_life
 
         def act(before: ReplayState, draw: Tree) -> tuple[ReplayState, EpisodeLog]:
-            now, (action, noise) = before.rollout, explore(before, draw[0])
+            now = before.rollout
+            action, noise = explore(env.normalised(now.inputs, now), before, draw[0])
             sent = for_environment(xp, self._head, env.info.action, action)
             following, raw, reached = env.step(now, sent, draw[1], with_reached=True)
             stats, (reward, log) = env.account(xp, now.stats, raw)
@@ -121,19 +133,23 @@ class ReplayCollector:
         return self.replay.slots(self.env.xp, buffer, shares)
 
     def updater(self, update: Body, compiler: Compiler) -> Callable[..., tuple[Tree, Tree]]:
-        """`update(learner, (batch, *more))` as `learn(learner, buffer, slots, *more)`.
+        """`update(learner, (batch, *more))` as `learn(learner, state, slots, *more)`.
 
         That makes an update for each row of `slots` and `more`, once the replay has warmed up.
         Until then the results are zeros in a graph, and None outside one.
         """
         updates = compiler.part(partial(GRAPH.scan, update))
 
-        def learn(learner: Tree, buffer: Buffer, slots: Array, *more: Tree) -> tuple[Tree, Tree]:
-            warm = buffer.added >= self.settings.warm_up_steps
+        def learn(learner: Tree, now: ReplayState, slots: Array, *more: Tree) -> tuple[Tree, Tree]:
+            warm = now.buffer.added >= self.settings.warm_up_steps
             if not (compiler.whole or warm):
                 return learner, None
             # Gathered beforehand, since XLA copies all of a replay that a loop or a branch reads.
-            rows = self.replay.take(self.env.xp, buffer, slots), *more
+            batch = self.replay.take(self.env.xp, now.buffer, slots)
+            inputs, reached = (
+                self.env.normalised(x, now.rollout) for x in (batch.inputs, batch.reached)
+            )
+            rows = batch._replace(inputs=inputs, reached=reached), *more
             if compiler.whole:
                 return updates(learner, rows, count=tf.where(warm, slots.shape[0], 0))
             return updates(learner, rows)

@@ -1,7 +1,7 @@
 """The settings that every agent has."""
 
 import logging
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,7 @@ from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Count, Fraction
+from rlrepro.schema import Count, Fraction, Repeats
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +32,12 @@ class AgentSettings(AlgorithmSettings):
     life_loss_is_terminal: bool = False  # on Atari, a lost life ends the returns
     frame_stack: Count = 1  # observations that the network sees at once
     steps_per_iteration: Count | None = None  # rounded up to whole rollouts
+    test_every: Count | None = None  # steps between tests, whose returns are `test_returns`
+    test_episodes: Repeats = 10  # in each test
+    test_actions: Literal["deterministic", "sampled"] = "deterministic"
+
+    # Whether the collector keeps observations raw, to normalise them anew whenever they are used.
+    replays_observations: ClassVar[bool] = False
 
     @property
     def rollout_shape(self) -> tuple[int | str, int]:
@@ -43,6 +49,15 @@ class AgentSettings(AlgorithmSettings):
         """A run ends with the rollout that reaches its budget, so it plays at least one."""
         length, n_envs = self.rollout_shape
         return length * n_envs if isinstance(length, int) else 1
+
+    @property
+    def uncounted_steps(self) -> int:
+        """Those played before the budget and the metrics begin."""
+        return 0
+
+    @property
+    def normalisation(self) -> "NormalisationSettings":
+        return NormalisationSettings()
 
     @property
     def convolutional(self) -> bool:
@@ -89,4 +104,23 @@ class AgentSettings(AlgorithmSettings):
                 "set env.max_episode_steps"
             )
         if steps is not None and steps < (rollout := self.shortest_run):
-            logger.warning("steps is %d, so the run plays one whole rollout of %d", steps, rollout)
+            logger.warning(
+                "steps is %d, less than one rollout of %d, so the run is longer", steps, rollout
+            )
+
+
+class NormalisationSettings(AgentSettings):
+    norm_obs: bool = False  # standardise observations by their running mean and variance
+    norm_reward: bool = False  # divide rewards by the deviation of a running return
+    clip_obs: Positive = 10.0  # in deviations
+    clip_reward: Positive = 10.0  # likewise
+    norm_reward_gamma: Fraction | None = None  # the running return's discount; None is `gamma`
+    # The running return restarts after any episode, as in stable-baselines; or as in Gymnasium,
+    # just before a terminal reward, and never at a time limit.
+    norm_reward_restart: Literal["after_episode", "at_termination"] = "after_episode"
+    # Whether the statistics count the run's first observations and each episode's last.
+    norm_obs_counts_ends: bool = False
+
+    @property
+    def normalisation(self) -> "NormalisationSettings":
+        return self

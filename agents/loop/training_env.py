@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrepro.agents.loop.settings import AgentSettings
-from rlrepro.agents.parts.normalisation import Moments, NormalisationSettings, RewardScale
+from rlrepro.agents.parts.normalisation import Moments, RewardScale
 from rlrepro.core.algorithm import Context
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.inputs import first_frames, input_shape, one_hot, push_frame
@@ -72,9 +72,7 @@ class TrainingEnv:
         self.settings, self.context, self.info, self.on_steps = settings, context, info, on_steps
         self.length, self.size = settings.rollout_length(info), settings.rollout_shape[1]
         self.input_shape = input_shape(info.observation, settings.frame_stack)
-        self._running = (
-            settings if isinstance(settings, NormalisationSettings) else NormalisationSettings()
-        )
+        self._running = settings.normalisation
         self._fixed = settings.fixed_normaliser(info)
         make = partial(make_batched, context.env, self.size, context.workers)
         with ExitStack() as stack:
@@ -157,6 +155,13 @@ class TrainingEnv:
         """`account` in the graph, for `count` rows of [T, B]."""
         return GRAPH.scan(partial(self.account, GRAPH), stats, steps, count=count)
 
+    def normalised(self, inputs: Array, now: RolloutState) -> Array:
+        """Inputs that a replay keeps raw, by the statistics of the moment."""
+        if not now.observed:
+            return inputs
+        normaliser = now.observed.normaliser(self.xp, self._running.clip_obs)
+        return normaliser(self.xp.cast(inputs, np.float64), self.xp)
+
     def policy(self, architecture: Architecture, theta: np.ndarray, now: RolloutState) -> Policy:
         """A snapshot of the network that θ starts with, and of how it sees observations."""
         normaliser = self._normaliser(NUMPY, now.observed)
@@ -171,6 +176,8 @@ class TrainingEnv:
         return observed.normaliser(xp, self._running.clip_obs) if observed else self._fixed
 
     def _inputs(self, xp: Any, seen: Array, observed: Moments | None) -> Array:
-        if normaliser := self._normaliser(xp, observed):
+        if observed and self.settings.replays_observations:
+            seen = xp.cast(seen, np.float32)
+        elif normaliser := self._normaliser(xp, observed):
             seen = normaliser(xp.cast(seen, np.float64) if observed else seen, xp)
         return seen if len(seen.shape) > 1 else seen[:, None]

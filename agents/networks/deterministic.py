@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import model_validator
 
 from rlrepro.agents.loop.replay import OffPolicySettings
-from rlrepro.agents.loop.settings import Positive
+from rlrepro.agents.loop.settings import NormalisationSettings, Positive
 from rlrepro.agents.loop.training_env import TrainingEnv
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta
@@ -25,6 +25,8 @@ from rlrepro.system.arrays import Array
 from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
+_NO_CLIP = 1e38  # finite, as a snapshot's JSON needs
+
 
 class DeterministicSettings(OffPolicySettings):
     first_layer_per_frame: bool = False  # under frame_stack, it sees each frame apart
@@ -32,6 +34,7 @@ class DeterministicSettings(OffPolicySettings):
     critic_action_scale: Literal["unit", "environment"] = "unit"  # [-1, 1], or the bounds
     output_init_range: Positive | None = 3e-3  # None starts the last layers like the others
     observation_range: tuple[float, float] | None = (-5.0, 5.0)  # observations are clipped to it
+    norm_obs: bool = False  # before that, standardise them by their running mean and variance
 
     @model_validator(mode="after")
     def _check_networks(self) -> Self:
@@ -40,6 +43,11 @@ class DeterministicSettings(OffPolicySettings):
         if (span := self.observation_range) and not 0 < span[1] == -span[0]:
             raise ValueError(f"observation_range is {list(span)}; give [-x, x], or 'none'")
         return self
+
+    @property
+    def normalisation(self) -> NormalisationSettings:
+        clip = self.observation_range[1] if self.observation_range else _NO_CLIP
+        return NormalisationSettings(norm_obs=self.norm_obs, clip_obs=clip)
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         if info.action.kind != "box":

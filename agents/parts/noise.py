@@ -1,5 +1,6 @@
 """Exploration by noise on actions that lie in [-1, 1]."""
 
+from collections.abc import Callable
 from math import prod, sqrt
 from typing import Literal, Self
 
@@ -47,15 +48,17 @@ class ActionNoise:
         uniform = 2 * rng.random(shape, np.float32) - 1 if self.settings.random_warm_up else None
         return (normal, uniform), self.env.draw(rng, steps)
 
-    def explore(self, action: Array, now: ReplayState, draw: Tree) -> tuple[Array, Array]:
-        """The noisy action, and the noise's next state."""
+    def explore(
+        self, act: Callable[[Array], Array], inputs: Array, now: ReplayState, draw: Tree
+    ) -> tuple[Array, Array]:
+        """The action of `act` with noise, and the noise's next state."""
         xp, settings, (normal, uniform) = self.env.xp, self.settings, draw
         added = noise = self.advance(now.noise, now.rollout.stats.length[0], normal)
         if settings.noise_fade_episodes:
             added = added * self._fading(now.episodes, settings.noise_fade_episodes)
         if settings.noiseless_every:
             added = added * xp.cast(now.episodes % settings.noiseless_every > 0, np.float32)
-        action = xp.clip(action + added, -1.0, 1.0)
+        action = xp.clip(act(inputs) + added, -1.0, 1.0)
         if settings.random_warm_up:
             action = xp.where(now.buffer.added < settings.learning_starts, uniform, action)
         return action, noise

@@ -1,28 +1,14 @@
 """Running normalisation of observations and rewards: stable-baselines' VecNormalize."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.settings import AgentSettings, Positive
+from rlrepro.agents.loop.settings import NormalisationSettings
 from rlrepro.core.policy_spec import Normaliser
-from rlrepro.schema import Fraction
 from rlrepro.system.arrays import NUMPY, Array, rows
 
 EPSILON = 1e-8
-
-
-class NormalisationSettings(AgentSettings):
-    norm_obs: bool = False  # standardise observations by their running mean and variance
-    norm_reward: bool = False  # divide rewards by the deviation of a running return
-    clip_obs: Positive = 10.0  # in deviations
-    clip_reward: Positive = 10.0  # likewise
-    norm_reward_gamma: Fraction | None = None  # the running return's discount; None is `gamma`
-    # The running return restarts after any episode, as in stable-baselines; or as in Gymnasium,
-    # just before a terminal reward, and never at a time limit.
-    norm_reward_restart: Literal["after_episode", "at_termination"] = "after_episode"
-    # Whether the statistics count the run's first observations and each episode's last.
-    norm_obs_counts_ends: bool = False
 
 
 class Moments(NamedTuple):

@@ -32,11 +32,11 @@ def test_refusals_name_the_setting(arguments, words, refusal, tmp_path):
 
 
 def test_a_budget_below_one_rollout_learns_from_one_and_so_does_a_single_epoch(tmp_path, capsys):
-    arguments = "ppo/cartpole-quick --steps 100 --set schedule_steps=100 --set noptepochs=1 --json"
+    arguments = "ppo/cartpole-quick --set steps=100 --set noptepochs=1 --json"
     assert main.run(["train", *arguments.split(), "--out", str(tmp_path)]) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["steps"] == 256
-    assert err.count("the run plays one whole rollout of 256") == 1
+    assert err.count("less than one rollout of 256") == 1
     assert json.loads((tmp_path / "metrics.jsonl").read_text())["updates"] == 1
 
 

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import optree
 import pytest
-from agent_helpers import agent, assert_close, env_shaped, named
+from agent_helpers import agent, assert_close, cue, env_shaped, named
 from gymnasium import spaces
 
 from rlrepro.agents.parts import sum_tree
@@ -103,6 +103,42 @@ def test_the_replay_holds_the_stacks_that_were_seen_when_a_lost_life_restarts_th
     assert np.array_equal(held.inputs, seen)
 
 
+def test_an_uncounted_warm_up_comes_before_step_0_and_before_the_metrics():
+    settings = TINY | {"learning_starts": 24, "budget_counts_warm_up": False, "nb_rollout_steps": 4}
+    with agent("ddpg", counting(BOUNDS), steps=20, nb_train_steps=1, **settings) as ours:
+        assert (ours.step()["episode_lengths"], ours.steps) == ([4, 4, 4], 12)
+        assert (ours.step()["updates"], ours.steps) == (2, 20)
+        assert ours.train_state.collector.buffer.added == 44
+
+
+def test_tests_come_on_time_and_leave_training_as_it_was():
+    settings = TINY | {"nb_rollout_steps": 4, "nb_train_steps": 1, "noise_std": 5.0}
+    env, rows = cue(BOUNDS), {}
+    for every in (None, 20):
+        with agent("ddpg", env, test_every=every, test_episodes=3, **settings) as ours:
+            rows[every] = [ours.step() for _ in range(4)]
+            policy = ours.policy()
+    tests = [row.pop("test_returns") for row in rows[20]]
+    assert rows[20] == rows[None]
+    assert [test and len(test) for test in tests] == [None, 3, None, 3]
+    without_noise = [policy.rollout(seed=seed)[0].sum() for seed in range(8)]
+    assert all(np.isclose(score, without_noise).any() for score in tests[-1])
+
+
+def test_ddpg_replays_raw_observations_and_learns_from_them_normalised():
+    settings = TINY | {"norm_obs": True, "observation_range": (-1, 1), "nb_rollout_steps": 12}
+    with agent("ddpg", counting(BOUNDS), **settings | NEVER) as ours:
+        ours.step()
+        replay, normaliser = ours.train_state.collector, ours.policy().spec.normaliser
+        show = ours.collector.updater(lambda x, row: (x, row[0].inputs), ours.compiler)
+        warm = replay._replace(buffer=replay.buffer._replace(added=10**6))
+        _, shown = show(np.zeros(1), warm, np.arange(4)[None])
+    assert replay.buffer.rows.inputs[:4, 0].tolist() == [0, 1, 2, 3]
+    expected = [-1, -0.5 / 1.25**0.5, 0.5 / 1.25**0.5, 1]  # the mean is 1.5, the variance 1.25
+    np.testing.assert_allclose(shown.ravel(), expected, atol=1e-4)
+    assert_close(normaliser(np.arange(4)), shown.ravel())
+
+
 def test_targets_start_as_copies():
     with agent("ddpg", counting(BOUNDS), **TINY) as learner:
         for network in learner.train_state.learner:
@@ -161,11 +197,12 @@ def test_priorities_use_the_action_taken_honour_the_end_and_weigh_the_loss():
         slots, shares = np.array([[0, 1]]), np.array([[0.0, 0.99]])
         # The errors are 0.25 - 4 and 14.75 + 0.5 * 4 - 1.
         assert_close(sum_tree.read(NUMPY, buffer.priorities, slots), [[2, 4]])
-        _, _, tallies = ours.learn(learner, buffer, shares)
+        replay = ours.train_state.collector._replace(buffer=buffer)
+        _, _, tallies = ours.learn(learner, replay, shares)
         assert_close(tallies[0, 0, 2], (3.75**2 + 0.5**0.5 * 15.75**2) / 2)
 
         learner = learner._replace(theta=np.float32([0, 0, 8, 1]))
-        learner, buffer, _ = ours.learn(learner, buffer, shares)
+        learner, (_, buffer, *_), _ = ours.learn(learner, replay, shares)
         # Now 0.25 - 1, and 14.75 + 0.5 * 1 - 8: the online network picks the target's worse action.
         assert_close(sum_tree.read(NUMPY, buffer.priorities, slots), [[1, 7.5**0.5]])
         assert_close(learner.largest_priority, 7.5**0.5)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from agent_helpers import Recording, assert_close
 
+from rlrepro.agents.loop.settings import NormalisationSettings
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.initialisers import InitSettings, initial_theta
-from rlrepro.agents.parts.normalisation import Moments, NormalisationSettings, RewardScale
+from rlrepro.agents.parts.normalisation import Moments, RewardScale
 from rlrepro.agents.parts.optimisers import Optimiser
 from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.core.actions import sample

@@ -32,7 +32,7 @@ from rlrepro.agents.parts.optimisers import (
     tally,
 )
 from rlrepro.agents.parts.returns import discounted_returns
-from rlrepro.core.algorithm import Context
+from rlrepro.core.algorithm import Context, Start
 from rlrepro.core.policy import Policy
 from rlrepro.core.tf_forward import Memory, merge_time
 from rlrepro.schema import Count
@@ -109,7 +109,7 @@ class A2C(GradientAgent):
         self._learn = self.compiler.part(self.update.learn)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
-        return TrainState(self.update.initial_learner(rng), self.collector.start())
+        return TrainState(self.update.initial_learner(rng, self.start), self.collector.start())
 
     def policy(self) -> Policy:
         learner, playing = self.train_state
@@ -144,8 +144,8 @@ class AdvantageUpdate:
             threads=compiler.threads,
         )
 
-    def initial_learner(self, rng: np.random.Generator) -> AdvantageLearner:
-        theta = self.network.initial_theta(rng)
+    def initial_learner(self, rng: np.random.Generator, start: Start | None) -> AdvantageLearner:
+        theta = self.network.initial_theta(rng, start)
         slots = tuple(self.optimiser.initial(len(theta)) for _ in self.parts)
         return AdvantageLearner(theta, slots)
 

@@ -98,10 +98,11 @@ class A3C(GradientAgent):
         self._turns = Turns(self.work, self.receive, self.compiler)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
-        workers, (shared, local) = (
+        workers, learner = (
             range(self.settings.n_workers),
-            self._shared_and_local(self.update.initial_learner(rng)),
+            self.update.initial_learner(rng, self.start),
         )
+        shared, local = self._shared_and_local(learner)
         learners = Learners(shared, stacked([local for _ in workers]))
         return TrainState(learners, stacked([self.collector.start(n) for n in workers]))
 

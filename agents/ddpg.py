@@ -55,7 +55,7 @@ class DDPG(GradientAgent):
     def __init__(self, settings: DDPGSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.actor = Actor(settings, self.env, self.compiler)
-        self.critic = Critic(settings, self.env, self.compiler.threads)
+        self.critic = Critic(settings, self.env, self.compiler)
         self.noise = ActionNoise(settings, self.env)
         self.collector = ReplayCollector(settings, self.env, self.actor.architecture.head)
         self.actor_optimiser, self.critic_optimiser = (
@@ -65,8 +65,12 @@ class DDPG(GradientAgent):
         self._learn = self.collector.updater(self.update, self.compiler)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
-        actor = self.actor_optimiser.learner(self.actor.initial_theta(rng), with_target=True)
-        critic = self.critic_optimiser.learner(self.critic.initial_theta(rng), with_target=True)
+        actor = self.actor_optimiser.learner(
+            self.actor.initial_theta(rng, self.start), with_target=True
+        )
+        critic = self.critic_optimiser.learner(
+            self.critic.initial_theta(rng, self.start), with_target=True
+        )
         return TrainState(Learners(actor, critic), self.collector.start(self.noise.initial))
 
     def policy(self) -> Policy:

@@ -18,9 +18,10 @@ from rlrepro.agents.loop.metrics import CycleLog
 from rlrepro.agents.loop.replay import OffPolicySettings, ReplayCollector, ReplayState
 from rlrepro.agents.loop.settings import Decay, Length, NonNegative, Positive, Rate
 from rlrepro.agents.loop.state import Clock, TrainState
-from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
+from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.agents.networks.warm_start import with_policy
 from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.optimisers import Learner, Optimiser, OptimiserKind, Slots, tally
 from rlrepro.agents.parts.replay_buffer import Buffer, Transitions
@@ -134,6 +135,7 @@ class DQN(GradientAgent):
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
         theta = initial_theta([self.q.architecture], self.settings, rng)
+        theta = with_policy(theta, self.q.architecture, self.start)
         has_target = bool(self.settings.target_network_update_freq)
         learner = self.optimiser.learner(theta, with_target=has_target)
         return TrainState(QLearner(*learner, np.array(1.0)), self.collector.start())
@@ -292,7 +294,7 @@ def _huber(errors: Array) -> Array:
 
 
 def architecture(settings: DQNSettings, input_shape: tuple[int, ...], choices: int) -> Architecture:
-    layers = extractor_layers(settings.cnn_extractor) if settings.convolutional else []
+    layers = front_end(settings, settings.cnn_extractor, input_shape)
     layers += settings.hidden_layers()
     layers.append(Layer(kind="dense", name="q", units=choices + settings.dueling))
     if settings.dueling:

@@ -71,7 +71,7 @@ class Reinforce(GradientAgent):
         self._learn = self.compiler.part(self.learn)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
-        learner = self.optimiser.learner(self.network.initial_theta(rng))
+        learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))
         return TrainState(learner, self.collector.start())
 
     def policy(self) -> Policy:

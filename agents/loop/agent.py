@@ -18,9 +18,11 @@ from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.loop.state import Clock, TrainState, from_arrays, to_arrays
 from rlrepro.agents.loop.testing import Tester
 from rlrepro.agents.loop.training_env import TrainingEnv
-from rlrepro.core.algorithm import Context, Metrics, State
+from rlrepro.core.algorithm import Context, Metrics, Start, State
 from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.seeds import generator
+from rlrepro.errors import InputError
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.registry import describe
 from rlrepro.system.arrays import GRAPH, Array, Tree
@@ -44,18 +46,13 @@ class GradientAgent(ABC):
         info = describe(context.env)
         self.settings, self.context = settings, context
         self.clock = Clock(np.array(0), np.array(0))
+        self.start: Start | None = None  # what `init_from` holds
         self._progress = StepProgress(context)
         self._summary = Summariser(context.env.id, self.statistics)
         self._tester = Tester(settings, context.seed)
-        whole = info.kind == "in_graph"
-        # XLA's convolutions on a CPU are several times slower than TensorFlow's own.
-        xla = context.device == "gpu" or not settings.convolutional
-        large = settings.convolutional or settings.batch_multiply_adds >= _NATIVE_MULTIPLY_ADDS
-        native = large and not whole and context.device == "cpu" and backend() == "native"
-        threads = context.workers if native else 0
-        self.compiler = Compiler(context.device, xla=xla, whole=whole, threads=threads)
+        self.compiler = _compiler_for(settings, context, whole=info.kind == "in_graph")
         self._compiled_cycles = self.compiler(self._cycles_in_graph)
-        on_steps = (lambda steps: None) if whole else self._progress.add
+        on_steps = (lambda steps: None) if self.compiler.whole else self._progress.add
         self.env = TrainingEnv(settings, context, info, on_steps, copies)
         wanted = settings.steps_per_iteration or self.iteration_steps[info.kind]
         self.cycles_per_iteration = ceil(wanted / (self.env.size * self.env.length))
@@ -82,6 +79,16 @@ class GradientAgent(ABC):
     @property
     def steps(self) -> int:
         return max(int(self.clock.steps) - self.settings.uncounted_steps, 0)
+
+    def start_from(self, key: str, start: Start) -> None:
+        if not start.policy or start.policy.spec.blank_history:
+            raise InputError(
+                f"{key} {start.path}: it holds a population, or a policy whose frame stack starts "
+                "blank, and neither can be trained on here; name another policy"
+            )
+        self.start = start
+        self.env.start_from(start)
+        self.train_state = self.initial_state(generator(self.context.seed, "weights"))
 
     def step(self) -> Metrics:
         before, metrics = self.steps, self._iteration()
@@ -117,9 +124,15 @@ class GradientAgent(ABC):
             "environments": [batch.state() for batch in self.env.batches],
             "recent_returns": list(self._summary.recent_returns),
             "stalled": self._summary.stalled,
+            # A warm start brings its own, and is not read again.
+            "normaliser": vars(self.env.fixed)
+            if self.env.fixed and self.settings.init_from
+            else None,
         }
 
     def restore(self, state: State) -> None:
+        if self.settings.init_from:
+            self.env.fixed = state["normaliser"] and Normaliser(**state["normaliser"])
         self.train_state = from_arrays(state["arrays"], like=self.train_state)
         self.clock = Clock(*map(np.array, state["clock"]))
         # Release 0.1.0 stored nothing for an in-graph batch.
@@ -156,3 +169,14 @@ class GradientAgent(ABC):
         return GRAPH.scan(
             self._advance, carry, draws, first=first, until=lambda carry: carry[1].steps >= limit
         )
+
+
+def _compiler_for(settings: AgentSettings, context: Context, whole: bool) -> Compiler:
+    if context.device == "gpu":
+        return Compiler("gpu", whole=whole)
+    large = settings.convolutional or settings.batch_multiply_adds >= _NATIVE_MULTIPLY_ADDS
+    if large and not (whole or settings.network) and backend() == "native":
+        return Compiler(threads=context.workers)
+    # XLA's convolutions on a CPU are several times slower than TensorFlow's own, and it may lack
+    # an op of the user's.
+    return Compiler(xla=not settings.has_front_end, whole=whole)

@@ -4,10 +4,11 @@ import logging
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from rlrepro.core.actions import bounds
 from rlrepro.core.algorithm import AlgorithmSettings
+from rlrepro.core.custom_network import check_name
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
@@ -32,6 +33,9 @@ class AgentSettings(AlgorithmSettings):
     life_loss_is_terminal: bool = False  # on Atari, a lost life ends the returns
     frame_stack: Count = 1  # observations that the network sees at once
     steps_per_iteration: Count | None = None  # rounded up to whole rollouts
+    init_from: str | None = None  # a snapshot, a run folder or a stable-baselines file
+    # "module:function", which builds a tf-keras model that comes before our layers.
+    network: Annotated[str, AfterValidator(check_name)] | None = None
     test_every: Count | None = None  # steps between tests, whose returns are `test_returns`
     test_episodes: Repeats = 10  # in each test
     test_actions: Literal["deterministic", "sampled"] = "deterministic"
@@ -63,6 +67,17 @@ class AgentSettings(AlgorithmSettings):
     def convolutional(self) -> bool:
         return False
 
+    @property
+    def has_front_end(self) -> bool:
+        """Whether convolutions or the user's network come first, which only TensorFlow runs well."""
+        return self.convolutional or self.network is not None
+
+    def input_files(self) -> dict[str, str]:
+        return {"init_from": self.init_from} if self.init_from else {}
+
+    def user_code(self) -> list[str]:
+        return [self.network] if self.network else []
+
     def rollout_length(self, info: EnvInfo) -> int:
         """The most steps that one environment plays in a rollout."""
         length = self.rollout_shape[0]
@@ -86,6 +101,11 @@ class AgentSettings(AlgorithmSettings):
         if self.life_loss_is_terminal and info.kind != "atari":
             raise InputError(
                 f"life_loss_is_terminal is true, but {env.id} is not an Atari game; set it to false"
+            )
+        if self.network and self.convolutional:
+            raise InputError(
+                f"network is {self.network!r}, which takes the place of a Cnn policy's "
+                "convolutions; choose a policy with Mlp in its name"
             )
         if self.frame_stack > 1 and len(info.observation.shape) == 3:
             raise InputError(

@@ -9,17 +9,20 @@ import numpy as np
 
 from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.parts.normalisation import Moments, RewardScale
-from rlrepro.core.algorithm import Context
+from rlrepro.core.algorithm import Context, Start
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.inputs import first_frames, input_shape, one_hot, push_frame
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.core.tf_forward import Memory
+from rlrepro.errors import InputError
 from rlrepro.gym_tf.batched import begin, make_batched, step_and_reset
 from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spec import EnvInfo
 from rlrepro.system.arrays import GRAPH, NUMPY, Array
+
+_INHERITED_COUNT = 100_000  # observations that a snapshot's statistics count for; it does not say
 
 
 class EpisodeStats(NamedTuple):
@@ -73,7 +76,8 @@ class TrainingEnv:
         self.length, self.size = settings.rollout_length(info), settings.rollout_shape[1]
         self.input_shape = input_shape(info.observation, settings.frame_stack)
         self._running = settings.normalisation
-        self._fixed = settings.fixed_normaliser(info)
+        self.fixed = settings.fixed_normaliser(info)  # unless running statistics are kept
+        self._inherited: dict[str, Moments] = {}  # from a warm start
         make = partial(make_batched, context.env, self.size, context.workers)
         with ExitStack() as stack:
             # An in-graph batch keeps nothing itself, so one serves every copy.
@@ -82,6 +86,24 @@ class TrainingEnv:
             self.close = stack.pop_all().close
         self.xp, self.draw = self.batches[0].xp, self.batches[0].draw
 
+    def start_from(self, start: Start) -> None:
+        """The file's normaliser goes on learning under `norm_obs`, and is otherwise kept fixed."""
+        assert start.policy
+        normaliser, stored = start.policy.spec.normaliser, start.critic
+        if not self._running.norm_obs:
+            self.fixed = normaliser
+        elif normaliser:
+            count = stored.get("obs_rms/count", _INHERITED_COUNT)
+            self._inherited["observed"] = Moments.of(normaliser, count)
+        else:
+            raise InputError(
+                f"init_from {start.path}: it was trained on observations as they come, but "
+                "norm_obs is true; set it to false"
+            )
+        if "ret_rms/var" in stored:
+            parts = (np.array(stored[f"ret_rms/{key}"], float) for key in ("mean", "var", "count"))
+            self._inherited["returns"] = Moments(*parts)
+
     def start(self, copy: int = 0) -> RolloutState:
         rng = generator(self.context.seed, "first episodes", copy)
         env, observation = begin(self._batch(copy), self.draw(rng, ()))
@@ -89,10 +111,12 @@ class TrainingEnv:
         if self.settings.frame_stack > 1:
             seen = frames = first_frames(seen, self.settings.frame_stack)
         running = self._running
-        observed = Moments.initial(seen.shape[1:]) if running.norm_obs else None
+        blank = Moments.initial(seen.shape[1:]) if running.norm_obs else None
+        observed = self._inherited.get("observed", blank)
         if observed and running.norm_obs_counts_ends:
             observed = observed.merged(NUMPY, seen)
         scale = RewardScale.initial(self.size, running) if running.norm_reward else None
+        scale = scale and scale._replace(moments=self._inherited.get("returns", scale.moments))
         stats = EpisodeStats(np.zeros(self.size), np.zeros(self.size, np.int32), scale)
         inputs = self._inputs(NUMPY, seen, observed)
         return RolloutState(env, inputs, np.ones(self.size, bool), frames, observed, stats)
@@ -173,7 +197,7 @@ class TrainingEnv:
         return self.batches[copy if len(self.batches) > 1 else 0]
 
     def _normaliser(self, xp: Any, observed: Moments | None) -> Normaliser | None:
-        return observed.normaliser(xp, self._running.clip_obs) if observed else self._fixed
+        return observed.normaliser(xp, self._running.clip_obs) if observed else self.fixed
 
     def _inputs(self, xp: Any, seen: Array, observed: Moments | None) -> Array:
         if observed and self.settings.replays_observations:

@@ -10,9 +10,11 @@ from pydantic import model_validator
 
 from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
-from rlrepro.agents.networks.extractors import Extractor, check_images, extractor_layers
+from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
 from rlrepro.agents.networks.initialisers import Init, InitSettings, initial_theta
 from rlrepro.agents.networks.native import LayerTree, Rows
+from rlrepro.agents.networks.warm_start import with_critic, with_policy
+from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.core.forward import NumpyPass
 from rlrepro.core.tf_forward import (
@@ -86,8 +88,8 @@ class ActorCriticSettings(AgentSettings, InitSettings):
             shared: list[int | str] = [e for e in self.net_arch if not isinstance(e, Towers)]
             return shared, next((e for e in self.net_arch if isinstance(e, Towers)), Towers())
         if self.recurrent:
-            return ["lstm"] if self.convolutional else [64, 64, "lstm"], Towers()
-        return [], Towers() if self.convolutional else Towers(pi=(64, 64), vf=(64, 64))
+            return ["lstm"] if self.has_front_end else [64, 64, "lstm"], Towers()
+        return [], Towers() if self.has_front_end else Towers(pi=(64, 64), vf=(64, 64))
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         super().check(env, info, steps)
@@ -116,14 +118,14 @@ class ActorCritic:
     ) -> None:
         self.settings = settings
         # Then acting needs no values: one pass over a whole rollout finds them sooner.
-        self.is_cheap = not (settings.recurrent or settings.convolutional)
+        self.is_cheap = not (settings.recurrent or settings.has_front_end)
         self.distribution = (
             Gaussian(actions, softplus=settings.variance == "softplus")
             if actions.kind == "box"
             else Categorical(actions)
         )
         shared, towers = settings.layout()
-        self._shared = extractor_layers(settings.cnn_extractor) if settings.convolutional else []
+        self._shared = front_end(settings, settings.cnn_extractor, input_shape)
         self._shared += self._tower("shared", shared)
         self._own = self._tower("pi", towers.pi, self.distribution.width)
         self.actor = Architecture(
@@ -138,12 +140,14 @@ class ActorCritic:
             (self.actor, self.critic), self._shared, (self._own, self.critic.layers), threads
         )
 
-    def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
+    def initial_theta(self, rng: np.random.Generator, start: Start | None = None) -> np.ndarray:
         init = self.settings.init
         # stable-baselines forgets to shrink a recurrent policy's last layer.
         small = 1.0 if self.settings.recurrent and init == "orthogonal" else 0.01
         scales = {"pi": small, "vf": 1.0}
-        return initial_theta((self.actor, self.critic), self.settings, rng, scales)
+        theta = initial_theta((self.actor, self.critic), self.settings, rng, scales)
+        actor, critic = np.split(with_policy(theta, self.actor, start), [self.actor.num_params])
+        return np.concatenate([actor, with_critic(critic, [self.critic], start)])
 
     def blank_memory(self, size: int) -> Memory:
         return blank_memory((*self.actor.layers, *self.critic.layers), size)

@@ -12,10 +12,13 @@ from pydantic import model_validator
 from rlrepro.agents.loop.replay import OffPolicySettings
 from rlrepro.agents.loop.settings import NormalisationSettings, Positive
 from rlrepro.agents.loop.training_env import TrainingEnv
+from rlrepro.agents.networks.extractors import front_end
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta
 from rlrepro.agents.networks.native import LayerTree
+from rlrepro.agents.networks.warm_start import with_critic, with_policy
 from rlrepro.core.actions import bounds
+from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.tf_forward import flat
@@ -69,7 +72,7 @@ class DeterministicSettings(OffPolicySettings):
         return Normaliser(zeros, np.ones_like(zeros), self.observation_range[1])
 
     def first_layer(self) -> Layer:
-        per_frame = self.first_layer_per_frame and self.frame_stack > 1
+        per_frame = self.first_layer_per_frame and self.frame_stack > 1 and not self.network
         return self.hidden_layers()[0].model_copy(update={"per_frame": per_frame})
 
     def initial_theta(self, rng: np.random.Generator, *parts: Architecture) -> np.ndarray:
@@ -86,30 +89,37 @@ class Actor(FeedForward):
     ) -> None:
         self.settings = settings
         pi = Layer(kind="dense", name="pi", units=prod(env.info.action.shape), activation="tanh")
-        layers = settings.first_layer(), *settings.hidden_layers()[1:], pi
+        front = front_end(settings, None, env.input_shape)
+        layers = *front, settings.first_layer(), *settings.hidden_layers()[1:], pi
         head = Head(kind="squashed")
         architecture = Architecture(input_shape=env.input_shape, layers=layers, head=head)
         super().__init__(architecture, compiler)
 
-    def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
-        return self.settings.initial_theta(rng, self.architecture)
+    def initial_theta(self, rng: np.random.Generator, start: Start | None = None) -> np.ndarray:
+        theta = self.settings.initial_theta(rng, self.architecture)
+        return with_policy(theta, self.architecture, start)
 
 
 class Critic:
     """θ holds `parts`: any layer before the actions join, and then the rest."""
 
-    def __init__(self, settings: DeterministicSettings, env: TrainingEnv, threads: int = 0) -> None:
+    def __init__(
+        self, settings: DeterministicSettings, env: TrainingEnv, compiler: Compiler
+    ) -> None:
         self.settings, self._bounds = settings, bounds(env.info.action)
         shape, layers = env.input_shape, [*settings.hidden_layers(), Layer(kind="dense", name="q")]
-        self.parts: list[Architecture] = []
+        trunk = front_end(settings, None, shape)
         if settings.actions_join_at == "second_layer":
-            self.parts, layers = [_part(shape, [settings.first_layer()])], layers[1:]
-            shape = self.parts[0].shapes()[-1]
+            trunk, layers = [*trunk, settings.first_layer()], layers[1:]
+        self.parts = [_part(shape, trunk)] if trunk else []
+        shape = self.parts[0].shapes()[-1] if trunk else shape
         self.parts.append(_part((prod(shape) + prod(env.info.action.shape),), layers))
-        self._layers = [LayerTree(self.parts, part.layers, threads=threads) for part in self.parts]
+        self._layers = [
+            LayerTree(self.parts, part.layers, threads=compiler.threads) for part in self.parts
+        ]
 
-    def initial_theta(self, rng: np.random.Generator) -> np.ndarray:
-        return self.settings.initial_theta(rng, *self.parts)
+    def initial_theta(self, rng: np.random.Generator, start: Start | None = None) -> np.ndarray:
+        return with_critic(self.settings.initial_theta(rng, *self.parts), self.parts, start)
 
     def __call__(self, theta: Array, inputs: Array, actions: Array) -> Array:
         """TensorFlow code, which gives a value for each row."""

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.core.architecture import Layer
+from rlrepro.core.custom_network import custom_layer
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 
@@ -40,6 +42,15 @@ def extractor_layers(name: Extractor) -> list[Layer]:
     if dense_units:
         layers.append(Layer(kind="dense", name="fc1", units=dense_units, activation="relu"))
     return layers
+
+
+def front_end(
+    settings: AgentSettings, extractor: Extractor | None, input_shape: tuple[int, ...]
+) -> list[Layer]:
+    """What comes before the hidden layers: the user's network, convolutions, or nothing."""
+    if settings.network:
+        return [custom_layer(settings.network, input_shape)]
+    return extractor_layers(extractor) if extractor and settings.convolutional else []
 
 
 def check_images(policy: str, name: Extractor, env: EnvConfig, info: EnvInfo) -> None:

@@ -26,7 +26,7 @@ class FeedForwardSettings(InitSettings):
 class FeedForward:
     def __init__(self, architecture: Architecture, compiler: Compiler) -> None:
         self.architecture = architecture
-        self._in_numpy = not (compiler.whole or architecture.layers[0].kind == "conv")
+        self._in_numpy = not (compiler.whole or architecture.layers[0].kind in ("conv", "custom"))
         self.layers = LayerTree([architecture], architecture.layers, threads=compiler.threads)
         self._split = compiler.part(self.layers.variables)
         self._forward = compiler.part(lambda variables, x: self.layers(variables, x)[0])

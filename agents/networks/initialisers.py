@@ -1,6 +1,6 @@
 """Each source's starting weights. Biases start at 0 and gains at 1, unless stated."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from math import prod, sqrt
 from typing import Literal
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from rlrepro.agents.loop.blas import one_blas_thread
 from rlrepro.core.architecture import Architecture
+from rlrepro.core.custom_network import initial_weights
 from rlrepro.schema import Settings
 
 # orthogonal: stable-baselines' PPO2 and A2C. fan_in: yrlu's A3C and DDPG. normal: its DQN and
@@ -24,16 +25,22 @@ class InitSettings(Settings):
 
 
 def initial_theta(
-    architectures: Iterable[Architecture],
+    architectures: Sequence[Architecture],
     settings: InitSettings,
     rng: np.random.Generator,
     output_scales: Mapping[str, float] | None = None,
 ) -> np.ndarray:
     """`output_scales` gives output layers their column lengths, under orthogonal and fan_in."""
     arrays, fan_in = [], 1
+    custom = {}  # the user's network has its own initialisers
+    for a in architectures:
+        if a.layers[0].custom:
+            custom = initial_weights(a.layers[0], a.input_shape, int(rng.integers(2**31)))
     for name, shape, _ in (variable for a in architectures for variable in a.variables()):
-        layer, part = name.split("/")
-        if part.startswith("w"):
+        layer, _, part = name.partition("/")
+        if name in custom:
+            arrays.append(custom[name])
+        elif part.startswith("w"):
             scale = (output_scales or {}).get(layer, None if part == "w" else 1.0)
             arrays.append(_kernel(settings.init, shape, scale, rng))
             fan_in = prod(shape[:-1])

@@ -22,6 +22,13 @@ class Moments(NamedTuple):
     def initial(shape: tuple[int, ...]) -> "Moments":
         return Moments(np.zeros(shape), np.ones(shape), np.array(1e-4))
 
+    @staticmethod
+    def of(normaliser: Normaliser, count: Array) -> "Moments":
+        mean, deviation, count = (
+            np.array(x, float) for x in (normaliser.mean, normaliser.std, count)
+        )
+        return Moments(mean, np.maximum(deviation * deviation - EPSILON, 0), count)
+
     def merged(self, xp: Any, batch: Array) -> "Moments":
         """Chan's update, with a batch [n, ...]."""
         batch, size = xp.cast(batch, np.float64), batch.shape[0]

@@ -35,7 +35,7 @@ from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.core.algorithm import Context, Start
 from rlrepro.core.policy import Policy
 from rlrepro.core.tf_forward import Memory, merge_time
-from rlrepro.schema import Count
+from rlrepro.schema import Copies
 from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
 from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
@@ -66,7 +66,7 @@ class AdvantageSettings(ActorCriticSettings):
 
 
 class A2CSettings(AdvantageSettings, NormalisationSettings):
-    n_envs: Count = 1  # that play side by side
+    n_envs: Copies = 1  # that play side by side
 
     @model_validator(mode="after")
     def _check_whole_episodes(self) -> Self:

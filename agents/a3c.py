@@ -31,12 +31,13 @@ from rlrepro.agents.loop.turns import Turns, stacked
 from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
-from rlrepro.schema import Count
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.schema import Copies
 from rlrepro.system.arrays import Array, Tree, tree_map
 
 
 class A3CSettings(AdvantageSettings):
-    n_workers: Count = 16  # actor-learners, each with one environment
+    n_workers: Copies = 16  # actor-learners, each with one environment
     # Strict turns, or threads whose staleness is whatever the machine makes it.
     worker_schedule: Literal["interleaved", "free_running"] = "interleaved"
     shared_optimiser: bool = True  # or else each worker has its own statistics
@@ -65,6 +66,13 @@ class A3CSettings(AdvantageSettings):
     @property
     def rollout_shape(self) -> tuple[int | str, int]:
         return self.n_steps, 1
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        sizes = super().memory_bytes(env, info, workers, steps)
+        copies = self.n_workers * (self.local_copies + (not self.shared_optimiser))
+        return sizes | {"n_workers": copies * sizes.get("net_arch", 0) // 3}
 
 
 class Learners(NamedTuple):

@@ -19,15 +19,15 @@ from rlrepro.agents.parts.optimisers import Learner, Optimiser, soft_update, tal
 from rlrepro.agents.parts.replay_buffer import Transitions
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
-from rlrepro.schema import Count, Fraction
+from rlrepro.schema import Batch, Count, Fraction, Repeats
 from rlrepro.system.arrays import Array, Tree
 from rlrepro.system.runtime import tf
 
 
 class DDPGSettings(NoiseSettings, DeterministicSettings):
-    nb_rollout_steps: Count = 100  # steps of play
-    nb_train_steps: Count = 50  # and then so many updates
-    batch_size: Count = 128  # drawn with replacement
+    nb_rollout_steps: Batch = 100  # steps of play
+    nb_train_steps: Repeats = 50  # and then so many updates
+    batch_size: Batch = 128  # drawn with replacement
     actor_lr: Rate = 1e-4  # Adam's rate
     critic_lr: Rate = 1e-3  # likewise
     critic_epsilon: Positive = 1e-8  # Adam's; the actor's is always 1e-8
@@ -40,6 +40,10 @@ class DDPGSettings(NoiseSettings, DeterministicSettings):
     @property
     def rollout_shape(self) -> tuple[int, int]:
         return self.nb_rollout_steps, 1
+
+    @property
+    def batches_per_rollout(self) -> int:
+        return self.nb_train_steps
 
 
 class Learners(NamedTuple):

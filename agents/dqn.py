@@ -30,7 +30,7 @@ from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Count, Fraction, Whole
+from rlrepro.schema import Count, Fraction, Repeats, Whole
 from rlrepro.system.arrays import GRAPH, NUMPY, Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 
@@ -42,8 +42,9 @@ class DQNSettings(OffPolicySettings):
     dueling: bool = False  # one more output: Q = V + A − mean A
 
     train_freq: Length = 1  # steps of play between updates
-    gradient_steps: Count = 1  # batches after each `train_freq`
-    nminibatches: Count = 1  # optimiser steps on each batch, whose targets are computed once
+    gradient_steps: Repeats = 1  # batches after each `train_freq`
+    # Optimiser steps on each batch, whose targets are computed once. Each adds to the graph.
+    nminibatches: Annotated[Repeats, Field(le=256)] = 1
     learning_starts: Whole = 1000  # steps before the first update
     learning_rate: Rate = 5e-4
     optimiser: OptimiserKind = "adam"
@@ -82,6 +83,10 @@ class DQNSettings(OffPolicySettings):
     @property
     def rollout_shape(self) -> tuple[int | str, int]:
         return self.train_freq, 1
+
+    @property
+    def batches_per_rollout(self) -> int:
+        return self.gradient_steps
 
     @property
     def convolutional(self) -> bool:

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
+from rlrepro import schema
 from rlrepro.agents.loop.agent import GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
 from rlrepro.agents.loop.native_rollouts import make_collector
@@ -27,16 +28,17 @@ from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.core.tf_forward import Memory, merge_time
-from rlrepro.schema import Count, Fraction
+from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.schema import Copies, Fraction, Repeats
 from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 
 
 class PPOSettings(ActorCriticSettings, NormalisationSettings):
-    n_envs: Count = 1  # N, the environments that play side by side
-    n_steps: Count = 128  # T, the steps that each plays for a rollout
-    nminibatches: Count = 4  # the parts that a rollout is shuffled into
-    noptepochs: Count = 4  # K, the passes over a rollout
+    n_envs: Copies = 1  # N, the environments that play side by side
+    n_steps: schema.Batch = 128  # T, the steps that each plays for a rollout
+    nminibatches: Repeats = 4  # the parts that a rollout is shuffled into
+    noptepochs: Repeats = 4  # K, the passes over a rollout
     lam: Fraction = 0.95  # λ of the advantage estimate
     learning_rate: Rate = 2.5e-4  # Adam's
     lr_schedule: Schedule = "constant"
@@ -71,6 +73,12 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
     def shuffled_rows(self) -> int:
         """A recurrent policy shuffles whole environments, and any other single steps."""
         return self.n_envs if self.recurrent else self.n_envs * self.n_steps
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        orders = {"noptepochs": 4 * self.noptepochs * self.shuffled_rows}
+        return super().memory_bytes(env, info, workers, steps) | orders
 
 
 class Batch(NamedTuple):

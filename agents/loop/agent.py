@@ -15,7 +15,7 @@ import optree
 from rlrepro.agents.loop.blas import one_blas_thread
 from rlrepro.agents.loop.metrics import CycleLog, StepProgress, Summariser
 from rlrepro.agents.loop.settings import AgentSettings
-from rlrepro.agents.loop.state import Clock, TrainState, from_arrays, to_arrays
+from rlrepro.agents.loop.state import Clock, TrainState, from_arrays, to_arrays, with_room
 from rlrepro.agents.loop.testing import Tester
 from rlrepro.agents.loop.training_env import TrainingEnv
 from rlrepro.core.algorithm import Context, Metrics, Start, State
@@ -152,7 +152,9 @@ class GradientAgent(ABC):
         draws = self.draw(generator(self.context.seed, "draws", block), self.cycles_per_iteration)
         budget = self.context.schedule_steps or 0
         limit = budget + self.settings.uncounted_steps if self.steps < budget else _NO_LIMIT
-        self._progress.begin((self.cycles_per_iteration - first) * self.env.length * self.env.size)
+        planned = (self.cycles_per_iteration - first) * self.env.length * self.env.size
+        self._progress.begin(planned)
+        self.train_state = with_room(self.train_state, planned)
         with one_blas_thread():
             carry, logs = self.iterate((self.train_state, self.clock), draws, first, limit)
         metrics = self._summary(logs, self.steps)

@@ -14,18 +14,19 @@ from rlrepro.agents.networks.feed_forward import FeedForwardSettings
 from rlrepro.agents.parts.replay_buffer import Buffer, FrameReplay, Replay, Transitions
 from rlrepro.core.actions import for_environment
 from rlrepro.core.architecture import Head
+from rlrepro.core.inputs import input_shape
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari.preprocessing import RECIPES
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Count, Whole
+from rlrepro.schema import Batch, Capacity, Whole
 from rlrepro.system.arrays import GRAPH, Array, Body, Tree
 from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 
 class OffPolicySettings(FeedForwardSettings, AgentSettings):
-    buffer_size: Count = 50_000  # transitions; the oldest leave first
-    batch_size: Count = 32  # drawn with replacement
+    buffer_size: Capacity = 50_000  # transitions; the oldest leave first
+    batch_size: Batch = 32  # drawn with replacement
     learning_starts: Whole = 0  # steps before the first update, and never fewer than a batch
     max_grad_norm: Positive | None = None  # of each network's gradient
     budget_counts_warm_up: bool = True  # or else `learning_starts` steps come before step 0
@@ -43,6 +44,25 @@ class OffPolicySettings(FeedForwardSettings, AgentSettings):
     @property
     def batch_multiply_adds(self) -> int:
         return self.batch_size * sum(map(prod, pairwise(self.layers)))
+
+    @property
+    def batches_per_rollout(self) -> int:
+        return 1
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        inputs = prod(input_shape(info.observation, self.frame_stack))
+        # Atari's replay keeps one frame in four, as bytes; any other, two observations as floats.
+        row = inputs // 4 if info.kind == "atari" else 8 * inputs
+        widths = self.layers if self.has_front_end else (inputs, *self.layers)
+        rollouts = max((self.steps_per_iteration or 0) // self.rollout_length(info), 1)
+        batches = self.batches_per_rollout * (8 * inputs + 8 * rollouts) + 4 * sum(self.layers)
+        return super().memory_bytes(env, info, workers, steps) | {
+            "buffer_size": min(self.buffer_size, steps + self.uncounted_steps) * row,
+            "layers": 12 * sum(before * units for before, units in pairwise(widths)),
+            "batch_size": self.batch_size * batches,
+        }
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         super().check(env, info, steps)

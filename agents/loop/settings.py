@@ -12,7 +12,7 @@ from rlrepro.core.custom_network import check_name
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Count, Fraction, Repeats
+from rlrepro.schema import Batch, Capacity, Copies, Count, Fraction, Repeats
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 # Every optimiser's step is of the order of its rate, so with this bound no weight can overflow.
 Rate = Annotated[float, Field(ge=0, le=1e6)]
 Schedule = Literal["constant", "linear"]  # linear falls to 0 at the end of the budget
-Length = Count | Literal["episode"]
+Length = Batch | Literal["episode"]
 
 
 class AgentSettings(AlgorithmSettings):
@@ -31,8 +31,8 @@ class AgentSettings(AlgorithmSettings):
     terminal_reward: float | None = None  # replaces the last reward, but not at a time limit
     clip_rewards_to_sign: bool = False  # learn from −1, 0 and 1
     life_loss_is_terminal: bool = False  # on Atari, a lost life ends the returns
-    frame_stack: Count = 1  # observations that the network sees at once
-    steps_per_iteration: Count | None = None  # rounded up to whole rollouts
+    frame_stack: Copies = 1  # observations that the network sees at once
+    steps_per_iteration: Capacity | None = None  # rounded up to whole rollouts
     init_from: str | None = None  # a snapshot, a run folder or a stable-baselines file
     # "module:function", which builds a tf-keras model that comes before our layers.
     network: Annotated[str, AfterValidator(check_name)] | None = None
@@ -69,8 +69,17 @@ class AgentSettings(AlgorithmSettings):
 
     @property
     def has_front_end(self) -> bool:
-        """Whether convolutions or the user's network come first, which only TensorFlow runs well."""
+        """Whether convolutions or the user's network come first, which XLA runs badly."""
         return self.convolutional or self.network is not None
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        """The draws of an iteration, of which each step has one or more."""
+        sizes = {"steps_per_iteration": 8 * (self.steps_per_iteration or 0)}
+        if self.rollout_shape[0] == "episode":
+            sizes["env.max_episode_steps"] = 8 * self.rollout_length(info)
+        return sizes
 
     def input_files(self) -> dict[str, str]:
         return {"init_from": self.init_from} if self.init_from else {}

@@ -1,12 +1,13 @@
 """All that an agent knows, as a tree of arrays, and as a checkpoint's arrays by name."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import optree
 
-from rlrepro.agents.parts.replay_buffer import Buffer
+from rlrepro.agents.parts.replay_buffer import Buffer, padded
 from rlrepro.system.arrays import Array, Tree, tree_map
 
 
@@ -30,19 +31,24 @@ _RENAMED = (
     (r"^experience\.", "collector."),
     (r"\.books\.", ".stats."),
 )
+# These never change, and 0.1.0 lacks them: the slots of an environment on the host, and so on.
+_CONSTANT = (".env", "buffer.capacity")
+
+
+def with_room(state: TrainState, steps: int) -> TrainState:
+    """Any replay in it can take so many more."""
+    return _with_buffers(state, lambda buffer: buffer.with_room(steps))
 
 
 def to_arrays(state: TrainState) -> dict[str, np.ndarray]:
     """Copies, without the rows of a replay that hold nothing yet."""
-    state = tree_map(lambda x: x.filled() if _is_buffer(x) else x, state, is_leaf=_is_buffer)
-    return {name: np.array(array) for name, array in _by_name(state)}
+    return {name: np.array(x) for name, x in _by_name(_with_buffers(state, Buffer.filled))}
 
 
 def from_arrays(arrays: dict[str, np.ndarray], like: TrainState) -> TrainState:
-    # The slots of an environment on the host never change, and 0.1.0 stored something else there.
-    saved = {_renamed(name): array for name, array in arrays.items() if not name.endswith(".env")}
+    saved = {_renamed(name): array for name, array in arrays.items()}
     leaves = [
-        blank if name.endswith(".env") else _padded(saved[name], np.shape(blank))
+        blank if name.endswith(_CONSTANT) else padded(saved[name], np.shape(blank))
         for name, blank in _by_name(like)
     ]
     return optree.tree_structure(like).unflatten(leaves)  # type: ignore[arg-type,return-value]
@@ -54,14 +60,11 @@ def _renamed(name: str) -> str:
     return name
 
 
-def _padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    whole = np.zeros(shape, array.dtype)  # costs nothing until it is written to
-    whole[tuple(map(slice, array.shape))] = array
-    return whole
+def _with_buffers(state: TrainState, change: Callable[[Buffer], Buffer]) -> TrainState:
+    def is_buffer(node: Tree) -> bool:
+        return isinstance(node, Buffer)
 
-
-def _is_buffer(node: Tree) -> bool:
-    return isinstance(node, Buffer)
+    return tree_map(lambda x: change(x) if is_buffer(x) else x, state, is_leaf=is_buffer)
 
 
 def _by_name(tree: Tree) -> list[tuple[str, Array]]:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Literal, NamedTuple, Self
+from math import prod
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
@@ -17,24 +18,21 @@ from rlrepro.agents.networks.warm_start import with_critic, with_policy
 from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.core.forward import NumpyPass
-from rlrepro.core.tf_forward import (
-    Memory,
-    Variables,
-    blank_memory,
-    merge_time,
-)
+from rlrepro.core.inputs import input_shape as shape_of_inputs
+from rlrepro.core.tf_forward import Memory, Variables, blank_memory, merge_time
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
-from rlrepro.schema import Count, Settings
+from rlrepro.schema import Settings, Width
 from rlrepro.system.arrays import Array
 from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
-Entry = Count | Literal["lstm"]
+Entry = Width | Literal["lstm"]
+Tower = Annotated[tuple[Entry, ...], Field(max_length=32)]
 
 
 class Towers(Settings):
-    pi: tuple[Entry, ...] = ()
-    vf: tuple[Entry, ...] = ()
+    pi: Tower = ()
+    vf: Tower = ()
 
 
 class ActorCriticSettings(AgentSettings, InitSettings):
@@ -47,9 +45,9 @@ class ActorCriticSettings(AgentSettings, InitSettings):
         "CnnLnLstmPolicy",
     ] = "MlpPolicy"
     # Shared layers, then perhaps a table of separate ones. None is the policy's own default.
-    net_arch: tuple[Entry | Towers, ...] | None = None
+    net_arch: Annotated[tuple[Entry | Towers, ...], Field(max_length=32)] | None = None
     act_fun: Activation = "tanh"  # of the dense layers
-    n_lstm: Count = 256  # cells in each "lstm"
+    n_lstm: Width = 256  # cells in each "lstm"
     cnn_extractor: Extractor = "nature"  # the convolutions of a Cnn policy
     init: Init = "orthogonal"  # how kernels are drawn
     variance: Literal["free", "softplus"] = "free"  # of Box actions
@@ -90,6 +88,24 @@ class ActorCriticSettings(AgentSettings, InitSettings):
         if self.recurrent:
             return ["lstm"] if self.has_front_end else [64, 64, "lstm"], Towers()
         return [], Towers() if self.has_front_end else Towers(pi=(64, 64), vf=(64, 64))
+
+    def memory_bytes(
+        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
+    ) -> dict[str, int]:
+        sizes = super().memory_bytes(env, info, workers, steps)
+        shape, (length, n_envs) = (
+            shape_of_inputs(info.observation, self.frame_stack),
+            self.rollout_shape,
+        )
+        step_bytes = prod(shape) * (1 if info.kind == "atari" else 4)
+        if not self.network:  # whose size only TensorFlow knows
+            network = ActorCritic(self, shape, info.action)
+            # θ, its gradient and an optimiser's statistics.
+            sizes["net_arch"] = 12 * (network.actor.num_params + network.critic.num_params)
+            step_bytes += 4 * max(layer.units for layer in network.actor.layers)
+        if isinstance(length, int):
+            sizes["n_envs × n_steps" if n_envs > 1 else "n_steps"] = n_envs * length * step_bytes
+        return sizes
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         super().check(env, info, steps)

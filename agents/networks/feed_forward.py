@@ -7,13 +7,13 @@ from rlrepro.agents.networks.initialisers import InitSettings
 from rlrepro.agents.networks.native import LayerTree
 from rlrepro.core.architecture import Activation, Architecture, Layer
 from rlrepro.core.forward import NumpyPass
-from rlrepro.schema import Count
+from rlrepro.schema import Widths
 from rlrepro.system.arrays import Array
 from rlrepro.system.compiler import Compiler
 
 
 class FeedForwardSettings(InitSettings):
-    layers: tuple[Count, ...] = (64, 64)  # the units of each hidden layer
+    layers: Widths = (64, 64)  # the units of each hidden layer
     act_fun: Activation = "relu"  # of the hidden layers
 
     def hidden_layers(self) -> list[Layer]:

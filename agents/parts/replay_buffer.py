@@ -8,6 +8,8 @@ from rlrepro.agents.parts import sum_tree
 from rlrepro.errors import InputError
 from rlrepro.system.arrays import Array, Tree, tree_map
 
+SMALLEST_ROOM = 2**18  # transitions
+
 
 class Transitions(NamedTuple):
     """A row for each."""
@@ -23,6 +25,7 @@ class Buffer(NamedTuple):
     rows: Transitions
     oldest: Array  # the number of the first transition that is still held
     added: Array
+    capacity: Array  # which `rows` grow towards
     priorities: Tree = None  # a sum tree over the slots
     frames: Array = None
     frames_added: Array = None
@@ -41,8 +44,35 @@ class Buffer(NamedTuple):
         """Without the rows that were never written."""
         return self._replace(
             rows=tree_map(lambda column: column[: self.added], self.rows),
+            priorities=self.priorities and sum_tree.first_leaves(self.priorities, self.added),
             frames=tree_map(lambda frames: frames[: self.frames_added], self.frames),
         )
+
+    def with_room(self, steps: int) -> "Buffer":
+        """For so many more. A compiled iteration copies every row, so they are added as needed."""
+        room = _room(int(self.capacity), int(self.added) + steps)
+        if room <= len(self.rows.rewards):
+            return self
+        rows = tree_map(lambda column: padded(column, (room, *column.shape[1:])), self.rows)
+        priorities = self.priorities and tree_map(
+            lambda level, like: padded(level, like.shape),
+            self.priorities,
+            sum_tree.empty(int(self.capacity), room),
+        )
+        return self._replace(rows=rows, priorities=priorities)
+
+
+def padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A copy that is at least as large as `shape`. Its zeros cost nothing until written to."""
+    whole = np.zeros(tuple(map(max, array.shape, shape)), array.dtype)
+    whole[tuple(map(slice, array.shape))] = array
+    return whole
+
+
+def _room(capacity: int, needed: int) -> int:
+    """One of a few sizes, since each is compiled afresh."""
+    smaller = capacity // 4
+    return capacity if smaller < max(needed, SMALLEST_ROOM) else _room(smaller, needed)
 
 
 class Replay:
@@ -60,16 +90,14 @@ class Replay:
             ) from error
 
     def empty(self) -> Buffer:
-        inputs, reached = self._empty_observations()
+        room = _room(self.capacity, 1)
+        inputs, reached = self._empty_observations(room)
+        actions = np.zeros((room, *self._action.shape), self._action.dtype)
         rows = Transitions(
-            inputs,
-            np.zeros((self.capacity, *self._action.shape), self._action.dtype),
-            np.zeros(self.capacity, np.float32),
-            reached,
-            np.zeros(self.capacity, bool),
+            inputs, actions, np.zeros(room, np.float32), reached, np.zeros(room, bool)
         )
-        priorities = sum_tree.empty(self.capacity) if self._prioritised else None
-        return Buffer(rows, np.array(0), np.array(0), priorities)
+        priorities = sum_tree.empty(self.capacity, room) if self._prioritised else None
+        return Buffer(rows, np.array(0), np.array(0), np.array(self.capacity), priorities)
 
     def add(
         self, xp: Any, buffer: Buffer, one: Transitions, opens_episode: Array, priority: Array
@@ -94,8 +122,8 @@ class Replay:
     def take(self, xp: Any, buffer: Buffer, slots: Array) -> Transitions:
         return tree_map(lambda column: xp.take(column, slots), buffer.rows)
 
-    def _empty_observations(self) -> tuple[Array, Array]:
-        shape = (self.capacity, *self._input_shape)
+    def _empty_observations(self, room: int) -> tuple[Array, Array]:
+        shape = (room, *self._input_shape)
         return np.zeros(shape, np.float32), np.zeros(shape, np.float32)
 
 
@@ -147,5 +175,5 @@ class FrameReplay(Replay):
         stacks = np.stack(frames, axis=-1)
         return stacks / np.float32(255) if self._in_bytes else stacks
 
-    def _empty_observations(self) -> tuple[Array, Array]:
-        return np.zeros(self.capacity, np.int64), None
+    def _empty_observations(self, room: int) -> tuple[Array, Array]:
+        return np.zeros(room, np.int64), None

@@ -17,9 +17,15 @@ _ROW = 16
 _ALMOST_ALL = 1 - 1e-12
 
 
-def empty(leaves: int) -> SumTree:
-    rows = ceil(leaves / _ROW)
-    return np.zeros(rows * _ROW), *(empty(rows) if rows > 1 else ())
+def empty(leaves: int, room: int | None = None) -> SumTree:
+    """Deep enough for `leaves`, with levels that hold only the first `room` of them."""
+    rows, held = ceil(leaves / _ROW), ceil((room or leaves) / _ROW)
+    return np.zeros(held * _ROW), *(empty(rows, held) if rows > 1 else ())
+
+
+def first_leaves(tree: SumTree, count: int) -> SumTree:
+    """The rows that hold them."""
+    return tuple(x[: ceil(count / _ROW**depth) * _ROW] for depth, x in enumerate(tree, start=1))
 
 
 def read(xp: Any, tree: SumTree, leaves: Array) -> Array:

@@ -11,14 +11,20 @@ from collections import Counter
 from itertools import chain
 
 import numpy as np
+import optree
 import pytest
 from agent_helpers import agent, cue
 from gymnasium import spaces
 
+from rlrepro.agents.loop.state import from_arrays, to_arrays
+from rlrepro.agents.parts import replay_buffer
+from rlrepro.gym_tf.registry import describe
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 from support import HELPERS, ROOT
 
+NEVER = {"learning_starts": 10**6}
 MEGABYTES = """
 def megabytes(key):
     with open("/proc/self/status") as status:
@@ -104,3 +110,49 @@ def test_a_whole_agent_is_freed_once_it_is_closed():
     gc.collect()
     assert graphs
     assert [held() for held in (*graphs, replay)] == [None] * (len(graphs) + 1)
+
+
+def test_a_huge_replay_takes_the_memory_and_the_checkpoint_of_what_it_holds():
+    settings = {"buffer_size": 10**8, "prioritized_replay": True, "layers": [], **NEVER}
+    with agent("dqn", cue(spaces.Discrete(2)), steps=10**7, **settings) as dqn:
+        dqn.step()
+        held = sum(array.nbytes for array in optree.tree_leaves(dqn.train_state))
+        saved = sum(array.nbytes for array in dqn.state()["arrays"].values())
+    assert held < 20e6
+    assert saved < 1000 * 40
+
+
+def test_a_replay_that_grows_learns_and_resumes_as_one_that_starts_whole(monkeypatch):
+    settings = {"buffer_size": 320, "prioritized_replay": True, "layers": [4], "batch_size": 4}
+    settings |= {"learning_starts": 0, "steps_per_iteration": 18, "train_freq": 6, "steps": 10**4}
+    env = cue(spaces.Discrete(2))
+    with agent("dqn", env, **settings) as whole:
+        expected = [whole.step() for _ in range(20)]
+    monkeypatch.setattr(replay_buffer, "SMALLEST_ROOM", 20)
+    with agent("dqn", env, **settings) as growing:
+        blank, rows, sizes = growing.train_state, [], set()
+        for _ in range(20):
+            rows.append(growing.step())
+            sizes.add(len(growing.train_state.collector.buffer.rows.rewards))
+            growing.train_state = from_arrays(to_arrays(growing.train_state), like=blank)
+    assert sizes == {20, 80, 320}
+    assert rows == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "changes", "key"),
+    [
+        ("ppo/cartpole", "net_arch=[16384,16384,16384]", "net_arch"),
+        ("ppo/cartpole", "n_envs=100 n_steps=1e6 noptepochs=1", "n_envs × n_steps"),
+        ("ppo/cartpole", "noptepochs=1e5", "noptepochs"),
+        ("a3c/atari", "n_workers=16384", "n_workers"),
+        ("dqn/atari-zoo", "buffer_size=1e7", "buffer_size"),
+        ("ddpg/pendulum", "batch_size=1e6 nb_train_steps=1000", "batch_size"),
+    ],
+)
+def test_the_setting_that_needs_gigabytes_is_the_one_blamed(config, changes, key):
+    overrides = {k: json.loads(v) for k, v in (each.split("=") for each in changes.split())}
+    experiment = load_experiment(config, overrides=overrides)
+    env = experiment.env
+    sizes = experiment.settings.memory_bytes(env, describe(env), 1, experiment.steps)
+    assert [name for name, size in sizes.items() if size > 2e9] == [key]

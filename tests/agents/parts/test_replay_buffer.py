@@ -91,7 +91,7 @@ def test_an_atari_transition_takes_one_frame_of_bytes():
 
 def test_a_replay_beyond_any_memory_is_refused_by_name():
     with pytest.raises(InputError, match="buffer_size is 1000000000000000"):
-        Replay(10**15, (3,), np.int32(0), False)
+        FrameReplay(10**15, STACK, np.int32(0), False, in_bytes=True)
 
 
 def test_the_graph_keeps_and_draws_the_same_replay_as_the_host():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import optree
 
-from rlrepro.system.runtime import Device, tf
+from rlrepro.system.runtime import Device, eager, tf
 
 
 class Compiler:
@@ -57,20 +57,29 @@ class Compiler:
     def _build(
         self, function: Callable[..., Any], structure: Any, examples: list[np.ndarray]
     ) -> Callable[..., Any]:
+        # Traced outside the session's graph: a tf-keras layer that is made within one turns every
+        # layer of its class, the user's too, into TensorFlow 1's kind.
+        specs = [tf.TensorSpec(array.shape, array.dtype) for array in examples]
+        with eager():
+            traced = self._function(
+                lambda *leaves: function(*structure.unflatten(leaves))
+            ).get_concrete_function(*specs)
         graph = tf.Graph()
         # Only now, once `tf` has loaded TensorFlow in its own way.
         from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
         with graph.as_default(), tf.device(f"/{self.device}:0"):
             feeds = [tf.compat.v1.placeholder(array.dtype, array.shape) for array in examples]
-            traced = tf.function(function, jit_compile=self.xla, autograph=False)
-            fetches, result = optree.tree_flatten(traced(*structure.unflatten(feeds)))
+            fetches, result = optree.tree_flatten(traced(*feeds))
         session = tf.compat.v1.Session(graph=graph, config=self._config())
         self._sessions.append(session)
         run = session._make_callable_from_options(
             CallableOptions(feed=[t.name for t in feeds], fetch=[t.name for t in fetches])
         )
         return lambda arrays: result.unflatten(run(*arrays))
+
+    def _function(self, function: Callable[..., Any]) -> Any:
+        return tf.function(function, jit_compile=self.xla, autograph=False)
 
     def _config(self) -> Any:
         config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, allow_soft_placement=True)

@@ -1,8 +1,9 @@
 """Building agents for tests, and reading the recordings of the originals."""
 
 import sys
-import types
 from contextlib import closing
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from itertools import count
 
 import gymnasium
@@ -15,7 +16,7 @@ from rlrepro.runs.algorithms import algorithm_class
 from support import DATA
 
 _numbers = count()
-sys.modules["made_for_tests"] = types.ModuleType("made_for_tests")
+sys.modules["made_for_tests"] = module_from_spec(ModuleSpec("made_for_tests", None))
 
 
 def named(factory):

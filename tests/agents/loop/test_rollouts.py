@@ -3,12 +3,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 from agent_helpers import Counter, agent, assert_close, named
+from gymnasium import wrappers
 from gymnasium.envs.classic_control import PendulumEnv
 
 from rlrepro.agents.a2c import A2C, A2CSettings
 from rlrepro.agents.loop.metrics import StepProgress
-from rlrepro.agents.loop.settings import AgentSettings
+from rlrepro.agents.loop.settings import AgentSettings, NormalisationSettings
 from rlrepro.agents.loop.training_env import TrainingEnv
+from rlrepro.agents.ppo import Batch
 from rlrepro.core.algorithm import Context
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.envs import classic
@@ -78,6 +80,38 @@ def test_on_atari_the_learner_sees_lives_and_signs_and_the_score_is_the_whole_ra
     assert terminals == 4  # Frostbite's lives
     assert log.score == 10 * sum(rewards)  # an ice floe pays 10
     assert log.length == len(rewards)
+
+
+@pytest.mark.parametrize("ends_at", [3, None], ids=["terminated", "truncated"])
+def test_cleanrls_normalisation_is_that_of_gymnasiums_wrappers(ends_at):
+    env = EnvConfig(id=named(lambda: Counter(ends_at)), max_episode_steps=4)
+    details = {"norm_obs_counts_ends": True, "norm_reward_restart": "at_termination"}
+    settings = NormalisationSettings(norm_obs=True, norm_reward=True, clip_reward=1e9, **details)
+    theirs = wrappers.TimeLimit(Counter(ends_at), 4)
+    theirs = wrappers.NormalizeReward(wrappers.NormalizeObservation(theirs))
+    with closing(TrainingEnv(settings, Context(env), describe(env), lambda steps: None)) as ours:
+        now, (seen, _) = ours.start(), theirs.reset()
+        for _ in range(10):
+            assert_close(now.inputs[0], seen)
+            now, step, _ = ours.step(now, np.int32([0]), np.array([0]), with_reached=False)
+            stats, (reward, _) = ours.account(NUMPY, now.stats, step)
+            now = now._replace(stats=stats)
+            seen, expected, terminated, truncated, _ = theirs.step(0)
+            assert_close(reward[0], expected)
+            if terminated or truncated:
+                seen, _ = theirs.reset()
+
+
+@pytest.mark.parametrize(("unbiased", "deviation"), [(False, 1), (True, 2**0.5)])
+def test_the_advantages_deviation_may_divide_by_one_fewer(unbiased, deviation):
+    with agent("ppo", named(Counter), net_arch=[], unbiased_advantage_std=unbiased) as ppo:
+        # Advantages of ±1, of which the first has a ratio of 2 and the second of 1.
+        zeros, old = np.zeros((1, 2), "f4"), np.log(np.float32([[4, 2]]))
+        batch = Batch(
+            zeros[..., None], zeros > 0, zeros.astype("i4"), old, zeros, np.float32([[1, -1]])
+        )
+        _, (policy_loss, *_) = ppo.loss(np.zeros(6, "f4"), batch, {}, 10.0, None)
+    assert_close(policy_loss, -(2 - 1) / 2 / deviation)
 
 
 def test_linear_schedules_are_stable_baselines():

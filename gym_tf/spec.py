@@ -40,6 +40,11 @@ class EnvConfig(AtariSettings):
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)  # for making the environment
     wrappers: tuple[Wrapper, ...] = Field((), max_length=MAX_WRAPPERS)  # innermost first
 
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _one_needs_no_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | dict) else given
+
     def __hash__(self) -> int:
         return hash(self.id)  # pydantic's own would stop at the dictionaries
 

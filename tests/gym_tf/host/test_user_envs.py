@@ -63,7 +63,7 @@ def test_the_time_limit_counts_the_steps_inside_a_wrapper(limit, length):
     [
         ({"id": "odd_envs:Sized", "kwargs": {"size": 3}}, "unexpected keyword argument 'size'"),
         ({"id": "maze", "wrappers": ["odd_envs:scaled"]}, "wrapper .* did you mean 'Scaled'"),
-        ({"id": "maze", "wrappers": ["builtins:id"]}, "wrapper builtins:id: it returned int"),
+        ({"id": "maze", "wrappers": "builtins:id"}, "wrapper builtins:id: it returned int"),
         ({"id": "pong", "kwargs": {"mode": 1}}, "take no env.kwargs"),
         ({"id": "__main__:CartPole-v1"}, "another program defined or registered CartPole-v1"),
     ],

@@ -21,6 +21,7 @@ from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.loading import load_policy, on_env, require_playable
 from rlrepro.runs.scoring_progress import scoring_progress
 from rlrepro.schema import MAX_EPISODES, whole
+from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
 
 DEFAULT_EPISODES = 10
@@ -59,7 +60,7 @@ def evaluate(
     progress: bool = True,
 ) -> Evaluation:
     """As `rlrepro evaluate`. `snapshot` may also be a Policy, and `env` a class or function."""
-    with trusting(trust):
+    with trusting(trust), eager():
         subject = select(snapshot, env=env, model=model, generation=generation, offspring=offspring)
         plan = episodes_for(
             subject,

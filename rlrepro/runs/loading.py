@@ -16,6 +16,7 @@ from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder import checkpoints
 from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
 
 # Policies that can act as they are, but whose file names an environment that nobody has trusted.
@@ -35,7 +36,7 @@ def load_policy(
     what an old file does not say. `trust` names the modules whose code the file may run.
     """
     file = _policy_file(user_path(path))
-    with trusting(trust):
+    with trusting(trust), eager():
         if not _is_ours(file):
             from rlrepro.legacy.policies import read_policy
 

@@ -26,7 +26,11 @@ from rlrepro.results.verify.curves import Curve
 COLUMN_WIDTH, PAGE_WIDTH = 3.3, 6.9
 PAGE_HEIGHT = 8.4  # of the panels, with room left for the key and a caption
 MARKERS_ON_A_LINE = 4
+SEED_WIDTH = 0.5
+SOURCE_OPACITY = 0.13  # of a published curve's band
 LONGEST_LABEL = 200  # characters
+
+Mark = Artist | tuple[Artist, ...]  # what stands beside a text in the key
 
 _DASHES = {"run": "solid", "curve": (0, (3.5, 1.5)), "score": (0, (1, 1.6))}
 _BREAKDOWN: dict[str, Any] = {"marker": "x", "color": "black", "mew": 1.1, "ls": "", "zorder": 5}
@@ -86,12 +90,12 @@ def draw_figure(panels: Sequence[Panel]) -> Figure:
     columns = _columns(len(panels))
     rows = ceil(len(panels) / columns)
     width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
-    height = rows * max(min(0.62 * width / columns + 0.3, PAGE_HEIGHT / rows), 0.8)
+    height = rows * max(min(0.6 * width / columns + 0.45, PAGE_HEIGHT / rows), 0.8)
     figure = Figure(figsize=(width, height))
     key_height = _add_keys(figure, panels)
     figure.set_figheight(height + key_height)
     share = key_height / (height + key_height)
-    pads = {"w_pad": 0.03, "h_pad": 0.03, "wspace": 0, "hspace": 0}
+    pads = {"w_pad": 0.03, "h_pad": 0.04, "wspace": 0, "hspace": 0}
     figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share), **pads)
 
     one_unit = len({panel.unit for panel in panels}) == 1
@@ -116,8 +120,7 @@ def _columns(panels: int) -> int:
 
 def _draw_panel(axes: Axes, panel: Panel, tick_count: int) -> None:
     lines = [line for line in panel.lines if not line.optional]
-    ends = [seed.curve.end for line in lines for seed in line.seeds]
-    reach = OVERHANG * max(ends, default=0) or np.inf
+    reach = _reach(lines)
     # Many bands over each other would hide the lines.
     opacity = 0.2 if sum(line.kind == "run" for line in lines) <= 4 else 0.09
     for line in lines:
@@ -127,20 +130,28 @@ def _draw_panel(axes: Axes, panel: Panel, tick_count: int) -> None:
             axes.plot([0, 0.08, 1], [score] * 3, transform=across, markevery=[1], **_look(line))
         elif line.kind == "run":
             _draw_curve(axes, line, panel.scale, opacity)
-            _draw_loose_ends(axes, line, panel.scale)
+            _draw_seeds(axes, line, panel.scale)
         elif line.curve.steps[0] < reach:
-            _draw_curve(axes, replace(line, curve=_cut(line.curve, 0, reach)), panel.scale, 0.13)
+            _draw_curve(
+                axes, replace(line, curve=_cut(line.curve, 0, reach)), panel.scale, SOURCE_OPACITY
+            )
         else:
             _remark(axes, f"published from {_short(panel.scale * line.curve.steps[0])} on")
-    if not ends:
+    if not any(line.seeds for line in lines):
         _remark(axes, "no scores yet")
+    _scale_axes(axes, tick_count)
+
+
+def _scale_axes(axes: Axes, tick_count: int) -> None:
     axes.margins(x=0.025, y=0.06)
-    axes.set_xlim(0, max(axes.get_xlim()[1], 1) if axes.dataLim.x1 > 1 else 1)
+    axes.set_xlim(left=0)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(tick_count, steps=[1, 2, 5, 10], min_n_ticks=3))
     is_large = max(map(abs, axes.get_ylim())) >= 10_000
     axes.xaxis.set_major_formatter(lambda value, _: _short(value))
     axes.yaxis.set_major_formatter(lambda value, _: _short(value, abbreviate=is_large))
+    if not axes.lines:
+        axes.set(xticks=[], yticks=[])
 
 
 def _draw_curve(axes: Axes, line: Line, scale: int, opacity: float) -> None:
@@ -156,22 +167,30 @@ def _draw_curve(axes: Axes, line: Line, scale: int, opacity: float) -> None:
     places = np.interp(
         (np.arange(MARKERS_ON_A_LINE) + phase) / MARKERS_ON_A_LINE, [0, 1], steps[[0, -1]]
     )
-    look = _look(line) | {"zorder": 3 if is_ours else 2}
+    look = _look(line) | {"zorder": 3 if is_ours else 2, "clip_on": False}
     axes.plot(steps, curve.scores, **look | {"marker": ""})
-    axes.plot(
-        places, np.interp(places, steps, curve.scores), **look | {"linestyle": "", "zorder": 4}
-    )
+    axes.plot(places, np.interp(places, steps, curve.scores), **look | {"linestyle": ""})
 
 
-def _draw_loose_ends(axes: Axes, line: Line, scale: int) -> None:
+def _loose_ends(line: Line) -> list[Curve]:
     """The mean stops where its shortest seed does. The others go on alone."""
-    shared_end = line.curve.end if len(line.curve) else 0
+    end = line.curve.end if len(line.curve) else 0
+    return [_cut(seed.curve, end, np.inf) for seed in line.seeds if seed.curve.end > 1.02 * end]
+
+
+def _draw_seeds(axes: Axes, line: Line, scale: int) -> None:
+    for rest in _loose_ends(line):
+        axes.plot(scale * rest.steps, rest.scores, color=line.style.colour, lw=SEED_WIDTH)
     for seed in line.seeds:
-        if seed.curve.end > 1.02 * shared_end:
-            rest = _cut(seed.curve, shared_end, np.inf)
-            axes.plot(scale * rest.steps, rest.scores, color=line.style.colour, lw=0.5)
         if seed.broke_down:
             axes.plot(scale * seed.curve.end, seed.curve.scores[-1], **_BREAKDOWN)
+
+
+def _reach(lines: Sequence[Line]) -> float:
+    """How far published curves are drawn. Runs of one generation have their point at step 0."""
+    ends = [seed.curve.end for line in lines for seed in line.seeds]
+    later = [step for line in lines for step in line.curve.steps if step > 0]
+    return OVERHANG * (max(ends) or min(later, default=1)) if ends else np.inf
 
 
 def _cut(curve: Curve, first: float, last: float) -> Curve:
@@ -228,24 +247,28 @@ def _shared_start(labels: set[Label]) -> str:
     return start if is_one_setting else f"{first.name} "
 
 
-def _other_marks(lines: Sequence[Line]) -> dict[str, Artist]:
+def _other_marks(lines: Sequence[Line]) -> dict[str, Mark]:
     runs = [line for line in lines if line.kind == "run"]
-    marks: dict[str, Artist] = {
-        line.label.name + ", final score" * (line.kind == "score"): Line2D([], [], **_look(line))
-        for line in lines
-        if line.kind != "run"
-    }
+    marks: dict[str, Mark] = {}
+    for line in lines:
+        sample = Line2D([], [], **_look(line))
+        if line.kind == "score":
+            marks[f"{line.label.name}, final score"] = sample
+        elif line.kind == "curve":
+            band = Patch(color=line.style.colour, alpha=SOURCE_OPACITY, lw=0)
+            marks[line.label.name] = sample if line.curve.low is None else (band, sample)
     if any(len(line.seeds) > 1 for line in runs):
         about, *unlike = {line.about for line in runs}
-        colour, *more = {line.style.colour for line in runs}
         text = "range of our seeds" if unlike else f"range around the {about}"
-        marks[text] = Patch(color=INK if more else colour, alpha=0.2, lw=0)
+        marks[text] = Patch(color=runs[0].style.colour, alpha=0.2, lw=0)
+    if uneven := [line for line in runs if _loose_ends(line)]:
+        marks["seeds that went on alone"] = Line2D([], [], c=uneven[0].style.colour, lw=SEED_WIDTH)
     if any(seed.broke_down for line in runs for seed in line.seeds):
         marks["a seed broke down"] = Line2D([], [], **_BREAKDOWN)
     return marks
 
 
-def _add_key(figure: Figure, title: str, marks: Mapping[str, Artist], bottom: float) -> float:
+def _add_key(figure: Figure, title: str, marks: Mapping[str, Mark], bottom: float) -> float:
     """In as few rows as fit, `bottom` inches above the figure's edge. Returns its height."""
     letters = int(14 * figure.get_figwidth())
     title, *texts = (textwrap.fill(text[:LONGEST_LABEL], letters) for text in (title, *marks))

@@ -56,8 +56,9 @@ def _line(line: Line, scale: int) -> dict[str, Any]:
         "kind": line.kind,
         "label": str(line.label),
         "about": line.about,
+        "algorithm": line.label.name.partition(" (")[0],
         "colour": None if style.colour == INK else style.colour,  # None follows the colour scheme
-        "marker": style.marker and _outline(style.marker),
+        "marker": _outline(style.marker) if style.marker and line.kind != "score" else None,
         "phase": style.phase,
         "optional": line.optional,
         "seeds": [

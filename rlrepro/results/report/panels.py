@@ -8,7 +8,7 @@ from typing import Literal
 from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.gym_tf.spec import FRAMES_PER_STEP
 from rlrepro.results.report.labels import Label, printable
-from rlrepro.results.report.styles import Style, nth_style
+from rlrepro.results.report.styles import INK, Style, nth_style
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import BAND_POINTS, Curve
 from rlrepro.results.verify.published import Row, rows_on, score_text
@@ -56,12 +56,12 @@ def make_panels(entries: Sequence[Entry]) -> list[Panel]:
     """A label keeps its style from panel to panel."""
     labels = dict.fromkeys(label for label, _ in entries)
     styles = {label: nth_style(number) for number, label in enumerate(labels)}
-    parts = list(_by_panel(entries))
-    # With one source in each panel, grey says "published". With more, each matches its run.
-    paired = any(len({one.reference or one.row for _, one in own} - {None}) > 1 for _, own in parts)
+    # Sources are grey. Where there are several, each takes the marker of its first run.
     source_styles: dict[str, Style] = {}
     for label, one in entries:
-        source_styles.setdefault(_source_name(one), styles[label] if paired else Style())
+        source_styles.setdefault(_source_name(one), styles[label]._replace(colour=INK))
+    if len(source_styles.keys() - {""}) == 1:
+        source_styles = dict.fromkeys(source_styles, Style())
     return [
         Panel(
             title,
@@ -70,7 +70,7 @@ def make_panels(entries: Sequence[Entry]) -> list[Panel]:
             [_run_line(label, one, styles[label]) for label, one in own]
             + _source_lines([one for _, one in own], source_styles),
         )
-        for title, own in parts
+        for title, own in _by_panel(entries)
     ]
 
 

@@ -3,16 +3,17 @@
 import csv
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rlrepro.results.report.labels import printable
 from rlrepro.results.verify.aggregate import aggregates
 from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
 from rlrepro.results.verify.result import Result
 
-TEXT_COLUMNS = 3  # the run, its environment and its verdict; figures follow
+_TEXT_COLUMNS = ("Run", "Environment", "Verdict")
+_SETTING_COLUMNS = ("Run", "Environment", "Seeds", "Budget")
 _TEX_HEADING = "% Written by rlrepro report"
-_TEX_NOTE_WIDTH = 85  # characters; a longer line would widen the table
+_TEX_NOTE_WIDTH = 80  # characters; a longer line would widen the table
 _CSV_COLUMNS = (
     *("name", "env", "verdict", "far_above", "compared_with", "score", "statistic"),
     *("interval_low", "interval_high", "published_score", "pass_mark", "random_play"),
@@ -51,18 +52,22 @@ def markdown(results: Sequence[Result]) -> str:
 
 
 def latex(results: Sequence[Result]) -> str:
-    """A `tabular` that needs no package."""
+    """A `tabular` that needs no package. To fit a page, what all rows share goes below them."""
+    rows = [dict(zip(COLUMNS, cells(result), strict=True)) for result in results]
+    alike = [c for c in _SETTING_COLUMNS if len(rows) > 1 and len({row[c] for row in rows}) == 1]
+    columns = [column for column in COLUMNS if column not in alike]
+    notes = ["; ".join(f"{column}: {rows[0][column]}" for column in alike)]
+    notes += [total.describe() for total in aggregates(results)]
 
-    def row(texts: Sequence[str]) -> str:
-        figures = [text.replace("-", "−") for text in texts[TEXT_COLUMNS:]]
-        return " & ".join(map(_tex, [*texts[:TEXT_COLUMNS], *figures])) + r" \\"
+    def line(row: Mapping[str, str]) -> str:
+        texts = (row[c] if c in _TEXT_COLUMNS else row[c].replace("-", "−") for c in columns)
+        return " & ".join(map(_tex, texts)) + r" \\"
 
-    alignment = ("l" * TEXT_COLUMNS).ljust(len(COLUMNS), "r")
-    lines = [_TEX_HEADING, rf"\begin{{tabular}}{{{alignment}}}", r"\hline", row(COLUMNS), r"\hline"]
-    lines += [*(row(cells(result)) for result in results), r"\hline"]
-    for total in aggregates(results):
-        for text in textwrap.wrap(total.describe(), _TEX_NOTE_WIDTH):
-            lines.append(rf"\multicolumn{{{len(COLUMNS)}}}{{l}}{{{_tex(text)}}} \\")
+    alignment = "".join("l" if column in _TEXT_COLUMNS else "r" for column in columns)
+    lines = [_TEX_HEADING, rf"\begin{{tabular}}{{{alignment}}}", r"\hline"]
+    lines += [line({column: column for column in columns}), r"\hline", *map(line, rows), r"\hline"]
+    for text in (text for note in notes for text in textwrap.wrap(note, _TEX_NOTE_WIDTH)):
+        lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{{_tex(text)}}} \\")
     return "\n".join([*lines, r"\end{tabular}"]) + "\n"
 
 

@@ -14,7 +14,8 @@ from rlrepro.results.report.panels import Entry, make_panels
 from rlrepro.results.verify.evidence.logs import Unit
 from rlrepro.results.verify.gather import PathLike, Paths, gather, listed
 from rlrepro.results.verify.result import Result
-from rlrepro.system import user_code
+from rlrepro.system.runtime import eager
+from rlrepro.system.user_code import Trust, trusting
 
 FIGURES = (".pdf", ".svg", ".png")
 TABLES = {".tex": tables.latex, ".csv": tables.comma_separated, ".md": tables.markdown}
@@ -32,7 +33,7 @@ def report(
     log_unit: Unit | None = None,
     against: Paths | None = None,
     margin: float | None = None,
-    trust: user_code.Trust = (),
+    trust: Trust = (),
     progress: bool = True,
 ) -> list[Result]:
     """As `rlrepro report`. Returns `verify`'s results, under the names that the report shows."""
@@ -41,7 +42,7 @@ def report(
         raise InputError("nothing to report; name a run folder, a log or a saved baseline")
     prepare_destination(file, (".html", *FIGURES, *TABLES))
     _refuse_anothers_text(file)
-    with user_code.trusting(trust):
+    with trusting(trust), eager():
         comparisons = gather(
             paths,
             as_config=as_config,

@@ -20,6 +20,7 @@ from rlrepro.results.video.clips import Clip, Snapshot, gather_clips
 from rlrepro.results.video.film import Film
 from rlrepro.results.video.scenes import Scene
 from rlrepro.schema import whole
+from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
 
 LARGE_SIDE, SMALL_SIDE = 640, 420
@@ -58,7 +59,7 @@ def viz(
         prepare_destination(file, screens.HIGHEST_RATES)
     elif not screens.has_display():
         raise InputError("--window needs a display, and DISPLAY is not set; use --out FILE.mp4")
-    with trusting(trust):
+    with trusting(trust), eager():
         clips = gather_clips(
             _listed(snapshots),
             env=env,

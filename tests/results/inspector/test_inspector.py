@@ -14,6 +14,7 @@ import rlrepro
 from rlrepro.cli import main
 from rlrepro.results.inspector import page as inspector
 from rlrepro.results.inspector.page import write_inspector
+from rlrepro.system.user_code import trusting
 from support import DATA, shared_file
 
 PIXEL = "([x, y]) => [...cloud.pen.getImageData(cloud.x(x), cloud.y(y), 1, 1).data]"
@@ -275,6 +276,38 @@ def test_a_points_command_replays_that_offspring(opened, tmp_path, monkeypatch, 
     [episode] = answer(*command[1:])["episodes"]
     assert (episode["score"], episode["length"]) == (fitness, 400)
     assert answer(*scoring[1:])["returns"] == [fitness]
+
+
+def test_an_offspring_of_three_episodes_is_one_point_with_their_mean(opened, tmp_path, answer):
+    run, overrides = tmp_path / "run", {"episodes_per_offspring": 3}
+    rlrepro.train("ga/cartpole-quick", run, iterations=3, overrides=overrides, workers=1)
+    best = rlrepro.load_metrics(run)["EpRewMax"][-1]
+    with opened(run) as page:
+        assert page.inner_text("#count") == "256 offspring"
+        assert page.inner_text("#details").startswith(f"fitness {best:g} ")
+        assert page.inner_text("#heading") == "Last observation, mean of 3 episodes, reduced by PCA"
+        assert re.fullmatch(r"Elite, fitness [\d.]+", page.inner_text("#parent-key"))
+        scored = answer(*shlex.split(page.inner_text("#evaluate-command"))[1:])
+    assert (len(scored["returns"]), scored["mean"]) == (3, pytest.approx(best))
+
+
+@pytest.mark.regression
+def test_the_commands_of_a_run_with_a_users_network_trust_it(opened, tmp_path, monkeypatch, answer):
+    overrides = {
+        "network": "odd_networks:plain",
+        "population": 8,
+        "parents": 2,
+        "validation_episodes": 1,
+    }
+    rlrepro.train(
+        "ga/cartpole-quick", tmp_path / "run", iterations=1, overrides=overrides, workers=1
+    )
+    monkeypatch.chdir(tmp_path)
+    with trusting("odd_networks"), opened(tmp_path / "run") as page:
+        command, details = shlex.split(page.inner_text("#command")), page.inner_text("#details")
+    assert command[3:5] == ["--trust", "odd_networks"]
+    [episode] = answer(*command[1:], "--network")["episodes"]
+    assert details.startswith(f"fitness {episode['score']:g} ")
 
 
 def test_the_command_line_counts_what_the_page_holds(tmp_path, walk_config, capsys):

@@ -92,6 +92,18 @@ def test_the_same_runs_give_the_same_bytes_whatever_the_users_style(
     assert b"/Type3" not in first
 
 
+def test_sources_with_other_axes_get_a_panel_each_and_other_markers(breakout, drawn):
+    tests = {"test_returns": [5.0]}
+    write_run(breakout / "a3c", "a3c/atari", [1, 2], stride=10**6, columns=tests, env="breakout")
+    panels = drawn(breakout).axes
+    assert [(axes.get_title(), axes.get_xlabel()) for axes in panels] == [
+        ("Breakout", "Frames"),
+        ("Breakout", "Steps"),
+    ]
+    assert lines_of(panels[1], "-")[0].tolist() == [[1e6, 5], [2e6, 5]]
+    assert [{line.get_marker() for line in axes.lines} - {""} for axes in panels] == [{"o"}, {"s"}]
+
+
 def test_ninety_lines_differ_and_ten_differ_even_in_grey():
     looks = [styles.nth_style(number) for number in range(90)]
     assert len({(look.colour, look.marker) for look in looks}) == 90

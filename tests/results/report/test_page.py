@@ -115,7 +115,7 @@ def test_hiding_rescales_and_the_picture_follows_the_controls_after_back(runs, o
 def test_a_prefix_shows_the_start_of_the_published_curve_or_all_of_it(breakout, opened):
     with opened(breakout) as page:
         assert highest_tick(page, "x") == "5M"
-        page.get_by_label("Whole dashed curve").check()
+        page.get_by_label("Whole curve").check()
         assert highest_tick(page, "x") in ("35M", "40M")
 
 

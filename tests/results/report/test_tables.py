@@ -79,6 +79,15 @@ def test_latex_compiles_the_table_and_every_name_stays_text(runs, hostile):
     assert r"=\_1\%\$x" in Path("table.tex").read_text()
 
 
+def test_latex_says_once_what_all_rows_share_and_sets_minus_signs(breakout, tmp_path):
+    [result] = rlrepro.report(breakout, tmp_path / "a.tex")
+    lines = tables.latex([result, replace(result, name="b-c", score=-2.5)]).splitlines()
+    assert lines[3] == r"Run & Verdict & Ours & 90\% interval & Published \\"
+    assert lines[6].startswith("b-c & pass")
+    assert "& $-$2.5" in lines[6]
+    assert r"{Environment: breakout; Seeds: 3; Budget: 4M frames (a prefix, 10\%)}" in lines[8]
+
+
 def test_other_peoples_logs_and_saved_baselines_are_reported_as_verify_judges_them(
     breakout, tmp_path, verify, answer
 ):

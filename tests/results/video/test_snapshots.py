@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from vine_folders import write_generation
 
 import rlrepro
 from rlrepro.cli import main
+from rlrepro.core.policy import Policy
 from rlrepro.core.snapshot import save_policy
 from rlrepro.gym_tf.envs.maze import GOAL
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy import vine
 from rlrepro.neuroevolution.genomes.noise import noise_table
 from rlrepro.results.video import drawing, maze_picture, mujoco_camera, recording
@@ -75,6 +78,30 @@ def test_atari_pictures_and_outputs_belong_to_the_episode_that_was_scored():
             scene.advance_to(scene.step + 1)
         assert scene.score > 0
         assert scene.env.unwrapped.ale.getRAM().tolist() == scene.outcome.behaviour.tolist()
+
+
+@pytest.mark.regression
+def test_after_a_lost_life_the_pictures_follow_the_policys_own_restart(tmp_path):
+    policy = rlrepro.load_policy(shared_file(f"{GOLDEN}/gpu_trained_frostbite.json"))
+    env = policy.spec.env.model_copy(update={"restart_after_lost_life": True})
+    Policy(replace(policy.spec, env=env), np.zeros_like(policy.theta)).save(tmp_path / "idle.h5")
+    with played(tmp_path / "idle.h5", max_steps=900) as scene:
+        emulator = scene.env.unwrapped.ale
+        lives, start = emulator.lives(), emulator.getEpisodeFrameNumber()
+        scene.advance_to(900)
+        lost = lives - emulator.lives()
+        assert lost > 0
+        assert emulator.getEpisodeFrameNumber() - start == 4 * (900 + 3 * lost)
+        assert emulator.getRAM().tolist() == scene.outcome.behaviour.tolist()
+
+
+def test_an_environment_is_filmed_with_its_arguments_and_wrappers(tmp_path, caplog):
+    policy = cartpole_policy()
+    wrapper = {"entry_point": "gymnasium.wrappers:TimeLimit", "kwargs": {"max_episode_steps": 9}}
+    env = EnvConfig(id="CartPole-v1", kwargs={"sutton_barto_reward": True}, wrappers=[wrapper])
+    [episode] = rlrepro.viz(Policy(replace(policy.spec, env=env), policy.theta), tmp_path / "a.mp4")
+    assert (episode.score, episode.length) == (0, 9)
+    assert "does not repeat" not in caplog.text
 
 
 def test_an_in_graph_episode_is_drawn_where_it_ended(tmp_path):

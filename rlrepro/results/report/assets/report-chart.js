@@ -72,8 +72,9 @@ class Chart {
     this.drawAxes(panel);
     // Many bands over each other would hide the lines.
     const opacity = shown.filter(({ kind }) => kind === "run").length <= 4 ? 0.16 : 0.07;
-    for (const line of shown) this.drawBand(line, opacity);
+    for (const line of shown) this.drawBand(line, line.kind === "run" ? opacity : 0.11);
     for (const line of shown.toReversed()) this.drawLine(line);
+    shown.filter(({ kind }) => kind === "score").forEach((line, k) => this.nameScore(line, k));
     if (!scores.length) add(this.svg, "text", { x: this.left + 10, y: this.top + 16 }, "no scores to show");
   }
 
@@ -131,6 +132,12 @@ class Chart {
       const place = x[0] + ((k + phase) / MARKERS_ON_A_LINE) * (x.at(-1) - x[0]);
       addMarker(svg, line, this.x(place), this.y(interpolated(x, y, place)), ink);
     }
+  }
+
+  /** Dotted lines look alike. Their names stand side by side, since two may be close. */
+  nameScore({ algorithm, y: [score] }, number) {
+    const place = { x: this.left + 4 + ((number * 90) % (this.right - this.left - 70)), y: this.y(score) - 4 };
+    add(this.svg, "text", place, `${algorithm}: ${formatNumber(score, 4)}`);
   }
 
   /** The line that passes nearest a position, and the number of its nearest point. */

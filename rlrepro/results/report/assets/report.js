@@ -24,7 +24,9 @@ class PanelView {
   /** A little past the longest run that is shown. */
   get reach() {
     const ends = this.lines.flatMap(({ seeds }) => seeds.map(({ x }) => x.at(-1)));
-    return overhang * Math.max(0, ...ends) || Infinity;
+    // Runs of one generation have their point at step 0.
+    const later = () => Math.min(...this.lines.map(({ x }) => x.find((step) => step > 0) ?? Infinity));
+    return ends.length ? overhang * (Math.max(...ends) || later()) : Infinity;
   }
 
   chartOf(size, ink) {

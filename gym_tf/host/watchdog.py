@@ -22,7 +22,8 @@ class Watch:
         global _patrol
         self.name = name
         self.call: tuple[int, int] | None = None  # the thread, and the step or 0 for the reset
-        self._seen, self._since = self.call, 0.0
+        self._seen: tuple[int, int] | None = None
+        self._since = 0.0
         with _lock:
             _watches.add(self)
             if _patrol is None:

@@ -51,7 +51,7 @@ def _in_our_layout(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Chainer's kernels are [out, in, height, width], and ours [height, width, in, out]."""
     if stored.keys() != {f"{layer}/{part}" for layer in _NAMES for part in "Wb"}:
         raise InputError("of Chainer's models, only async-rl's feed-forward A3C agent is read")
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for theirs, ours in _NAMES.items():
         kernel = numbers(stored[f"{theirs}/W"], f"{theirs}/W")
         if ours == "fc1":

@@ -17,7 +17,7 @@ from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.legacy import baselines_inputs as inputs
 from rlrepro.legacy.baselines_files import SavedAgent
-from rlrepro.legacy.environments import choose_environment
+from rlrepro.legacy.environments import choose_environment, fits
 from rlrepro.legacy.fields import flat_weights, gym_space, numbers
 from rlrepro.legacy.limits import MAX_LAYERS
 
@@ -39,6 +39,8 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
     wrapper = inputs.read_vecnormalize(folder)
     seen, action = (gym_space(agent.data[key]) for key in ("observation_space", "action_space"))
     observation, frames = inputs.unstacked(seen, folder, wrapper)
+    if frames > 1 and env and fits(env, seen, action):  # it does the stacking itself
+        observation, frames = seen, 1
     if not agent.policy_class.name.startswith("stable_baselines."):
         logging.getLogger(__name__).warning(
             "%s names the policy class %s, whose code is not run: assuming the usual activation.",

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from rlrepro.core.fit import check_fit
@@ -30,14 +29,21 @@ def choose_environment(path: Path, env: str | None, observation: Space, action: 
     path = path.absolute()
     for part in (path.stem, *(folder.name for folder in path.parents[:_FOLDERS_SEARCHED])):
         for name in _names_in(part):
-            with suppress(InputError):
-                check_fit(observation, action, EnvConfig(id=name), str(path))
+            if fits(name, observation, action):
                 return registry.resolve(name)
     if len(observation.shape) == 3:  # many games share their spaces
         return UNNAMED
     likely = registry.likely_environments(observation, action)
     same = [name for name in likely if _has_spaces(name, observation, action)]
     return same[0] if len(same) == 1 else UNNAMED
+
+
+def fits(name: str, observation: Space, action: Space) -> bool:
+    try:
+        check_fit(observation, action, EnvConfig(id=name), name)
+    except InputError:
+        return False
+    return True
 
 
 def _has_spaces(name: str, observation: Space, action: Space) -> bool:

@@ -2,9 +2,12 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
+from gymnasium import spaces
+from odd_envs import Echo
 from old_files import agent_members, box, discrete, pickled, recorded_agent, zipped
 
 import rlrepro
@@ -244,3 +247,13 @@ def test_a_warm_start_gets_the_critic_and_the_statistics(name, places):
             critic["ret_rms/var"] == load_pickle(path.with_suffix("") / "ret_rms.pkl").fields["var"]
         )
         assert critic["obs_rms/count"] > 900_000
+
+
+def test_an_environment_that_stacks_by_itself_is_not_stacked_again(tmp_path):
+    data, weights, _ = recorded_agent("mlp_multidiscrete")
+    path = saved(tmp_path, data, weights)
+    (tmp_path / "agent").mkdir()
+    (tmp_path / "agent/config.yml").write_text("frame_stack: 5")
+    stacking = partial(Echo, spaces.MultiDiscrete([3, 4]), spaces.Box(-1, 1, (5,)))
+    assert rlrepro.load_policy(path).spec.stacked_frames == 5
+    assert rlrepro.load_policy(path, stacking).spec.stacked_frames == 1

@@ -81,7 +81,7 @@ def choose(
     logstd: np.ndarray | None = None,
 ) -> np.ndarray:
     """The environment's actions for a batch of outputs: sampled if there is an `rng`."""
-    noise = None
+    noise: np.ndarray | None = None
     if rng and space.kind == "box":
         noise = rng.standard_normal((len(outputs), prod(space.shape)), np.float32)
     elif rng and head.kind == "categorical":

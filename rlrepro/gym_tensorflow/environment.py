@@ -1,8 +1,8 @@
 """Upstream's methods over a `BatchedEnv`, whose state is kept here in variables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,9 +26,8 @@ def make(game: str, batch_size: int, *, workers: int | None = None) -> "Environm
 
     `workers` counts Atari's threads, by default one for each core, or Gymnasium's processes.
     """
-    size = whole("batch_size", batch_size, least=1, most=_MOST_SLOTS)
-    if workers is not None:
-        workers = whole("workers", workers, least=1, most=_MOST_WORKERS)
+    size = cast(int, whole("batch_size", batch_size or 0, most=_MOST_SLOTS))
+    workers = whole("workers", workers, most=_MOST_WORKERS)
     with tf.init_scope(), tf.device("/CPU:0"):
         return Environment(EnvConfig(id=registry.resolve(game)), size, workers)
 
@@ -81,7 +80,7 @@ class Environment:
                 seeds = tf.random.uniform(tf.shape(slots), maxval=2**31, dtype=tf.int64)
             # The maze pays on its last step alone, so it is never cut.
             limit = _NO_LIMIT if max_frames is None or self._maze else max_frames
-            each = [tf.broadcast_to(_cast(x, np.int64), tf.shape(slots)) for x in (seeds, limit)]
+            each = [tf.broadcast_to(_tensor(x, np.int64), tf.shape(slots)) for x in (seeds, limit)]
             done = self._reset(slots, *each)
             return done if tf.inside_function() else tf.group(done)  # a function cannot return ops
 
@@ -91,7 +90,7 @@ class Environment:
         """The rewards, and whether each episode is done. A slot does not reset itself."""
         space = self._env.info.action
         with _scope(name or "step"):
-            actions = tf.reshape(_cast(action, action_dtype(space)), [-1, *array_shape(space)])
+            actions = tf.reshape(_tensor(action, action_dtype(space)), [-1, *array_shape(space)])
             return self._step(self._slots(indices), actions)
 
     def observation(self, indices: Tensor = None, name: str | None = None) -> Tensor:
@@ -120,7 +119,7 @@ class Environment:
         self._env.close()
 
     def _slots(self, indices: Tensor) -> Tensor:
-        return tf.range(self.batch_size) if indices is None else _cast(indices, np.int32)
+        return tf.range(self.batch_size) if indices is None else _tensor(indices, np.int32)
 
     def _rows(self, slots: Tensor) -> EnvState:
         return tree_map(lambda variable: tf.gather(variable, slots), self._state)
@@ -159,8 +158,8 @@ def random_actions(env: Environment) -> Tensor:
     shares = tf.random.uniform([env.batch_size, *array_shape(space)])
     if space.choices:
         return tf.floor(shares * space.choices)
-    low = np.float32([-1 if bound is None else bound for bound in space.low])
-    high = np.float32([1 if bound is None else bound for bound in space.high])
+    low = np.array([-1 if bound is None else bound for bound in space.low], np.float32)
+    high = np.array([1 if bound is None else bound for bound in space.high], np.float32)
     return low + (high - low) * shares
 
 
@@ -172,13 +171,13 @@ def _function(body: Callable[..., Any], *signature: Tensor) -> Callable[..., Any
     return tf.function(body, input_signature=signature, autograph=False)
 
 
-def _cast(value: Any, dtype: type) -> Tensor:
+def _tensor(value: Any, dtype: type) -> Tensor:
     """Python's numbers would first become 32 bits wide."""
     return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
 
 
 @contextmanager
-def _scope(name: str) -> Any:
+def _scope(name: str) -> Iterator[None]:
     with tf.name_scope(name), tf.device("/CPU:0"):
         yield
 

@@ -1,7 +1,7 @@
 """The observations from which virtual batch norm takes its statistics."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def get_ref_batch(make_env_f: Callable[[int], Any], sess: Any, batch_size: int) 
 
     `sess` is the session of the default graph, or None in eager mode.
     """
-    count = whole("batch_size", batch_size, least=1, most=_MOST_OBSERVATIONS)
+    count = cast(int, whole("batch_size", batch_size or 0, most=_MOST_OBSERVATIONS))
     if sess is None and not tf.executing_eagerly():
         raise InputError("get_ref_batch: sess is None, but eager mode is off; give a session")
     known = len(tf.compat.v1.global_variables())

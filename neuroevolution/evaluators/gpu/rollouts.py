@@ -172,6 +172,9 @@ class InGraphRollouts(Rollouts):
     episode's length, and 1 once it has ended, in int64, since TensorFlow keeps int32 on the host.
     """
 
+    _physics: Tensor
+    _noise_shape: tuple[int, int, int]
+
     def advance(self, running: Running, spec: PolicySpec) -> Segment:
         slots = running.slots
         plan = np.zeros((3, self.env.size), np.int64)  # an idle slot's cutoff is 0 steps

@@ -1,5 +1,6 @@
 """Judging a group by other runs, which the user names."""
 
+import os
 from dataclasses import replace
 from functools import lru_cache
 from statistics import stdev
@@ -8,12 +9,9 @@ from rlrepro.results.verify.comparison import Comparison, common_step, read_scor
 from rlrepro.results.verify.curves import Measure, across_seeds
 from rlrepro.results.verify.differences import changes_from
 from rlrepro.results.verify.evidence.group import Group
-from rlrepro.results.verify.objections import (
-    objection_to_environment,
-)
-from rlrepro.results.verify.published_curves import (
-    Reference,
-)
+from rlrepro.results.verify.objections import objection_to_environment
+from rlrepro.results.verify.published import score_text
+from rlrepro.results.verify.published_curves import Reference
 from rlrepro.results.verify.random_play import RandomPlay
 from rlrepro.results.verify.verdict import MARGIN, centre, judge
 
@@ -23,14 +21,15 @@ def compare_with_baseline(group: Group, baseline: Group, margin: float = MARGIN)
     both = group.has(Measure.TRAINING) and baseline.has(Measure.TRAINING)
     measure = Measure.TRAINING if both else Measure.SCORE
     reference = _as_reference(baseline, measure)
-    whole = common_step(baseline, measure)
-    comparison = replace(
-        read_scores(group, measure, "mean", margin, limit=whole), reference=reference
-    )
-    steps = comparison.steps or 0
+    reached, whole = common_step(group, measure), common_step(baseline, measure)
+    steps = min(reached, whole)
+    comparison = replace(read_scores(group, measure, steps, "mean", margin), reference=reference)
+    notes = [f"baseline: {note}" for note in baseline.notes if note not in group.notes]
+    if reached > whole:
+        notes.append(f"the runs go on to {reached:,} steps, but the baseline ends at {whole:,}")
     theirs = [s.curve(measure).at(steps) for s in baseline.seeds if len(s.curve(measure))]
     result = replace(
-        comparison.result.noting(*(f"baseline: {note}" for note in baseline.notes)),
+        comparison.result.noting(*notes),
         compared_with="baseline",
         budget_share=steps / whole if whole else 1.0,
         source=reference.citation,
@@ -38,7 +37,7 @@ def compare_with_baseline(group: Group, baseline: Group, margin: float = MARGIN)
         published_score=centre(theirs, "mean") if theirs else None,
         published_budget=steps,
         published_budget_unit="steps",
-        published_protocol="seeds: " + "; ".join(f"{score:.5g}" for score in theirs),
+        published_protocol="seeds: " + "; ".join(map(score_text, theirs)),
     )
     if group.experiment and baseline.experiment:
         result = replace(
@@ -90,10 +89,10 @@ def _as_reference(baseline: Group, measure: Measure) -> Reference:
     commits = sorted(
         {str(s.platform["commit"])[:7] for s in baseline.seeds if s.platform.get("commit")}
     )
-    paths = dict.fromkeys(str(seed.path) for seed in baseline.seeds)
+    place = os.path.commonpath([seed.path.absolute() for seed in baseline.seeds])
     return Reference(
         label=f"baseline ({baseline.name})",
-        citation=", ".join(paths) + (f", at commit {', '.join(commits)}" if commits else ""),
+        citation=os.path.relpath(place) + (f", at commit {', '.join(commits)}" if commits else ""),
         measure=measure,
         runs=len(baseline.seeds),
         band="the lowest and highest seed",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rlrepro.gym_tf import registry
-from rlrepro.results.verify.comparison import Comparison, read_scores
+from rlrepro.results.verify.comparison import Comparison, common_step, read_scores
 from rlrepro.results.verify.curves import Measure
 from rlrepro.results.verify.differences import changes_from, shipped_for
 from rlrepro.results.verify.evidence.group import Group
@@ -29,17 +29,17 @@ from rlrepro.runs.config.experiment import Experiment
 def compare_with_published(group: Group, margin: float = MARGIN) -> Comparison:
     """With the published final score at the source's budget, and else with its curve."""
     experiment = group.experiment
-    if experiment is None:
-        comparison = read_scores(group, group.own_measure, "mean", margin)
-        return comparison.without_a_verdict("name the logs' config with --as") or comparison
-    row, reference = row_for(experiment), curve_for(experiment)
+    row, reference = (row_for(experiment), curve_for(experiment)) if experiment else (None, None)
     statistic = reference.statistic if reference else protocol_for(row).statistic
     measure = reference.measure if reference and group.has(reference.measure) else group.own_measure
+    steps = common_step(group, measure)
     off_budget = _objection_to_final(group, row) if row else "no final score is published"
-    end = reference.curve.end if reference else None
-    comparison = replace(
-        read_scores(group, measure, statistic, margin, end), reference=reference, row=row
-    )
+    if reference and off_budget:
+        steps = reference.judged_step(steps)
+    comparison = read_scores(group, measure, steps, statistic, margin)
+    comparison = replace(comparison, reference=reference, row=row)
+    if experiment is None:
+        return comparison.without_a_verdict("name the logs' config with --as") or comparison
     result = _with_changes(comparison.result, experiment)
     if reference and off_budget:
         return _on_curve(comparison.but(result), experiment, reference)
@@ -85,12 +85,9 @@ def _on_final_score(comparison: Comparison, row: Row) -> Comparison:
 
 
 def _on_curve(comparison: Comparison, experiment: Experiment, reference: Reference) -> Comparison:
-    group, steps, curve, row = (
-        comparison.group,
-        comparison.steps or 0,
-        reference.curve,
-        comparison.row,
-    )
+    group, row = comparison.group, comparison.row
+    steps, curve = comparison.steps or 0, reference.curve
+    runs = f"{reference.statistic} of {reference.runs} runs" if reference.runs > 1 else "one run"
     whole = row.budget_in_steps if row and row.budget_in_steps else curve.end
     drawn = curve.steps[0] <= steps <= (1 + LOG_TOLERANCE) * curve.end
     result = replace(
@@ -104,15 +101,12 @@ def _on_curve(comparison: Comparison, experiment: Experiment, reference: Referen
         published_score=curve.at(steps) if drawn else None,
         published_budget=reference.in_unit(steps),
         published_budget_unit=reference.unit,
-        published_protocol=(
-            f"{reference.measure.description}; "
-            + (
-                f"{reference.statistic} of {reference.runs} runs"
-                if reference.runs > 1
-                else "one run"
-            )
-        ),
+        published_protocol=f"{reference.measure.description}; {runs}",
     )
+    if reference.measure == Measure.SMOOTHED_TEST and steps < curve.end:
+        result = result.noting(
+            "the curve's smoothing looks ahead, so it is read before the run's end"
+        )
     if reference.measure == Measure.ELITE and steps == 0:
         result = result.noting("the curve's point at 0 frames is taken to be the first generation")
     if group.from_logs and reference.measure != Measure.TRAINING:
@@ -166,12 +160,14 @@ def _objection_to_curve(comparison: Comparison, reference: Reference) -> str | N
         return f"a long run: {ours}, and the published curve ends at {theirs}"
     if objection := objection_to_point(reference, steps, _floor(comparison.group)):
         return objection
-    for seed in comparison.group.seeds:
-        if not len(seed.curve(reference.measure)):
-            return (
-                f"the curve shows the {reference.measure.description}, which {seed.label} has not "
-                "logged; train it with the shipped config's test episodes"
-            )
+    measure = reference.measure
+    if lacking := [seed.label for seed in comparison.group.seeds if not len(seed.curve(measure))]:
+        remedy = (
+            "log episode_returns"
+            if measure == Measure.TRAINING
+            else "test as the shipped config does"
+        )
+        return f"{lacking[0]} has not logged the {measure.description}; {remedy}"
     return None
 
 

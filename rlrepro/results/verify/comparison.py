@@ -2,17 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from rlrepro.results.verify.curves import SMOOTHING_STEPS, Curve, Measure, across_seeds
+from rlrepro.results.verify.curves import Curve, Measure, across_seeds
 from rlrepro.results.verify.evidence.group import Group
-from rlrepro.results.verify.objections import (
-    LOG_TOLERANCE,
-    OVERSHOOT,
-    objection_to_seeds,
-)
+from rlrepro.results.verify.objections import LOG_TOLERANCE, OVERSHOOT, objection_to_seeds
 from rlrepro.results.verify.published import Row
-from rlrepro.results.verify.published_curves import (
-    Reference,
-)
+from rlrepro.results.verify.published_curves import Reference
 from rlrepro.results.verify.result import Result
 from rlrepro.results.verify.verdict import Statistic, centre, margin_note
 
@@ -50,25 +44,11 @@ class Comparison:
 
 
 def read_scores(
-    group: Group,
-    measure: Measure,
-    statistic: Statistic,
-    margin: float,
-    curve_end: int | None = None,
-    limit: int | None = None,
+    group: Group, measure: Measure, steps: int, statistic: Statistic, margin: float
 ) -> Comparison:
     """Every seed's score at one step of its curve, as yet without a verdict."""
-    steps = common_step(group, measure)
-    notes = list(group.notes)
-    if measure == Measure.SMOOTHED_TEST and curve_end and steps < curve_end:
-        steps = max(steps - SMOOTHING_STEPS // 2, 0)
-        notes.append("the curve's smoothing looks ahead, so a prefix is judged before its end")
     sound = [seed for seed in group.seeds if not seed.breakdown]
-    if limit and steps > limit:
-        notes.append(f"the runs go on to {steps:,} steps, but the baseline ends at {limit:,}")
-        steps = limit
-    notes += [f"{seed.label} {text}" for seed in sound if (text := group.shortfall(seed))]
-    notes += margin_note(margin)
+    short = [f"{seed.label} {text}" for seed in sound if (text := group.shortfall(seed))]
     curves = [seed.curve(measure) for seed in sound]
     runs = [
         replace(seed.run, score=curve.at(steps) if len(curve) else None)
@@ -85,14 +65,16 @@ def read_scores(
         margin=margin,
         runs=runs,
     )
-    return Comparison(result.noting(*notes), group, measure, steps)
+    return Comparison(
+        result.noting(*group.notes, *short, *margin_note(margin)), group, measure, steps
+    )
 
 
 def common_step(group: Group, measure: Measure) -> int:
     """The last that every sound seed reached, without a last iteration's overshoot."""
-    sound = [seed for seed in group.seeds if not seed.breakdown]
+    sound = [seed for seed in group.seeds if not seed.breakdown] or group.seeds
     ends = [seed.curve(measure).end for seed in sound if len(seed.curve(measure))]
-    reached = min(ends or [seed.steps for seed in sound], default=0)
+    reached = min(ends or [seed.steps for seed in sound])
     planned = group.experiment and group.experiment.steps
     slack = LOG_TOLERANCE if group.from_logs else OVERSHOOT
     return planned if planned and planned <= reached <= (1 + slack) * planned else reached

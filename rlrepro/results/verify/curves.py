@@ -74,11 +74,10 @@ class Curve:
         return Curve(np.append(self.steps, steps), np.append(self.scores, self.scores[-1]))
 
     def thinned(self, points: int, keep: Sequence[int] = ()) -> "Curve":
-        """At evenly spaced steps, and at those in `keep`."""
+        """Evenly spaced points of its own, and those at the steps in `keep`."""
         if len(self) <= points:
             return self
-        first, last = self.steps[[0, -1]]
-        steps = np.union1d(np.linspace(first, last, points).round(), np.clip(keep, first, last))
+        steps = np.union1d(_spaced(self.steps, points), np.clip(keep, *self.steps[[0, -1]]))
         series = (x for x in (self.scores, self.low, self.high) if x is not None)
         return Curve(steps, *(np.interp(steps, self.steps, values) for values in series))
 
@@ -107,10 +106,14 @@ def across_seeds(curves: Sequence[Curve], statistic: Statistic) -> Curve:
     first, last = max(c.steps[0] for c in curves), min(c.steps[-1] for c in curves)
     steps = steps[(first <= steps) & (steps <= last)]
     if len(steps) > BAND_POINTS:
-        steps = np.linspace(first, last, BAND_POINTS).round()
+        steps = _spaced(steps, BAND_POINTS)
     scores = np.array([np.interp(steps, curve.steps, curve.scores) for curve in curves])
     middle = np.median(scores, axis=0) if statistic == "median" else scores.mean(axis=0)
     return Curve(steps, middle, scores.min(axis=0), scores.max(axis=0))
+
+
+def _spaced(steps: np.ndarray, points: int) -> np.ndarray:
+    return np.unique(steps[np.searchsorted(steps, np.linspace(steps[0], steps[-1], points))])
 
 
 def _means(values: np.ndarray, first: np.ndarray, after: np.ndarray) -> np.ndarray:

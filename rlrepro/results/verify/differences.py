@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.results.verify.published import row_for
 from rlrepro.results.verify.published_curves import curve_for
 from rlrepro.runs.config.experiment import Experiment
@@ -42,25 +43,44 @@ def changes_from(other: Experiment, experiment: Experiment, other_name: str) -> 
 def shipped_for(experiment: Experiment) -> Experiment | None:
     """The shipped config with the same published aim, or else one of its source, moved there."""
     aim = _aim(experiment)
-    return aim and _shipped(experiment.algorithm, experiment.name, experiment.env.id, aim)
+    return _shipped(experiment.algorithm, experiment.name, experiment.env.id, aim) if aim else None
 
 
 @cache
 def _shipped(algorithm: str, first: str, env_id: str, aim: tuple[str, ...]) -> Experiment | None:
-    names = [
-        name
-        for name, document in shipped_documents().items()
-        if document["algorithm"] == algorithm
-        and document.get("published", {}).get("source") == aim[0]
-    ]
-    names.sort(key=lambda name: name != first)
-    for env in (None, env_id):
+    documents = _documents(algorithm, aim[0])
+    names = sorted(documents, key=lambda name: name != first)
+    for moved in (False, True):
         for name in names:
             # It may need an extra that is not installed, or not fit this environment.
             with suppress(InputError):
-                if _aim(shipped := load_experiment(name, env=env)) == aim:
+                shipped = _moved(name, documents[name], env_id) if moved else _loaded(name)
+                if _aim(shipped) == aim:
                     return shipped
     return None
+
+
+@cache
+def _documents(algorithm: str, source: str) -> dict[str, dict[str, Any]]:
+    return {
+        name: document
+        for name, document in shipped_documents().items()
+        if (document["algorithm"], document.get("published", {}).get("source"))
+        == (algorithm, source)
+    }
+
+
+@cache
+def _loaded(name: str) -> Experiment:
+    return load_experiment(name)
+
+
+def _moved(name: str, document: dict[str, Any], env_id: str) -> Experiment:
+    """Loading starts an emulator, which a table of 49 games can do without."""
+    shipped = _loaded(name)
+    if "settings_by_env" in document or not {shipped.env.id, env_id} <= set(GAMES):
+        return load_experiment(name, env=env_id)
+    return shipped.model_copy(update={"env": shipped.env.model_copy(update={"id": env_id})})
 
 
 def _aim(experiment: Experiment) -> tuple[str, str, str] | None:

@@ -17,9 +17,9 @@ from rlrepro.core.storage import FORMAT_VERSION
 from rlrepro.errors import RunError
 from rlrepro.files import write_atomically
 from rlrepro.results.verify.protocols import Protocol
-from rlrepro.results.verify.result import Measurement  # noqa: F401
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.folder.manifest import code_of
+from rlrepro.runs.loading import require_playable
 
 QUIET_SECONDS = 2.0
 
@@ -53,6 +53,7 @@ def play(
     """
     from rlrepro.core.players.select import make_player
 
+    require_playable(policy)
     first = episode_seeds(1, seed, "verify")[0]
     returns: list[float] = []
     steps, wanted = 0, protocol.episodes

@@ -51,7 +51,8 @@ def foreseen_objection(experiment: Experiment, baseline: Group | None) -> str | 
     row, curve = row_for(experiment), curve_for(experiment)
     steps, iterations = experiment.steps or 0, experiment.iterations or 0
     if curve:
-        return objection_to_point(curve, steps, random_play(experiment.env)) if steps else None
+        floor = random_play(experiment.env)
+        return objection_to_point(curve, curve.judged_step(steps), floor) if steps else None
     return (
         objection_to_budget(row, steps, iterations)
         if row and row.spent(steps, iterations)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from math import isclose
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rlrepro.results.verify.objections import BUDGET_TOLERANCE
@@ -89,7 +90,7 @@ def cells(result: Result) -> list[str]:
     budget = "replay" if result.budget is None else budget_text(result.budget, result.budget_unit)
     if is_on_a_prefix(result):
         budget += f" (a prefix, {_share(result)})"
-    elif result.compared_with == "final" and result.runs and result.source and not result.interval:
+    elif result.compared_with == "final" and result.source and _is_off_budget(result):
         budget += f" of {budget_text(result.published_budget, result.published_budget_unit)}"
     return [
         result.name,
@@ -153,6 +154,15 @@ def _theirs(result: Result) -> str:
     if result.budget is None:
         return text
     return f"{text} after {budget_text(result.published_budget, result.published_budget_unit)}"
+
+
+def _is_off_budget(result: Result) -> bool:
+    ours, theirs = result.budget, result.published_budget
+    if ours is None or theirs is None or result.interval:
+        return False
+    return result.budget_unit != result.published_budget_unit or not isclose(
+        ours, theirs, rel_tol=BUDGET_TOLERANCE
+    )
 
 
 def _reference(result: Result) -> str:

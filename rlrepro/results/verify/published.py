@@ -75,7 +75,7 @@ class Row:
 
 
 def score_text(score: float) -> str:
-    return f"{score:z,.{2 if abs(score) < 1 else 1}f}"
+    return f"{score:z,.{2 if 0 < abs(score) < 1 else 1}f}"
 
 
 def budget_text(amount: int | None, unit: str) -> str:

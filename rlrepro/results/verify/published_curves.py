@@ -10,7 +10,7 @@ import numpy as np
 
 from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.gym_tf.spec import FRAMES_PER_STEP
-from rlrepro.results.verify.curves import Curve, Measure
+from rlrepro.results.verify.curves import SMOOTHING_STEPS, Curve, Measure
 from rlrepro.results.verify.published import budget_text, environment_id, shipped_table
 from rlrepro.results.verify.random_play import RandomPlay
 from rlrepro.results.verify.verdict import MARGIN, Judgement, Statistic, judge
@@ -44,6 +44,14 @@ class Reference:
 
     def in_unit(self, steps: int) -> int:
         return steps * (FRAMES_PER_STEP if self.unit == "frames" else 1)
+
+    @property
+    def lookahead(self) -> int:
+        """A centred window needs this many steps beyond the point that it measures."""
+        return SMOOTHING_STEPS // 2 if self.measure == Measure.SMOOTHED_TEST else 0
+
+    def judged_step(self, reached: int) -> int:
+        return reached if reached >= self.curve.end else max(reached - self.lookahead, 0)
 
     def deviation_at(self, steps: float) -> float | None:
         low, high = self.curve.low, self.curve.high
@@ -167,7 +175,7 @@ def objection_to_point(reference: Reference, steps: int, floor: RandomPlay) -> s
     problem = "has no point yet" if steps < curve.steps[0] else "has not yet left random play"
     return (
         f"a short run: at {budget_text(steps, 'steps')} the published curve {problem}; "
-        f"{int(telling[0]):,} steps would tell"
+        f"{min(int(telling[0]) + reference.lookahead, curve.end):,} steps would tell"
     )
 
 

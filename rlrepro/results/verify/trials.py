@@ -10,11 +10,9 @@ from pathlib import Path
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
 from rlrepro.results.verify.against_published import compare_with_published
-from rlrepro.results.verify.evidence import group
-from rlrepro.results.verify.evidence.logs import LogOptions
+from rlrepro.results.verify.evidence.group import Group
 from rlrepro.results.verify.evidence.runs import identity, read_runs, require_pinned_versions
-from rlrepro.results.verify.gather import PathLike, read_groups
-from rlrepro.results.verify.result import Result
+from rlrepro.results.verify.gather import PathLike
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.folder.manifest import code_of
@@ -74,9 +72,7 @@ def plan(experiments: Sequence[Experiment], seeds: int | None, out: PathLike | N
     return list(trials.values())
 
 
-def train(
-    trials: Sequence[Trial], resources: Resources, *, score: bool = True
-) -> list[group.Group]:
+def train(trials: Sequence[Trial], resources: Resources, *, score: bool = True) -> list[Group]:
     """With `score`, each worker also plays the episodes that a final verdict needs."""
     if not trials:
         return []
@@ -129,24 +125,3 @@ def _home(experiment: Experiment, out: Path) -> Path:
             older,
         )
     return home
-
-
-# Until the report and the scoreboard have moved to gather.py.
-@dataclass(frozen=True)
-class Group:
-    experiment: Experiment
-    folders: list[RunFolder]
-
-    def judge(self, *, reuse: bool = False) -> Result:
-        return compare_with_published(*read_runs(self.folders)).result
-
-
-def find_groups(paths: Sequence[Path]) -> list[Group]:
-    groups = read_groups(paths, LogOptions())
-    return [
-        Group(g.experiment, [RunFolder(s.path) for s in g.seeds]) for g in groups if g.experiment
-    ]
-
-
-def is_finished(folder: RunFolder) -> bool:
-    return folder.is_finished()

@@ -35,7 +35,7 @@ from rlrepro.results.verify.trials import plan, train
 from rlrepro.results.verify.verdict import Verdict
 from rlrepro.runs.loading import load_policy
 from rlrepro.runs.resources import Resources
-from rlrepro.system.runtime import Device
+from rlrepro.system.runtime import Device, eager
 from rlrepro.system.user_code import Trust, trusting
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def verify(
     options = LogOptions(as_config and os.fspath(as_config), env, tag, log_unit)
     changes: dict[str, Any] = {"algo": algo, "env": env, "seed": seed, "overrides": overrides}
     changes |= {"steps": steps, "iterations": iterations}
-    with trusting(trust):
+    with trusting(trust), eager():
         named = Targets.sorted_by_kind(targets)
         if (against or save_baseline) and (named.agents or named.weight_files):
             raise InputError(

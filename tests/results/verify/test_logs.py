@@ -132,6 +132,7 @@ def test_a_table_as_people_save_it_reads_the_same(text):
         ("steps;return\n1000;1,200\n", "line 2: return is '1,200': that may be a decimal"),
         ('steps,return\n1000,"1,200.5"\n', "mixes commas and points"),
         ("steps,return\n1000,5\n\n2000,nan\n", "line 4: return is 'nan'"),
+        ("r,l\n,200\n5,200\n", "line 2: r is ''"),
         ("steps,return\n0.25,5\n", "whole steps"),
         ("steps,return\n2000,5\n1000,5\n", "line 3: steps is '1000': the steps fall"),
         ("steps,return\n200,5\n200,5\n", "never grow"),

@@ -56,7 +56,8 @@ def test_every_row_has_a_citation_and_an_environment_that_runs():
 
 @pytest.mark.parametrize("name", PINNED)
 def test_a_pinned_config_finds_its_row_and_has_its_budget(name):
-    experiment = load_experiment(name)
+    # The one published curve of A3C with an LSTM is on another game than the config's own.
+    experiment = load_experiment(name, env="space_invaders" if name == "a3c/atari-lstm" else None)
     row, curve = row_for(experiment), curve_for(experiment)
     assert experiment.source
     assert {"tensorflow", "numpy", "gymnasium"} <= set(experiment.pins)
@@ -132,6 +133,30 @@ def test_changed_hyperparameters_are_judged_and_listed():
     result = compare(experiment, [finished(experiment, -85)])
     assert result.verdict == "pass"
     assert result.changes == ["gamma = 0.5 (ppo/acrobot has 0.99)"]
+
+
+def test_a_run_on_another_game_is_listed_against_the_config_moved_there():
+    experiment = load_experiment("ppo/atari", env="pong", overrides={"gamma": 0.5})
+    result = compare(experiment, [finished(experiment, 20)])
+    assert result.changes == ["gamma = 0.5 (ppo/atari has 0.99)"]
+
+
+def test_schedules_that_were_cut_short_are_listed_and_a_prefix_is_not():
+    def changes(**flags):
+        experiment = load_experiment("ppo/atari", **flags)
+        return compare(experiment, [finished(experiment, 20)]).changes
+
+    assert changes(steps=10**6) == []
+    assert changes(overrides={"steps": 10**6}) == [
+        "schedule_steps = 1000000 (ppo/atari has 10000000)"
+    ]
+
+
+def test_a3c_is_judged_by_pfrls_scores_from_no_op_starts():
+    experiment = load_experiment("a3c/atari")
+    result = compare(experiment, [finished(experiment, 550)])
+    assert (result.verdict, result.published_score) == ("pass", 581)
+    assert curve_for(experiment).label == "A3C-FF (muupan/async-rl)"
 
 
 def test_a_config_moved_to_another_task_is_listed_against_that_tasks_own():

@@ -2,12 +2,15 @@ import json
 import shutil
 from dataclasses import replace
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
 
 from rlrepro.errors import RunError
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.results.verify import published_agents
 from rlrepro.results.verify.downloads import MAX_BYTES, Weights, genome_in, locate
+from rlrepro.results.verify.presentation import heading
 from support import shared_file
 
 GENOME = [7, [8, 0.002]]
@@ -113,3 +116,39 @@ def test_a_published_file_is_known_by_its_checksum(acrobot, verify, refusal, tmp
     shutil.copytree(original.with_suffix(""), tmp_path / "renamed")
     code, (result,) = verify(copy)
     assert (code, result["name"]) == (0, acrobot.name)
+
+
+@pytest.mark.parametrize(
+    ("path", "score", "sample"),
+    [
+        ("ppo2/LunarLander-v2.pkl", 99.7, True),
+        ("a2c/BipedalWalkerHardcore-v2.pkl", 102.8, True),
+        ("ddpg/BipedalWalker-v2.pkl", 94.2, False),
+        ("a3c/80000000_finish.h5", 417.8, True),
+    ],
+)
+def test_an_agents_file_finds_its_score_and_its_kind_of_actions(path, score, sample):
+    agent = published_agents.agent_in(shared_file(f"golden/agents/trained/{path}"))
+    assert (round(agent.row.score, 1), agent.protocol.sample) == (score, sample)
+
+
+def test_the_zoos_other_agents_are_known_by_their_place_in_a_clone(tmp_path):
+    files = ["trained_agents/ppo2/MountainCar-v0.pkl", "logs/ppo2/MountainCar-v0.pkl"]
+    put(tmp_path, dict.fromkeys(files, b"weights"))
+    in_the_clone, elsewhere = (published_agents.agent_in(tmp_path / file) for file in files)
+    assert (in_the_clone.row.score, elsewhere) == (-143.501, None)
+
+
+def test_a_replay_against_our_own_recording_says_so_first(monkeypatch):
+    agent = published_agents.AGENTS["replay/ga-frostbite"]
+    policy = SimpleNamespace(spec=SimpleNamespace(env=EnvConfig(id="frostbite")))
+    monkeypatch.setattr(published_agents, "play", lambda *_, label: [3320.7] * 30)
+    first_line = heading(published_agents.replay(agent, policy, 0.15, progress=False))
+    assert "our own recording" in first_line
+    assert "published" not in first_line
+
+
+@pytest.mark.regression
+def test_the_zoos_lunar_lander_is_judged_by_its_score(verify):
+    code, (result,) = verify(shared_file("golden/agents/trained/ppo2/LunarLander-v2.pkl"))
+    assert (code, result["published_score"]) == (0, 99.676)

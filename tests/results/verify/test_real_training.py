@@ -1,11 +1,14 @@
 """`verify` on a real algorithm, with as few seeds as will show each verdict."""
 
+import re
+
 import pytest
 
 import rlrepro
 from rlrepro.errors import InputError
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.parallel.local import run_all
+from support import ROOT
 
 
 @pytest.mark.regression
@@ -20,13 +23,20 @@ def test_ppo_on_hopper_fails_at_a_tiny_learning_rate(tmp_path):
     assert rlrepro.verify("ppo/mujoco", out=tmp_path, **flags).verdict == "fail"
 
 
-def test_ppo_that_does_not_learn_fails_against_ppo_that_does(verify, tmp_path):
-    flags = ["ppo/cartpole-quick", "--seeds", 1, "--steps", 40_000, "--out", tmp_path / "runs"]
-    verify(*flags, "--save-baseline", tmp_path / "ppo.json")
-    assert verify(*flags, "--against", tmp_path / "ppo.json")[0] == 0
-    code, (result,) = verify(*flags, "--set", "learning_rate=0", "--against", tmp_path / "ppo.json")
-    assert (code, result["changes"]) == (1, ["learning_rate = 0.0 (the baseline has 0.001)"])
-    assert result["score"] == pytest.approx(result["random_play"], abs=3)
+def test_the_documented_pytest_example_passes_and_can_fail(tmp_path, monkeypatch):
+    def verify_one_seed(*arguments, verify=rlrepro.verify, **flags):
+        return verify(*arguments, seeds=1, steps=30_000, overrides=overrides, **flags)
+
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/baselines.md").read_text(), re.S)
+    example, overrides = {"__file__": tmp_path / "test_mine.py"}, {}
+    exec(code, example)
+    monkeypatch.setattr(rlrepro, "verify", verify_one_seed)
+    rlrepro.verify("ppo/cartpole-quick", out=tmp_path, save_baseline=tmp_path / "cartpole.json")
+    example["test_ppo_still_learns"](tmp_path)
+    overrides["learning_rate"] = 0
+    with pytest.raises(AssertionError) as failure:
+        example["test_ppo_still_learns"](tmp_path)
+    assert re.match(r"<fail: ours 2\d\.\d, baseline \d{3}\.\d;", repr(failure.value.args[0]))
 
 
 def test_seeds_in_parallel_equal_seeds_in_turn(tmp_path):

@@ -28,6 +28,14 @@ def result(env, scores):
     return Result(name="a", env=env, score=0, statistic="mean", measured="", runs=runs, **figures)
 
 
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("ga-atari", 13), ("ppo-atari", 49), ("ppo-mujoco", 7), ("a3c-atari", 62), ("ddpg-mujoco", 9)],
+)
+def test_a_suite_has_its_sources_whole_table(name, count):
+    assert len(suites.members(f"suite/{name}")) == count
+
+
 def test_shards_share_out_the_runs_and_the_table_reuses_them(suite, answer, capsys):
     listed = answer(*suite, "--list")
     assert (len(listed["runs"]), listed["seconds_left"]) == (6, 3600)

@@ -12,7 +12,7 @@ from rlrepro.results.verify.random_play import RandomPlay, random_play
 from rlrepro.results.verify.result import Measurement
 from rlrepro.runs.config.experiment import Experiment
 
-_UNEVEN = 0.15  # more than the last iterations of equal runs differ by
+_UNEVEN = 0.15  # of the longest seed's steps
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,7 +61,8 @@ class Group:
 
     def shortfall(self, seed: Seed) -> str | None:
         most = max(other.steps for other in self.seeds)
-        if seed.steps >= (1 - _UNEVEN) * most:
+        finished = self.experiment and self.experiment.is_finished(seed.steps, seed.run.iterations)
+        if finished or seed.steps >= (1 - _UNEVEN) * most:
             return None
         return f"stopped at {seed.steps:,} steps, short of another seed's {most:,}"
 

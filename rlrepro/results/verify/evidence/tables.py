@@ -85,10 +85,12 @@ def _header(path: Path, file: TextIO, return_columns: Sequence[str]) -> _Header:
 
 
 def _body(path: Path, header: _Header, file: TextIO) -> LogFile:
+    are_lengths = header.find(STEP_COLUMNS) is None
     lines, returns, counts, last = [], [], [], []
     seed, seeds = header.find(_SEED_COLUMNS), set()
     for line, row in _rows(path, header, file):
-        if row[header.returns].strip():  # a progress table has rows without an episode
+        # A progress table has rows without an episode, but a length without a return is a fault.
+        if row[header.returns].strip() or (are_lengths and row[header.counts].strip()):
             lines.append(line)
             returns.append(row[header.returns])
             counts.append(row[header.counts])
@@ -98,7 +100,6 @@ def _body(path: Path, header: _Header, file: TextIO) -> LogFile:
         raise InputError(f"{path}: no episode has been logged; name a log that holds some")
     if len(seeds) > 1:
         raise InputError(f"{path}: holds {len(seeds)} seeds; give each a file of its own")
-    are_lengths = header.find(STEP_COLUMNS) is None
     steps = _Column(path, header, header.counts, lines, counts).counts(rising=not are_lengths)
     env = re.search(r'env_id"*: *"+([^"]+)"', header.above)
     return LogFile(
@@ -156,7 +157,7 @@ class _Column:
             if all(map(_MAYBE_THOUSANDS.fullmatch, cells)):
                 self._refuse(marked, "that may be a decimal or thousands; write it plainly")
         values = np.fromiter(map(_number, self.cells), float, len(self.cells))
-        self._require(np.isfinite(values), "that is no finite number; mend or delete the line")
+        self._require(np.isfinite(values), "write a finite number, without thousands marks")
         return values
 
     def counts(self, *, rising: bool) -> np.ndarray:

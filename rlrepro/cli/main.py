@@ -90,7 +90,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except (RunError, OSError) as error:
         return _report(str(error), FAILED)
     except MemoryError as error:
-        return _report(f"out of memory; lower the population or the batch. {error}", FAILED)
+        return _report(f"out of memory; lower the sizes in the config. {error}".rstrip(), FAILED)
     finally:
         logger.removeHandler(notices)
         logger.propagate = True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rlrepro.core.algorithm import HasPopulation
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.native.backend import forced_backend
 from rlrepro.gym_tf.registry import describe
 from rlrepro.runs.algorithms import algorithm_class, is_users
 from rlrepro.runs.config import pins
@@ -14,6 +15,7 @@ from rlrepro.system.machine import available_cores, available_memory
 from rlrepro.system.runtime import Device, select_device
 
 MAX_WORKERS = 4096
+_NEGLIGIBLE_BYTES = 2**26  # no setting is to blame for so little
 
 log = logging.getLogger(__name__)
 
@@ -65,12 +67,18 @@ def check_memory(experiment: Experiment, resources: Resources) -> None:
     env = experiment.env
     sure_steps = 0 if experiment.iterations else experiment.steps or 0
     parts = experiment.settings.memory_bytes(env, describe(env), resources.cores, sure_steps)
-    if (needed := sum(parts.values())) > (allowed := available_memory()):
-        largest = max(parts, key=parts.__getitem__)
-        raise InputError(
-            f"{experiment.name}: {largest} needs {_gib(parts[largest])} of memory, and the run at "
-            f"least {_gib(needed)}, but this process may use {_gib(allowed)}; lower {largest}"
-        )
+    # The portable backend can play some runs without it.
+    needed, room = sum(parts.values()), available_memory(forced_backend() != "portable")
+    if needed < room:
+        return
+    limit = f"this process may use {_gib(available_memory())}"
+    if needed < _NEGLIGIBLE_BYTES:
+        raise InputError(f"{limit} of memory, too little for TensorFlow; allow it 4 GiB or more")
+    largest = max(parts, key=parts.__getitem__)
+    raise InputError(
+        f"{experiment.name}: {largest} needs at least {_gib(parts[largest])} of memory, but "
+        f"{limit}, which leaves it {_gib(max(room - needed + parts[largest], 0))}; lower it"
+    )
 
 
 def _gib(size: int) -> str:

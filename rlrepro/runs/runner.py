@@ -32,7 +32,7 @@ from rlrepro.runs.loading import read_start
 from rlrepro.runs.progress import Progress
 from rlrepro.runs.resources import EVERY_CORE, Resources, check_platform
 from rlrepro.system import signals
-from rlrepro.system.runtime import eager, select_device
+from rlrepro.system.runtime import eager, memory_errors, select_device
 
 CHECKPOINT_SECONDS = 2.0
 WORK_PER_CHECKPOINT = 30  # times as long as the last save took
@@ -172,7 +172,7 @@ class _Session:
         self.save_due, self.unsaved = 0.0, False
 
     def run(self, origin: Checkpoint | dict[str, Start]) -> RunSummary:
-        with signals.handled(), eager(), ExitStack() as stack:
+        with signals.handled(), eager(), memory_errors(), ExitStack() as stack:
             stack.enter_context(closing(self.progress))
             if isinstance(origin, Checkpoint):
                 self.position = origin.position

@@ -3,12 +3,15 @@
 import math
 import os
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
+# Importing TensorFlow 2.22 takes 0.4 GiB of data and 1.8 GiB of addresses; a small run, 0.7 and 3.
+_TENSORFLOW_MEMORY, _TENSORFLOW_ADDRESSES = 400 * 2**20, 2 * 2**30
 
 
 def available_cores() -> int:
@@ -22,15 +25,20 @@ def available_cores() -> int:
     return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
-def available_memory() -> int:
+def available_memory(beside_tensorflow: bool = False) -> int:
     """Bytes: the least that the machine, any control group and `ulimit` allow."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
         limits += [limit for (limit,) in _cgroup_limits(*group)]
-    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            limits.append(limit)
-    return min(limits)
+    memory, addresses = min(*limits, _ulimit(resource.RLIMIT_DATA)), _ulimit(resource.RLIMIT_AS)
+    if beside_tensorflow:
+        memory, addresses = memory - _TENSORFLOW_MEMORY, addresses - _TENSORFLOW_ADDRESSES
+    return max(min(memory, addresses), 0)
+
+
+def _ulimit(kind: int) -> int:
+    limit = resource.getrlimit(kind)[0]
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 
 
 def _cgroup_limits(controller: str, *files: str) -> Iterator[list[int]]:

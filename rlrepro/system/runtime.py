@@ -69,6 +69,17 @@ def eager() -> Iterator[None]:
             yield
 
 
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """TensorFlow's failures to allocate, as Python's own."""
+    try:
+        yield
+    except Exception as error:
+        if "tensorflow" in sys.modules and isinstance(error, tf.errors.ResourceExhaustedError):
+            raise MemoryError from error
+        raise
+
+
 @cache
 def _load() -> Any:
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"

@@ -109,9 +109,9 @@ def test_upstreams_file_is_set_and_refused_in_its_own_keys(write, refusal):
 
 
 def test_a_shorter_budget_leaves_the_schedules_alone():
-    assert load_experiment("ppo/cartpole", steps=10_000).horizon == 100_000
-    assert load_experiment("ppo/cartpole", steps=300_000).horizon == 300_000
-    assert load_experiment("ppo/cartpole", overrides={"steps": 10_000}).horizon == 10_000
+    assert load_experiment("ppo/cartpole-quick", steps=10_000).horizon == 100_000
+    assert load_experiment("ppo/cartpole-quick", steps=300_000).horizon == 300_000
+    assert load_experiment("ppo/cartpole-quick", overrides={"steps": 10_000}).horizon == 10_000
 
 
 @pytest.mark.parametrize("name", shipped_names())

@@ -124,7 +124,7 @@ def test_the_number_of_workers_changes_nothing(tmp_path):
 def test_clashing_settings_fail_their_trial_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(search, "_trained_score", lambda experiment, job: 1.0)
     ranges = {"nminibatches": "[2, 3]"}
-    study = sweep("ppo/cartpole", tmp_path, ranges=ranges, trials=6, resources=ALONE)
+    study = sweep("ppo/cartpole-quick", tmp_path, ranges=ranges, trials=6, resources=ALONE)
     errors = {trial.settings["nminibatches"]: trial.error for trial in study.trials}
     assert errors[2] is None
     assert "nminibatches is 3, which does not divide 256" in errors[3]
@@ -177,7 +177,7 @@ def test_a_range_takes_the_type_of_its_setting():
 @pytest.mark.parametrize(
     ("config", "fixed", "keys"),
     [
-        ("ppo/cartpole", {}, ["ent_coef", "gamma", "learning_rate"]),
+        ("ppo/cartpole-quick", {}, ["ent_coef", "gamma", "learning_rate"]),
         ("ddpg/pendulum", {"gamma": 0.9}, ["actor_lr", "critic_lr"]),
         ("es/cartpole-quick", {}, ["mutation_power", "optimizer.learning_rate"]),
     ],
@@ -204,7 +204,7 @@ def test_the_default_ranges_are_those_that_the_algorithm_has_free(config, fixed,
     ],
 )
 def test_a_bad_range_is_refused_before_anything_is_written(refusal, tmp_path, flags, words):
-    assert words in refusal("sweep", "ppo/cartpole", "--out", tmp_path / "out", *flags)
+    assert words in refusal("sweep", "ppo/cartpole-quick", "--out", tmp_path / "out", *flags)
     assert not (tmp_path / "out").exists()
 
 
@@ -219,6 +219,6 @@ def test_another_sweeps_folder_is_refused(walk_config, tmp_path, scored_by_strid
 
 def test_without_optuna_it_names_the_extra(tmp_path):
     script = "import sys; sys.modules['optuna'] = None; from rlrepro.cli.main import main; main()"
-    command = [sys.executable, "-c", script, "sweep", "ppo/cartpole", "--out", tmp_path]
+    command = [sys.executable, "-c", script, "sweep", "ppo/cartpole-quick", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "rlrepro[sweep]" in done.stderr) == (2, True)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 #include "convolution.h"
 #include "threads.h"
@@ -16,15 +17,19 @@ class Blocks {
  public:
   explicit Blocks(Machine machine) : machine_(machine) {}
 
-  // With a `bias`, each block is then activated.
-  void Add(const Product& whole, const float* bias = nullptr,
-           Activation activation = Activation::kLinear) {
+  // `finish(top, left, block)` follows each block, on the thread that has it in cache.
+  using Finish = std::function<void(std::ptrdiff_t, int, const Product&)>;
+
+  void Add(const Product& whole, const Finish& finish = nullptr) {
     const double work = 1.0 * whole.rows * whole.depth * std::max(whole.columns, 16);
     work_ += work;
-    // A block copies its columns of b, so cutting rows costs more than cutting columns.
-    const int wanted = machine_.ThreadsFor(work) > 1 ? 4 * machine_.threads : 1;
-    const int strips = (whole.columns + kStrip - 1) / kStrip, across = std::min(strips, wanted);
+    // A block first copies its rows of a and its columns of b, so there are few, and none is thin.
+    const int threads = machine_.ThreadsFor(work);
+    const int wanted = threads > 1 && work > 3e7 ? 2 * threads : threads;
+    const int strips = (whole.columns + kStrip - 1) / kStrip;
     const int tiles = (whole.rows + kTile - 1) / kTile;
+    const int tall = std::clamp(whole.rows / 128, 1, wanted);
+    const int across = std::min(strips, (wanted + tall - 1) / tall);
     const int down = std::min(tiles, (wanted + across - 1) / across);
     for (int i = 0; i < down; ++i) {
       const int top = i * tiles / down * kTile;
@@ -36,26 +41,26 @@ class Blocks {
         p.a.data += top * p.a.row_stride;
         p.b.data += left * p.b.column_stride;
         p.out += top * p.out_stride + left;
-        blocks_.push_back({p, bias ? bias + left : nullptr, activation});
+        blocks_.push_back({p, top, left, finish});
       }
     }
   }
 
   void Compute() const {
     ForEach(blocks_.size(), machine_.ThreadsFor(work_), [&](int i) {
-      const auto& [p, bias, activation] = blocks_[i];
-      machine_.kernels.multiply(p);
-      if (bias) machine_.kernels.activate(p.out, p.out_stride, p.rows, p.columns, bias, activation);
+      const auto& [product, top, left, finish] = blocks_[i];
+      machine_.kernels.multiply(product);
+      if (finish) finish(top, left, product);
     });
   }
 
  private:
-  static constexpr int kStrip = 64, kTile = 24;  // whole tiles in every instruction set
+  static constexpr int kStrip = 64, kTile = 8;
 
   struct Block {
     Product product;
-    const float* bias;
-    Activation activation;
+    int top, left;
+    Finish finish;
   };
 
   const Machine machine_;
@@ -115,7 +120,10 @@ Pass::Pass(Machine machine, std::vector<NetworkLayer> layers, const float* theta
                 values_[i].data(),
                 layer.units,
                 false},
-               theta + layer.bias(), layer.activation);
+               [&](ptrdiff_t, int left, const Product& p) {
+                 machine.kernels.activate(p.out, p.out_stride, p.rows, p.columns,
+                                          theta + layer.bias() + left, layer.activation);
+               });
     blocks.Compute();
   }
 }
@@ -136,17 +144,34 @@ void Pass::Backward(const std::vector<const float*>& upstream, float* theta_grad
   const int depth = convolutions_.size();
   // Entry i + 1 is layer i's, so that the features' is entry `depth`.
   std::vector<Buffer> gradients(layers_.size() + 1);
-  std::vector<bool> begun(gradients.size());
   for (int i = layers_.size() - 1; i >= depth; --i) {
     const NetworkLayer& layer = layers_[i];
     const int inputs = layer.inputs, units = layer.units, below = layer.source + 1;
-    const ptrdiff_t count = ptrdiff_t{rows_} * units;
-    if (upstream[i]) std::copy_n(upstream[i], count, (gradients[i + 1] = Buffer(count)).data());
-    machine_.kernels.apply_slope(gradients[i + 1].data(), Values(i), count, layer.activation);
+    if (upstream[i]) {
+      const ptrdiff_t count = ptrdiff_t{rows_} * units;
+      gradients[i + 1] = Buffer(count);
+      std::copy_n(upstream[i], count, gradients[i + 1].data());
+      machine_.kernels.apply_slope(gradients[i + 1].data(), Values(i), count, layer.activation);
+    }
     const Matrix gradient{gradients[i + 1].data(), units, 1};
+    const auto apply_slope_below = [&](ptrdiff_t top, int left, const Product& p) {
+      for (ptrdiff_t r = 0; r < p.rows; ++r) {
+        machine_.kernels.apply_slope(p.out + r * inputs,
+                                     InputsOf(layer) + (top + r) * inputs + left, p.columns,
+                                     layers_[layer.source].activation);
+      }
+    };
     Blocks blocks(machine_);
     if (!ReadsFeatures(layer) || input_gradient || (depth && theta_gradient)) {
-      if (!begun[below]) gradients[below] = Buffer(ptrdiff_t{rows_} * inputs);
+      // Layers that read the same one add to its gradient, which the earliest of them completes.
+      const auto is_sibling = [&](const NetworkLayer& other) {
+        return other.source == layer.source;
+      };
+      const auto here = layers_.begin() + i;
+      const bool begun = std::any_of(here + 1, layers_.end(), is_sibling);
+      const bool completes =
+          !ReadsFeatures(layer) && std::none_of(layers_.begin(), here, is_sibling);
+      if (!begun) gradients[below] = Buffer(ptrdiff_t{rows_} * inputs);
       blocks.Add({gradient,
                   {theta_ + layer.offset, 1, units},
                   rows_,
@@ -154,8 +179,8 @@ void Pass::Backward(const std::vector<const float*>& upstream, float* theta_grad
                   inputs,
                   gradients[below].data(),
                   inputs,
-                  begun[below]});
-      begun[below] = true;
+                  begun},
+                 completes ? Blocks::Finish(apply_slope_below) : nullptr);
     }
     if (theta_gradient) {
       blocks.Add({{InputsOf(layer), 1, inputs},

@@ -60,39 +60,145 @@ void Tiles(S strip, Product p) {
   }
 }
 
-void Multiply(const Product& whole) {
-  alignas(64) float panel[kPanelDepth * kWidestTile * kLanes];
-  // A few rows use each entry of b once, so memory is their limit: they read b in shallow blocks,
-  // almost from end to end.
-  const bool few_rows = whole.rows <= 8;
-  const int block = few_rows && whole.b.column_stride == 1 ? 32 : kPanelDepth;
-  for (int k = 0; k < whole.depth; k += block) {
-    ForEachStrip<kWidestTile>(whole.columns, [&](auto strip) {
-      constexpr int kWidth = strip.kVectors * kLanes;
-      Product p = whole;
-      p.depth = whole.depth - k < block ? whole.depth - k : block;
-      p.extend |= k > 0;
-      p.a.data += k * p.a.column_stride;
-      p.b.data += k * p.b.row_stride + strip.first * p.b.column_stride;
-      p.out += strip.first;
-      strip.first = 0;
-      if (p.b.column_stride != 1) {
-        const int width = kWidth - kLanes + strip.lanes;
-        Transpose(p.b.data, p.b.column_stride, width, p.depth, panel, kWidth);
-        p.b = {panel, kWidth, 1};
-      } else if (!few_rows && p.b.row_stride > kWidth) {
-        // Rows that lie a power of two apart would evict one another from the cache.
-        for (int i = 0; i < p.depth; ++i) {
-          for (int v = 0; v < strip.kVectors; ++v) {
-            Store(panel + i * kWidth + v * kLanes, strip.Read(p.b.data + i * p.b.row_stride, v));
-          }
-        }
-        p.b = {panel, kWidth, 1};
+// The part of a product that is `depth` deep from k on, and as wide as a strip.
+template <typename S>
+Product Part(Product p, int k, int depth, S strip) {
+  p.depth = p.depth - k < depth ? p.depth - k : depth;
+  p.extend |= k > 0;
+  p.a.data += k * p.a.column_stride;
+  p.b.data += k * p.b.row_stride + strip.first * p.b.column_stride;
+  p.out += strip.first;
+  return p;
+}
+
+// A part's b with its rows side by side, in `panel` if need be. Rows that lay a power of two apart
+// would evict one another from the cache.
+template <typename S>
+Matrix Packed(const Product& p, S strip, float* panel) {
+  constexpr int kWidth = S::kVectors * kLanes;
+  if (p.b.column_stride != 1) {
+    Transpose(p.b.data, p.b.column_stride, kWidth - kLanes + strip.lanes, p.depth, panel, kWidth);
+  } else if (p.b.row_stride <= kWidth) {
+    return p.b;
+  } else {
+    for (int i = 0; i < p.depth; ++i) {
+      for (int v = 0; v < S::kVectors; ++v) {
+        Store(panel + i * kWidth + v * kLanes, strip.Read(p.b.data + i * p.b.row_stride, v));
       }
+    }
+  }
+  return {panel, kWidth, 1};
+}
+
+void MultiplyDensely(const Product& whole) {
+  alignas(64) float panel[kPanelDepth * kWidestTile * kLanes];
+  // A few rows use each entry of b once, so memory is their limit: they read b where it lies, in
+  // shallow blocks, almost from end to end.
+  const bool in_place = whole.rows <= 8 && whole.b.column_stride == 1;
+  const int depth = in_place ? 32 : kPanelDepth;
+  for (int k = 0; k < whole.depth; k += depth) {
+    ForEachStrip<kWidestTile>(whole.columns, [&](auto strip) {
+      Product p = Part(whole, k, depth, strip);
+      strip.first = 0;
+      if (!in_place) p.b = Packed(p, strip, panel);
       Tiles<kTileRows<decltype(strip)>>(strip, p);
     });
   }
 }
+
+#if defined(__AVX512F__)
+
+// After a ReLU most of a is zeros, and so is most of its gradient. Skipping them leaves every
+// finite chain as it was, and pays as long as a panel of b stays in the first-level cache.
+using WideStrip = Strip<4, false>;
+constexpr int kSparseWidth = 64, kSparseDepth = 96, kSparseRows = 256;
+
+// The entries of a block of a that are not zero, row by row, and their rows' offsets in a panel.
+struct Nonzeros {
+  Nonzeros(Matrix a, int rows, int depth) {
+    alignas(64) float turned[8 * kSparseDepth];
+    int count = 0;
+    for (int r = 0; r < rows; ++r) {
+      const float* row = a.data + r * a.row_stride;
+      if (a.column_stride != 1) {
+        const int group = rows - r < 8 ? rows - r : 8;
+        if (r % 8 == 0) Transpose(row, a.column_stride, depth, group, turned, kSparseDepth);
+        row = turned + r % 8 * kSparseDepth;
+      }
+      __m512i at = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+      at = _mm512_mullo_epi32(at, _mm512_set1_epi32(kSparseWidth));
+      for (int k = 0; k < depth; k += kLanes) {
+        const Vector x = Load(row + k, depth - k < kLanes ? depth - k : kLanes);
+        const __mmask16 kept = _mm512_cmp_ps_mask(x, Vector{}, _CMP_NEQ_UQ);
+        Store(values + count, _mm512_mask_compress_ps(x, kept, x));
+        _mm512_storeu_si512(offsets + count, _mm512_mask_compress_epi32(at, kept, at));
+        at = _mm512_add_epi32(at, _mm512_set1_epi32(kLanes * kSparseWidth));
+        count += __builtin_popcount(kept);
+      }
+      ends[r] = count;
+    }
+  }
+
+  float values[kSparseRows * kSparseDepth + kLanes];
+  std::uint32_t offsets[kSparseRows * kSparseDepth + kLanes];
+  int ends[kSparseRows];
+};
+
+void SparseRows(const Nonzeros& a, const Product& p) {
+  const WideStrip strip{0, kLanes};
+  for (ptrdiff_t r = 0, at = 0; r < p.rows; ++r) {
+    float* out = p.out + r * p.out_stride;
+    Vector sums[4];
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) sums[v] = p.extend ? strip.Read(out, v) : Vector{};
+    for (const int end = a.ends[r]; at < end; ++at) {
+      const Vector x = Splat(a.values[at]);
+      const float* row = p.b.data + a.offsets[at];
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v) sums[v] = MultiplyAdd(x, strip.Read(row, v), sums[v]);
+    }
+    strip.Write(sums, false, out);
+  }
+}
+
+// From a sample of a. The answer changes the time that a product takes, and not its result.
+bool PaysToSkipZeros(const Product& p) {
+  if (p.rows < 16 || p.depth < 32 || p.columns % kSparseWidth) return false;
+  constexpr int kSample = 128;
+  int nonzero = 0;
+  for (unsigned i = 0; i < kSample; ++i) {
+    const ptrdiff_t row = i * p.rows / kSample, k = i * 37 % kSample * p.depth / kSample;
+    nonzero += p.a.data[row * p.a.row_stride + k * p.a.column_stride] != 0;
+  }
+  return nonzero < kSample * 6 / 10;
+}
+
+void MultiplySparsely(const Product& whole) {
+  alignas(64) float panel[kSparseDepth * kSparseWidth];
+  for (int top = 0; top < whole.rows; top += kSparseRows) {
+    Product block = whole;
+    block.rows = whole.rows - top < kSparseRows ? whole.rows - top : kSparseRows;
+    block.a.data += top * block.a.row_stride;
+    block.out += top * block.out_stride;
+    for (int k = 0; k < whole.depth; k += kSparseDepth) {
+      const Product leftmost = Part(block, k, kSparseDepth, WideStrip{0, kLanes});
+      const Nonzeros a(leftmost.a, leftmost.rows, leftmost.depth);
+      for (int left = 0; left < whole.columns; left += kSparseWidth) {
+        Product p = Part(block, k, kSparseDepth, WideStrip{left, kLanes});
+        p.b = Packed(p, WideStrip{0, kLanes}, panel);
+        SparseRows(a, p);
+      }
+    }
+  }
+}
+
+void Multiply(const Product& p) { PaysToSkipZeros(p) ? MultiplySparsely(p) : MultiplyDensely(p); }
+
+#else
+
+void Multiply(const Product& p) { MultiplyDensely(p); }
+
+#endif
 
 void Activate(float* values, ptrdiff_t stride, int rows, int units, const float* bias,
               Activation activation) {

@@ -18,7 +18,7 @@ struct Matrix {
   std::ptrdiff_t column_stride;
 };
 
-// out [rows, columns] = a [rows, depth] · b [depth, columns]. One of b's strides must be 1.
+// out [rows, columns] = a [rows, depth] · b [depth, columns]. Each has a stride of 1, or is one row.
 // Each entry is one chain over the depth, which with `extend` goes on from what `out` holds.
 struct Product {
   Matrix a, b;

@@ -13,16 +13,8 @@ import click
 from benchmarks.harness import ROOT, Comparison, table
 
 TOPICS = (
-    "op",
-    "frostbite",
-    "generation",
-    "games",
-    "es",
-    "agents",
-    "ddpg",
-    "cores",
-    "startup",
-    "cluster",
+    *("op", "frostbite", "generation", "games", "es"),
+    *("agents", "ddpg", "cores", "session_loop", "startup", "cluster"),
 )
 
 

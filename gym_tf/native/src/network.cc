@@ -12,6 +12,10 @@ namespace {
 
 using std::ptrdiff_t;
 
+// For a batch as small as A3C's, reading the largest layer's weights is the cost of a pass. So the
+// gradient of the convolutions' values is found only where their ReLU lets it through.
+constexpr int kFewRows = 8;
+
 // Products that are cut into blocks, and computed together. The cuts change no bit.
 class Blocks {
  public:
@@ -172,27 +176,21 @@ void Pass::Backward(const std::vector<const float*>& upstream, float* theta_grad
       const bool completes =
           !ReadsFeatures(layer) && std::none_of(layers_.begin(), here, is_sibling);
       if (!begun) gradients[below] = Buffer(ptrdiff_t{rows_} * inputs);
-      blocks.Add({gradient,
-                  {theta_ + layer.offset, 1, units},
-                  rows_,
-                  units,
-                  inputs,
-                  gradients[below].data(),
-                  inputs,
-                  begun},
-                 completes ? Blocks::Finish(apply_slope_below) : nullptr);
+      const Matrix transposed{theta_ + layer.offset, 1, units};
+      float* const out = gradients[below].data();
+      const Product product{gradient, transposed, rows_, units, inputs, out, inputs, begun};
+      if (rows_ <= kFewRows && ReadsFeatures(layer) && depth && units % 16 == 0 &&
+          layers_[depth - 1].activation == Activation::kRelu) {
+        machine_.kernels.dots(product, features_.data());
+      } else {
+        blocks.Add(product, completes ? Blocks::Finish(apply_slope_below) : nullptr);
+      }
     }
     if (theta_gradient) {
-      blocks.Add({{InputsOf(layer), 1, inputs},
-                  gradient,
-                  inputs,
-                  rows_,
-                  units,
-                  theta_gradient + layer.offset,
-                  units,
-                  false});
-      blocks.Add(
-          {{&kOne, 0, 0}, gradient, 1, rows_, units, theta_gradient + layer.bias(), units, false});
+      float *kernel = theta_gradient + layer.offset, *bias = theta_gradient + layer.bias();
+      const Matrix transposed{InputsOf(layer), 1, inputs};
+      blocks.Add({transposed, gradient, inputs, rows_, units, kernel, units, false});
+      blocks.Add({{&kOne, 0, 0}, gradient, 1, rows_, units, bias, units, false});
     }
     blocks.Compute();
   }

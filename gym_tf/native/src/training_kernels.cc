@@ -113,9 +113,9 @@ void MultiplyDensely(const Product& whole) {
 using WideStrip = Strip<4, false>;
 constexpr int kSparseWidth = 64, kSparseDepth = 96, kSparseRows = 256;
 
-// The entries of a block of a that are not zero, row by row, and their rows' offsets in a panel.
+// The entries of a block of a that are not zero, row by row, and their rows' offsets in b.
 struct Nonzeros {
-  Nonzeros(Matrix a, int rows, int depth) {
+  Nonzeros(Matrix a, int rows, int depth, int b_stride) {
     alignas(64) float turned[8 * kSparseDepth];
     int count = 0;
     for (int r = 0; r < rows; ++r) {
@@ -126,13 +126,13 @@ struct Nonzeros {
         row = turned + r % 8 * kSparseDepth;
       }
       __m512i at = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-      at = _mm512_mullo_epi32(at, _mm512_set1_epi32(kSparseWidth));
+      at = _mm512_mullo_epi32(at, _mm512_set1_epi32(b_stride));
       for (int k = 0; k < depth; k += kLanes) {
         const Vector x = Load(row + k, depth - k < kLanes ? depth - k : kLanes);
         const __mmask16 kept = _mm512_cmp_ps_mask(x, Vector{}, _CMP_NEQ_UQ);
         Store(values + count, _mm512_mask_compress_ps(x, kept, x));
         _mm512_storeu_si512(offsets + count, _mm512_mask_compress_epi32(at, kept, at));
-        at = _mm512_add_epi32(at, _mm512_set1_epi32(kLanes * kSparseWidth));
+        at = _mm512_add_epi32(at, _mm512_set1_epi32(kLanes * b_stride));
         count += __builtin_popcount(kept);
       }
       ends[r] = count;
@@ -163,7 +163,8 @@ void SparseRows(const Nonzeros& a, const Product& p) {
 
 // From a sample of a. The answer changes the time that a product takes, and not its result.
 bool PaysToSkipZeros(const Product& p) {
-  if (p.rows < 16 || p.depth < 32 || p.columns % kSparseWidth) return false;
+  if ((p.rows < 16 && p.b.column_stride != 1) || p.depth < 32 || p.columns % kSparseWidth)
+    return false;
   constexpr int kSample = 128;
   int nonzero = 0;
   for (unsigned i = 0; i < kSample; ++i) {
@@ -175,6 +176,7 @@ bool PaysToSkipZeros(const Product& p) {
 
 void MultiplySparsely(const Product& whole) {
   alignas(64) float panel[kSparseDepth * kSparseWidth];
+  const bool in_place = whole.rows < 16;  // then the rows of b that meet only zeros are never read
   for (int top = 0; top < whole.rows; top += kSparseRows) {
     Product block = whole;
     block.rows = whole.rows - top < kSparseRows ? whole.rows - top : kSparseRows;
@@ -182,10 +184,11 @@ void MultiplySparsely(const Product& whole) {
     block.out += top * block.out_stride;
     for (int k = 0; k < whole.depth; k += kSparseDepth) {
       const Product leftmost = Part(block, k, kSparseDepth, WideStrip{0, kLanes});
-      const Nonzeros a(leftmost.a, leftmost.rows, leftmost.depth);
+      const Nonzeros a(leftmost.a, leftmost.rows, leftmost.depth,
+                       in_place ? whole.b.row_stride : kSparseWidth);
       for (int left = 0; left < whole.columns; left += kSparseWidth) {
         Product p = Part(block, k, kSparseDepth, WideStrip{left, kLanes});
-        p.b = Packed(p, WideStrip{0, kLanes}, panel);
+        if (!in_place) p.b = Packed(p, WideStrip{0, kLanes}, panel);
         SparseRows(a, p);
       }
     }
@@ -199,6 +202,39 @@ void Multiply(const Product& p) { PaysToSkipZeros(p) ? MultiplySparsely(p) : Mul
 void Multiply(const Product& p) { MultiplyDensely(p); }
 
 #endif
+
+void Dots(const Product& p, const float* wanted) {
+  constexpr int kChains = 16, kVectors = kChains / kLanes, kAhead = 4;
+  const auto is_wanted = [&](int column) {
+    bool any = false;
+    for (int r = 0; r < p.rows; ++r) any |= wanted[r * p.out_stride + column] != 0;
+    return any;
+  };
+  for (int column = 0; column < p.columns; ++column) {
+    const float* b = p.b.data + column * p.b.column_stride;
+    if (column + kAhead < p.columns && is_wanted(column + kAhead)) {
+      for (int k = 0; k < p.depth; k += 16) __builtin_prefetch(b + kAhead * p.b.column_stride + k);
+    }
+    for (ptrdiff_t r = 0; r < p.rows; ++r) {
+      float& out = p.out[r * p.out_stride + column] = 0;
+      if (wanted[r * p.out_stride + column] == 0) continue;
+      const float* a = p.a.data + r * p.a.row_stride;
+      Vector chains[kVectors] = {};
+      for (int k = 0; k < p.depth; k += kChains) {
+        for (int v = 0, at = k; v < kVectors; ++v, at += kLanes) {
+          chains[v] = MultiplyAdd(Load(a + at), Load(b + at), chains[v]);
+        }
+      }
+      float sums[kChains];
+      for (int v = 0; v < kVectors; ++v) Store(sums + v * kLanes, chains[v]);
+#pragma GCC unroll 4
+      for (int half = kChains / 2; half > 0; half /= 2) {
+        for (int i = 0; i < half; ++i) sums[i] += sums[i + half];
+      }
+      out = sums[0];
+    }
+  }
+}
 
 void Activate(float* values, ptrdiff_t stride, int rows, int units, const float* bias,
               Activation activation) {
@@ -299,6 +335,6 @@ void Step(const StepRule& rule, const float* gradient, double shrink,
 }  // namespace
 
 const TrainingKernels FOR_THESE_INSTRUCTIONS(training){
-    Multiply, Transpose, Activate, ApplySlope, FromBytes, ToBytes, SumOfSquares, Step};
+    Multiply, Dots, Transpose, Activate, ApplySlope, FromBytes, ToBytes, SumOfSquares, Step};
 
 }  // namespace rlrepro

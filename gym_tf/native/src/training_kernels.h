@@ -18,8 +18,8 @@ struct Matrix {
   std::ptrdiff_t column_stride;
 };
 
-// out [rows, columns] = a [rows, depth] · b [depth, columns]. Each has a stride of 1, or is one row.
-// Each entry is one chain over the depth, which with `extend` goes on from what `out` holds.
+// out [rows, columns] = a [rows, depth] · b [depth, columns]. Each has a stride of 1, or is one
+// row. Each entry is one chain over the depth, which with `extend` goes on from what `out` holds.
 struct Product {
   Matrix a, b;
   int rows, depth, columns;
@@ -45,6 +45,10 @@ struct OptimiserArrays {
 
 struct TrainingKernels {
   void (*multiply)(const Product& product);
+  // A product of a few rows, with b's columns contiguous and a depth that 16 divides. An entry is
+  // the sum, in halves, of 16 chains that each take every 16th term. It is 0 where `wanted`, which
+  // is laid out like `out`, is 0; and a column of b is read only if some entry wants it.
+  void (*dots)(const Product& product, const float* wanted);
   // out [columns, rows] from in [rows, columns].
   void (*transpose)(const float* in, std::ptrdiff_t in_stride, int rows, int columns, float* out,
                     std::ptrdiff_t out_stride);

@@ -92,18 +92,21 @@ def test_any_network_agrees_with_tensorflow_and_with_itself(native, monkeypatch,
         assert_same_bits(results(network, threads, theta, x), found)
 
 
-@pytest.mark.parametrize("extractor", ["nature", "nips"])
-def test_rows_of_bytes_give_the_bits_of_the_gathered_frames(native, extractor):
+@pytest.mark.parametrize(("extractor", "size"), [("nature", 35), ("nips", 20), ("nips", 5)])
+def test_rows_of_bytes_give_the_bits_of_the_gathered_frames(native, monkeypatch, extractor, size):
+    """At these widths AVX-512 skips zeros, and five rows have a backward pass of their own."""
     rng = np.random.default_rng(0)
     network = actor_critic(
         (84, 84, 4), extractor_layers(extractor), [dense("pi", 6)], [dense("vf", 1)]
     )
     frames = np.load(DATA / "native" / "atari_preprocess_es.npz")["obs"]
-    frames, rows = np.rint(frames * 255).astype(np.uint8), rng.integers(len(frames), size=20)
+    frames, rows = np.rint(frames * 255).astype(np.uint8), rng.integers(len(frames), size=size)
     theta, floats = random_theta(network, rng), frames[rows] / np.float32(255)
     found = results(network, 2, theta, Rows(frames, rows.astype(np.int32)))
-    assert_same_bits(found, results(network, 1, theta, floats))
     assert_close(found, results(network, 0, theta, floats))
+    for instructions, threads in ("", 1), ("", 40), ("avx2", 3), ("generic", 2):
+        monkeypatch.setenv("RLREPRO_INSTRUCTIONS", instructions)
+        assert_same_bits(found, results(network, threads, theta, floats))
 
 
 def test_layers_that_the_ops_lack_run_in_tensorflow_after_those_that_they_have(native):

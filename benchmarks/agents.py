@@ -11,7 +11,8 @@ from typing import NamedTuple
 from benchmarks.harness import Comparison, cores, run_peer, table
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.runs.runner import Resources, make_algorithm
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.runner import make_algorithm
 from rlrepro.system.runtime import tf
 
 SECONDS = 2.5  # of our own training in each case
@@ -27,7 +28,7 @@ class Case(NamedTuple):
 
 
 CASES = (
-    Case("PPO, CartPole", "ppo/cartpole", "CartPole-v1", 10_240, 8, 102_400),
+    Case("PPO, CartPole", "ppo/cartpole-quick", "CartPole-v1", 10_240, 8, 102_400),
     Case("PPO, Pendulum", "ppo/pendulum", "Pendulum-v1", 32_768, 8, 245_760),
     Case("A2C, CartPole", "a2c/cartpole", "CartPole-v1", 20_000, 8),
     Case("PPO, Hopper", "ppo/mujoco-cleanrl", "Hopper-v4", 6_144, 1.5),

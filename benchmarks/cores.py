@@ -68,10 +68,12 @@ def compare(config: str, env: str) -> list[Comparison]:
     overrides = {"env.id": env} | (DDPG if algorithm == "ddpg" else {})
     experiment = load_experiment(config, overrides=overrides)
     one, two = rates(experiment)
-    rows = [Comparison(f"{work}, two cores", two, "one core", one)]
+    rows = [
+        Comparison(f"{work}, two cores", two, "one core", one, None if algorithm == "ddpg" else 1.7)
+    ]
     settings = experiment.settings.model_dump(mode="json")
     if algorithm == "a3c":
-        rows.append(Comparison(work, one, "bare emulator", bare_emulator(env)))
+        rows.append(Comparison(work, one, "bare emulator", bare_emulator(env), 0.25))
     elif algorithm != "a2c":
         if algorithm == "ppo":
             name, work_of_peer = "sb3_agents", {"algorithm": "ppo", "steps": 1024}
@@ -80,7 +82,7 @@ def compare(config: str, env: str) -> list[Comparison]:
             name, work_of_peer = "sb3_ddpg", {"steps": 400}
         with cores(2):
             peer = run_peer(name, env=env, settings=settings, threads=2, **work_of_peer)
-        rows.append(Comparison(f"{work}, two cores", two, f"{PEER}, two cores", peer["rate"]))
+        rows.append(Comparison(f"{work}, two cores", two, f"{PEER}, two cores", peer["rate"], 2.5))
     return rows
 
 

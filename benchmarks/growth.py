@@ -37,7 +37,7 @@ def from_a_genome(length: int, folder: Path) -> list[str]:
 
 # By what grows: its usual size, and the arguments of `train` for a size.
 CASES: dict[str, tuple[int, Callable[[int, Path], list[str]]]] = {
-    "PPO's steps": (100_000, lambda n, _: ["ppo/cartpole", f"--set=steps={n}"]),
+    "PPO's steps": (100_000, lambda n, _: ["ppo/cartpole-quick", f"--set=steps={n}"]),
     "ES's generations": (200, lambda n, _: ["es/pendulum-quick", f"--iterations={n}"]),
     "The GA's generations": (200, lambda n, _: [*GA, f"--iterations={n}"]),
     "The GA's population": (1000, lambda n, _: [*GA, f"--set=population={n}"]),

@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.harness import Comparison, cores
 
 REPEATS = 5
-CONFIGS = ("ga/frostbite", "es/cartpole-quick", "ppo/cartpole")
+CONFIGS = ("ga/frostbite", "es/cartpole-quick", "ppo/cartpole-quick")
 
 # Each program prints the system's clock at the moment of interest, and leaves at once.
 _MARK = "print(time.monotonic(), flush=True); os._exit(0)"

@@ -5,7 +5,9 @@ over settings would grow with every trial. A session also costs far less for eac
 Within one, `==` on tensors compares their identity: say `tf.equal`.
 """
 
-from collections.abc import Callable
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import Lock
 from typing import Any
 
@@ -13,6 +15,8 @@ import numpy as np
 import optree
 
 from rlrepro.system.runtime import Device, eager, tf
+
+_opening = Lock()
 
 
 class Compiler:
@@ -71,7 +75,8 @@ class Compiler:
         with graph.as_default(), tf.device(f"/{self.device}:0"):
             feeds = [tf.compat.v1.placeholder(array.dtype, array.shape) for array in examples]
             fetches, result = optree.tree_flatten(traced(*feeds))
-        session = tf.compat.v1.Session(graph=graph, config=self._config())
+        with _own_thread_pool():
+            session = tf.compat.v1.Session(graph=graph, config=self._config())
         self._sessions.append(session)
         run = session._make_callable_from_options(
             CallableOptions(feed=[t.name for t in feeds], fetch=[t.name for t in fetches])
@@ -91,3 +96,24 @@ class Compiler:
         if self.xla:
             config.graph_options.rewrite_options.disable_meta_optimizer = True
         return config
+
+
+@contextmanager
+def _own_thread_pool() -> Iterator[None]:
+    """Makes a new session heed its own thread count, on which the last bits of a product depend.
+
+    Otherwise the process's first op, which may be the caller's, fixes the count for every session.
+    TensorFlow has this switch only in C++.
+    """
+    from tensorflow.python.client import _pywrap_tf_session
+
+    library = ctypes.CDLL(_pywrap_tf_session.__file__)
+    is_shared = ctypes.c_bool.in_dll(
+        library, "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
+    )
+    with _opening:
+        before, is_shared.value = is_shared.value, False
+        try:
+            yield
+        finally:
+            is_shared.value = before

@@ -106,7 +106,7 @@ class A2C(GradientAgent):
         stops = settings.n_steps == "episode"
         self.collector = make_collector(self.env, self.network, self.compiler, stops)
         self.update = AdvantageUpdate(settings, self.collector, self.compiler)
-        self._learn = self.compiler.part(self.update.learn)
+        self._learn = self.compiler.part(self.update.learn, resident=True)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
         return TrainState(self.update.initial_learner(rng, self.start), self.collector.start())

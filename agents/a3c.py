@@ -106,11 +106,8 @@ class A3C(GradientAgent):
         self._turns = Turns(self.work, self.receive, self.compiler)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
-        workers, learner = (
-            range(self.settings.n_workers),
-            self.update.initial_learner(rng, self.start),
-        )
-        shared, local = self._shared_and_local(learner)
+        workers = range(self.settings.n_workers)
+        shared, local = self._shared_and_local(self.update.initial_learner(rng, self.start))
         learners = Learners(shared, stacked([local for _ in workers]))
         return TrainState(learners, stacked([self.collector.start(n) for n in workers]))
 
@@ -163,7 +160,8 @@ class A3C(GradientAgent):
     ) -> tuple[Carry, list[CycleLog]]:
         if not self.settings.repeatable:
             return self._turns.free_running(carry, draws, first, limit)
-        if self.compiler.threads and self.settings.local_copies:
+        # A user's environments may share global state, so they take their turns one at a time.
+        if self.compiler.threads and self.settings.local_copies and self.env.info.kind == "atari":
             return self._turns.in_order(carry, draws, first, limit, self.env.length)
         return super().iterate(carry, draws, first, limit)
 

@@ -111,7 +111,7 @@ class PPO(GradientAgent):
             fused=not self.compiler.xla,
             threads=self.compiler.threads,
         )
-        self._learn = self.compiler.part(self.learn)
+        self._learn = self.compiler.part(self.learn, resident=True)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
         learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))

@@ -68,7 +68,7 @@ class Reinforce(GradientAgent):
         self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
         self.collector = RolloutCollector(self.env, self.network, self.compiler, stops=True)
         self.optimiser = Optimiser("adam", 1e-8, settings.max_grad_norm)
-        self._learn = self.compiler.part(self.learn)
+        self._learn = self.compiler.part(self.learn, resident=True)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
         learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))

@@ -158,7 +158,7 @@ class ReplayCollector:
         That makes an update for each row of `slots` and `more`, once the replay has warmed up.
         Until then the results are zeros in a graph, and None outside one.
         """
-        updates = compiler.part(partial(GRAPH.scan, update))
+        updates = compiler.part(partial(GRAPH.scan, update), resident=True)
 
         def learn(learner: Tree, now: ReplayState, slots: Array, *more: Tree) -> tuple[Tree, Tree]:
             warm = now.buffer.added >= self.settings.warm_up_steps

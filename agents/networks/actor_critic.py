@@ -186,14 +186,15 @@ class ActorCritic:
 
     def acting_pass(self, compiler: Compiler) -> Callable[[Array], tuple[ActingPass, Array]]:
         """From θ to the quickest pass for one step with it, and to its log deviation."""
-        split, predict = compiler.part(self.variables), compiler.part(self._predict_step)
+        split = compiler.part(self.variables, resident=True)
+        predict = compiler.part(self._predict_step)
 
         def in_tensorflow(theta: Array) -> tuple[ActingPass, Array]:
             variables = split(theta)  # once, since it copies every weight
             return partial(predict, variables), variables.get("head/logstd")
 
         def in_numpy(theta: Array) -> tuple[ActingPass, Array]:
-            outputs = NumpyPass(self.actor, theta[: self.actor.num_params])
+            outputs = NumpyPass(self.actor, np.asarray(theta[: self.actor.num_params]))
             return lambda x, _, memory: Prediction(outputs(x), None, memory), outputs.logstd
 
         return in_numpy if self.is_cheap and not compiler.whole else in_tensorflow

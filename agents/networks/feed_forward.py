@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from rlrepro.agents.networks.initialisers import InitSettings
 from rlrepro.agents.networks.native import LayerTree
 from rlrepro.core.architecture import Activation, Architecture, Layer
@@ -28,7 +30,7 @@ class FeedForward:
         self.architecture = architecture
         self._in_numpy = not (compiler.whole or architecture.layers[0].kind in ("conv", "custom"))
         self.layers = LayerTree([architecture], architecture.layers, threads=compiler.threads)
-        self._split = compiler.part(self.layers.variables)
+        self._split = compiler.part(self.layers.variables, resident=True)
         self._forward = compiler.part(lambda variables, x: self.layers(variables, x)[0])
         self._forward_from_theta = compiler.part(self) if compiler.threads else None
 
@@ -39,7 +41,7 @@ class FeedForward:
     def bind(self, theta: Array) -> Callable[[Array], Array]:
         """The quickest pass for acting with these weights."""
         if self._in_numpy:
-            return NumpyPass(self.architecture, theta)
+            return NumpyPass(self.architecture, np.asarray(theta))
         if self._forward_from_theta:
             return partial(self._forward_from_theta, theta)
         return partial(self._forward, self._split(theta))

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import optree
 
+from rlrepro.system.arrays import Tree, tree_map
 from rlrepro.system.runtime import Device, eager, tf
 
 _opening = Lock()
@@ -32,6 +33,9 @@ class Compiler:
         self.threads = threads
         self._sessions: list[Any] = []
         self._lock = Lock()
+        if device == "gpu":  # both hold for the whole process
+            tf.config.experimental.enable_tensor_float_32_execution(False)
+            tf.config.experimental.enable_op_determinism()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function` maps trees of tensors to a tree. Each set of shapes is compiled once."""
@@ -50,13 +54,33 @@ class Compiler:
 
         return call
 
-    def part(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """TensorFlow code, made callable from a cycle."""
-        return function if self.whole else self(function)
+    def part(self, function: Callable[..., Any], *, resident: bool = False) -> Callable[..., Any]:
+        """TensorFlow code, made callable from a cycle.
+
+        With `resident`, the result (or the first of several) is weights. A GPU keeps them, as
+        tensors that later calls read in place.
+        """
+        if self.whole:
+            return function
+        return self._on_gpu(function, resident) if self.device == "gpu" else self(function)
 
     def close(self) -> None:
         while self._sessions:
             self._sessions.pop().close()
+
+    def _on_gpu(self, function: Callable[..., Any], resident: bool) -> Callable[..., Any]:
+        """A `tf.function`, since a session takes and gives only the host's arrays."""
+        traced = self._function(function)
+
+        def call(*arguments: Any) -> Any:
+            arguments = tree_map(lambda x: x if tf.is_tensor(x) else np.asarray(x), arguments)
+            with tf.device("/gpu:0"):
+                result = traced(*arguments)
+            if not resident:
+                return _on_host(result)
+            return (result[0], *_on_host(result[1:])) if isinstance(result, tuple) else result
+
+        return call
 
     def _build(
         self, function: Callable[..., Any], structure: Any, examples: list[np.ndarray]
@@ -96,6 +120,10 @@ class Compiler:
         if self.xla:
             config.graph_options.rewrite_options.disable_meta_optimizer = True
         return config
+
+
+def _on_host(tree: Tree) -> Tree:
+    return tree_map(np.array, tree)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from rlrepro.agents.loop.agent import Carry, GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
 from rlrepro.agents.loop.native_rollouts import make_collector
 from rlrepro.agents.loop.rollouts import Rollout
-from rlrepro.agents.loop.settings import NonNegative, Positive
+from rlrepro.agents.loop.settings import BYTES_PER_WEIGHT, NonNegative, Positive
 from rlrepro.agents.loop.state import Clock, TrainState
 from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState
 from rlrepro.agents.loop.turns import Turns, stacked
@@ -72,7 +72,8 @@ class A3CSettings(AdvantageSettings):
     ) -> dict[str, int]:
         sizes = super().memory_bytes(env, info, workers, steps)
         copies = self.n_workers * (self.local_copies + (not self.shared_optimiser))
-        return sizes | {"n_workers": copies * sizes.get("net_arch", 0) // 3}
+        weights = sizes.get("net_arch", 0) // BYTES_PER_WEIGHT
+        return sizes | {"n_workers": 8 * copies * weights}  # and as many again in a checkpoint
 
 
 class Learners(NamedTuple):
@@ -145,7 +146,7 @@ class A3C(GradientAgent):
         self, shared: AdvantageLearner, own_slots: Tree, message: Message, steps: Array
     ) -> tuple[AdvantageLearner, AdvantageLearner, Array]:
         """The shared learner after one worker's update, that worker's new copy, and the tally."""
-        slots = own_slots or shared.slots
+        slots: Tree = own_slots or shared.slots
         if isinstance(message, Rollout):
             learner, tallies = self.update.learn(shared._replace(slots=slots), message, steps)
         else:

@@ -8,7 +8,6 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro import schema
 from rlrepro.agents.loop.agent import GradientAgent
 from rlrepro.agents.loop.metrics import CycleLog
 from rlrepro.agents.loop.native_rollouts import make_collector
@@ -29,14 +28,14 @@ from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.core.tf_forward import Memory, merge_time
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Copies, Fraction, Repeats
+from rlrepro.schema import Batch, Copies, Fraction, Repeats
 from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 
 
 class PPOSettings(ActorCriticSettings, NormalisationSettings):
     n_envs: Copies = 1  # N, the environments that play side by side
-    n_steps: schema.Batch = 128  # T, the steps that each plays for a rollout
+    n_steps: Batch = 128  # T, the steps that each plays for a rollout
     nminibatches: Repeats = 4  # the parts that a rollout is shuffled into
     noptepochs: Repeats = 4  # K, the passes over a rollout
     lam: Fraction = 0.95  # λ of the advantage estimate
@@ -81,7 +80,7 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
         return super().memory_bytes(env, info, workers, steps) | orders
 
 
-class Batch(NamedTuple):
+class Samples(NamedTuple):
     """Arrays of [T, B, ...]. Without recurrence T is 1, and B counts steps."""
 
     inputs: Array
@@ -137,7 +136,7 @@ class PPO(GradientAgent):
         learner, tallies = self._learn(learner, rollout, draws[1], clock.steps)
         return TrainState(learner, playing), CycleLog(episodes, tallies)
 
-    def targets(self, theta: Array, rollout: Rollout) -> Batch:
+    def targets(self, theta: Array, rollout: Rollout) -> Samples:
         """Equations 11 and 12, and what the policy was when it played."""
         settings, steps, variables = self.settings, rollout.steps, self.network.variables(theta)
         if steps.outputs is None:
@@ -150,13 +149,13 @@ class PPO(GradientAgent):
         advantages = generalised_advantages(
             rewards, values, steps.ended, last_values, settings.gamma, settings.lam
         )
-        batch = Batch(
+        batch = Samples(
             steps.inputs, steps.first, steps.actions, neglogp, values, advantages + values
         )
         return batch if settings.recurrent else tree_map(lambda x: merge_time(x)[None], batch)
 
     def loss(
-        self, theta: Array, batch: Batch, memory: Memory, clip: Array, value_clip: Array
+        self, theta: Array, batch: Samples, memory: Memory, clip: Array, value_clip: Array
     ) -> tuple[Array, tuple[Array, ...]]:
         """Equation 9, with the advantages normalised within the minibatch."""
         variables = self.network.variables(theta)

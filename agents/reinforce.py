@@ -46,7 +46,7 @@ class ReinforceSettings(ActorCriticSettings):
         return "episode", 1
 
 
-class Batch(NamedTuple):
+class Samples(NamedTuple):
     """Arrays of [T, 1, ...]."""
 
     inputs: Array
@@ -87,14 +87,14 @@ class Reinforce(GradientAgent):
         learner, tallies = self._learn(learner, episode)
         return TrainState(learner, playing), CycleLog(log, tallies)
 
-    def targets(self, theta: Array, episode: Rollout) -> Batch:
+    def targets(self, theta: Array, episode: Rollout) -> Samples:
         steps, rewards = episode.steps, episode.steps.rewards
         if self.settings.baseline:  # without one, nothing can value what a time limit cut off
             rewards, _ = self.collector.bootstrap(self.network.variables(theta), episode)
         returns = discounted_returns(rewards, steps.ended, tf.zeros(1), self.settings.gamma)
-        return Batch(steps.inputs, steps.first, steps.actions, returns, steps.played)
+        return Samples(steps.inputs, steps.first, steps.actions, returns, steps.played)
 
-    def loss(self, theta: Array, batch: Batch, memory: Memory) -> tuple[Array, tuple[Array, ...]]:
+    def loss(self, theta: Array, batch: Samples, memory: Memory) -> tuple[Array, tuple[Array, ...]]:
         settings, variables = self.settings, self.network.variables(theta)
         outputs, values, _ = self.network.predict(variables, batch.inputs, batch.first, memory)
         neglogp, entropy = self.network.neglogp_and_entropy(variables, outputs, batch.actions)
@@ -115,7 +115,7 @@ class Reinforce(GradientAgent):
             loss += settings.l2_reg * tf.nn.l2_loss(trained)
         return loss, (policy_loss, value_loss, mean(entropy))
 
-    def update(self, learner: Learner, batch: Batch, memory: Memory) -> tuple[Learner, Array]:
+    def update(self, learner: Learner, batch: Samples, memory: Memory) -> tuple[Learner, Array]:
         # A copy keeps the gradient out of the episode that these weights played.
         learner = learner._replace(theta=tf.identity(learner.theta))
         loss, statistics = self.loss(learner.theta, batch, memory)
@@ -127,7 +127,7 @@ class Reinforce(GradientAgent):
         if self.settings.update_per == "episode":
             return self.update(learner, batch, episode.memory)
 
-        def on_step(learner: Learner, row: Batch) -> tuple[Learner, Array]:
+        def on_step(learner: Learner, row: Samples) -> tuple[Learner, Array]:
             return self.update(learner, tree_map(lambda x: x[None], row), {})
 
         length = tf.reduce_sum(tf.cast(batch.played, tf.int32))

@@ -118,16 +118,14 @@ class GradientAgent(ABC):
         return carry, logs
 
     def state(self) -> State:
+        fixed = self.settings.init_from and self.env.fixed  # from a file that is not read again
         return {
             "arrays": to_arrays(self.train_state),
             "clock": [int(count) for count in self.clock],
             "environments": [batch.state() for batch in self.env.batches],
             "recent_returns": list(self._summary.recent_returns),
             "stalled": self._summary.stalled,
-            # A warm start brings its own, and is not read again.
-            "normaliser": vars(self.env.fixed)
-            if self.env.fixed and self.settings.init_from
-            else None,
+            "normaliser": vars(fixed) if fixed else None,
         }
 
     def restore(self, state: State) -> None:

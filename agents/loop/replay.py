@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.settings import AgentSettings, Positive
+from rlrepro.agents.loop.settings import BYTES_PER_WEIGHT, AgentSettings, Positive
 from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState, TrainingEnv
 from rlrepro.agents.networks.feed_forward import FeedForwardSettings
 from rlrepro.agents.parts.replay_buffer import Buffer, FrameReplay, Replay, Transitions
@@ -60,7 +60,7 @@ class OffPolicySettings(FeedForwardSettings, AgentSettings):
         batches = self.batches_per_rollout * (8 * inputs + 8 * rollouts) + 4 * sum(self.layers)
         return super().memory_bytes(env, info, workers, steps) | {
             "buffer_size": min(self.buffer_size, steps + self.uncounted_steps) * row,
-            "layers": 12 * sum(before * units for before, units in pairwise(widths)),
+            "layers": BYTES_PER_WEIGHT * sum(map(prod, pairwise(widths))),
             "batch_size": self.batch_size * batches,
         }
 

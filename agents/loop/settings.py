@@ -24,6 +24,9 @@ Rate = Annotated[float, Field(ge=0, le=1e6)]
 Schedule = Literal["constant", "linear"]  # linear falls to 0 at the end of the budget
 Length = Batch | Literal["episode"]
 
+# θ, its gradient and optimiser statistics, before and after a step, and the copies that are saved.
+BYTES_PER_WEIGHT = 48
+
 
 class AgentSettings(AlgorithmSettings):
     gamma: Fraction = 0.99  # the discount

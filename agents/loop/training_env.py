@@ -15,12 +15,11 @@ from rlrepro.core.inputs import first_frames, input_shape, one_hot, push_frame
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.seeds import generator
-from rlrepro.core.tf_forward import Memory
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.batched import begin, make_batched, step_and_reset
 from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spec import EnvInfo
-from rlrepro.system.arrays import GRAPH, NUMPY, Array
+from rlrepro.system.arrays import GRAPH, NUMPY, Array, Tree, tree_map
 
 _INHERITED_COUNT = 100_000  # observations that a snapshot's statistics count for; it does not say
 
@@ -42,7 +41,7 @@ class RolloutState(NamedTuple):
     frames: Array  # the last observations, under `frame_stack`
     observed: Moments | None
     stats: EpisodeStats
-    memory: Memory | None = None  # of a recurrent network
+    memory: Tree = None  # of a recurrent network
 
 
 class RawStep(NamedTuple):
@@ -111,8 +110,11 @@ class TrainingEnv:
         if self.settings.frame_stack > 1:
             seen = frames = first_frames(seen, self.settings.frame_stack)
         running = self._running
-        blank = Moments.initial(seen.shape[1:]) if running.norm_obs else None
-        observed = self._inherited.get("observed", blank)
+        observed = Moments.initial(seen.shape[1:]) if running.norm_obs else None
+        if "observed" in self._inherited:  # a fixed normaliser is the same for each stacked frame
+            observed = tree_map(
+                lambda x, blank: np.full_like(blank, x), self._inherited["observed"], observed
+            )
         if observed and running.norm_obs_counts_ends:
             observed = observed.merged(NUMPY, seen)
         scale = RewardScale.initial(self.size, running) if running.norm_reward else None

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from rlrepro.agents.loop.settings import AgentSettings
+from rlrepro.agents.loop.settings import BYTES_PER_WEIGHT, AgentSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
 from rlrepro.agents.networks.initialisers import Init, InitSettings, initial_theta
@@ -100,8 +100,8 @@ class ActorCriticSettings(AgentSettings, InitSettings):
         step_bytes = prod(shape) * (1 if info.kind == "atari" else 4)
         if not self.network:  # whose size only TensorFlow knows
             network = ActorCritic(self, shape, info.action)
-            # θ, its gradient and an optimiser's statistics.
-            sizes["net_arch"] = 12 * (network.actor.num_params + network.critic.num_params)
+            weights = network.actor.num_params + network.critic.num_params
+            sizes["net_arch"] = BYTES_PER_WEIGHT * weights
             step_bytes += 4 * max(layer.units for layer in network.actor.layers)
         if isinstance(length, int):
             sizes["n_envs × n_steps" if n_envs > 1 else "n_steps"] = n_envs * length * step_bytes

@@ -170,8 +170,8 @@ def check_reinforce(name, config):
         def update(learner, inputs, actions, rewards, step):
             ended = tf.constant([[False], [False], [True]])
             returns = reinforce.discounted_returns(rewards, ended, tf.zeros(1), ours.settings.gamma)
-            whole = reinforce.Batch(inputs, ~ended, actions, returns, tf.ones((3, 1), bool))
-            batch = reinforce.Batch(*(tf.gather(x, step)[None] for x in whole))
+            whole = reinforce.Samples(inputs, ~ended, actions, returns, tf.ones((3, 1), bool))
+            batch = reinforce.Samples(*(tf.gather(x, step)[None] for x in whole))
             logits = network.predict(network.variables(learner.theta), inputs, ~ended, {}).outputs
             loss, _ = ours.loss(learner.theta, batch, {})
             return *ours.update(learner, batch, {}), loss, returns, tf.nn.softmax(logits)

@@ -13,7 +13,7 @@ from agent_helpers import (
 from gymnasium import spaces
 
 from rlrepro.agents.parts.optimisers import gradient_of
-from rlrepro.agents.ppo import Batch
+from rlrepro.agents.ppo import Samples
 
 TOWERS = {"net_arch": [{"pi": [16, 12], "vf": [16, 12]}]}
 CELL = {"net_arch": [16, 12, "lstm"], "n_lstm": 8}
@@ -39,7 +39,7 @@ def test_three_updates_match_stable_baselines(name):
     inputs = golden["batch/obs"] / np.float32(255 if name == "cnn" else 1)
     first = golden["batch/masks"].astype(bool) if recurrent else np.zeros(len(inputs), bool)
     rest = (golden[f"batch/{key}"] for key in ("actions", "old_neglogp", "old_values", "returns"))
-    batch = Batch(*(time_major(rows, envs) for rows in (inputs, first, *rest)))
+    batch = Samples(*(time_major(rows, envs) for rows in (inputs, first, *rest)))
     memory = {"shared_lstm2": golden["batch/state"]} if recurrent else {}
     clips = golden["hp/cliprange"], golden["hp/cliprange_vf"]
 

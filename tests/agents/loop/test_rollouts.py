@@ -10,7 +10,7 @@ from rlrepro.agents.a2c import A2C, A2CSettings
 from rlrepro.agents.loop.metrics import StepProgress
 from rlrepro.agents.loop.settings import AgentSettings, NormalisationSettings
 from rlrepro.agents.loop.training_env import TrainingEnv
-from rlrepro.agents.ppo import Batch
+from rlrepro.agents.ppo import Samples
 from rlrepro.core.algorithm import Context
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.envs import classic
@@ -107,7 +107,7 @@ def test_the_advantages_deviation_may_divide_by_one_fewer(unbiased, deviation):
     with agent("ppo", named(Counter), net_arch=[], unbiased_advantage_std=unbiased) as ppo:
         # Advantages of ±1, of which the first has a ratio of 2 and the second of 1.
         zeros, old = np.zeros((1, 2), "f4"), np.log(np.float32([[4, 2]]))
-        batch = Batch(
+        batch = Samples(
             zeros[..., None], zeros > 0, zeros.astype("i4"), old, zeros, np.float32([[1, -1]])
         )
         _, (policy_loss, *_) = ppo.loss(np.zeros(6, "f4"), batch, {}, 10.0, None)

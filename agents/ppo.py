@@ -3,7 +3,7 @@
 It computes what stable-baselines' PPO2 does, and has its defaults.
 """
 
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -48,6 +48,7 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
     vf_coef: NonNegative = 0.5  # c₁, the weight of half the squared value error
     max_grad_norm: Positive | None = 0.5  # of all gradients together
     epsilon: Positive = 1e-5  # Adam's
+    standardise_advantages: Literal["minibatch", "rollout"] = "minibatch"  # within each
     unbiased_advantage_std: bool = False  # their variance divides by n − 1, as in PyTorch
 
     @model_validator(mode="after")
@@ -89,6 +90,7 @@ class Samples(NamedTuple):
     old_neglogp: Array
     old_values: Array
     returns: Array
+    advantages: Array = None  # if they are standardised over the whole rollout
 
 
 class PPO(GradientAgent):
@@ -152,23 +154,30 @@ class PPO(GradientAgent):
         batch = Samples(
             steps.inputs, steps.first, steps.actions, neglogp, values, advantages + values
         )
+        if settings.standardise_advantages == "rollout":
+            batch = batch._replace(advantages=self.standardised(advantages))
         return batch if settings.recurrent else tree_map(lambda x: merge_time(x)[None], batch)
+
+    def standardised(self, advantages: Array) -> Array:
+        advantages -= tf.reduce_mean(advantages)
+        variance, count = tf.reduce_mean(advantages * advantages), advantages.shape.num_elements()
+        if self.settings.unbiased_advantage_std and count > 1:
+            variance *= count / (count - 1)
+        return advantages / (tf.sqrt(variance) + 1e-8)
 
     def loss(
         self, theta: Array, batch: Samples, memory: Memory, clip: Array, value_clip: Array
     ) -> tuple[Array, tuple[Array, ...]]:
-        """Equation 9, with the advantages normalised within the minibatch."""
+        """Equation 9."""
         variables = self.network.variables(theta)
         outputs, values, _ = self.network.predict(variables, batch.inputs, batch.first, memory)
         neglogp, entropy = self.network.neglogp_and_entropy(variables, outputs, batch.actions)
-        old_neglogp, old_values, returns = map(merge_time, batch[3:])
+        old_neglogp, old_values, returns = map(merge_time, batch[3:6])
 
-        advantages = returns - old_values
-        advantages -= tf.reduce_mean(advantages)
-        variance, count = tf.reduce_mean(advantages * advantages), returns.shape[0]
-        if self.settings.unbiased_advantage_std and count > 1:
-            variance *= count / (count - 1)
-        advantages /= tf.sqrt(variance) + 1e-8
+        if batch.advantages is None:
+            advantages = self.standardised(returns - old_values)
+        else:
+            advantages = merge_time(batch.advantages)
         ratio = tf.exp(old_neglogp - neglogp)
         clipped_ratio = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
         policy_loss = tf.reduce_mean(tf.maximum(-advantages * ratio, -advantages * clipped_ratio))

@@ -13,8 +13,8 @@ from rlrepro.schema import Settings
 
 # orthogonal: stable-baselines' PPO2 and A2C. fan_in: yrlu's A3C and DDPG. normal: its DQN and
 # REINFORCE, biases too. glorot: Keras's default, with He's for convolutions. uniform_fan_in: the
-# DDPG paper and PyTorch.
-Init = Literal["orthogonal", "fan_in", "normal", "glorot", "uniform_fan_in"]
+# DDPG paper and PyTorch. column_norm: OpenAI baselines' first PPO.
+Init = Literal["orthogonal", "fan_in", "normal", "glorot", "uniform_fan_in", "column_norm"]
 
 _TRUNCATED_DEVIATION = 0.87962566  # of a standard normal cut at ±2
 
@@ -30,7 +30,7 @@ def initial_theta(
     rng: np.random.Generator,
     output_scales: Mapping[str, float] | None = None,
 ) -> np.ndarray:
-    """`output_scales` gives output layers their column lengths, under orthogonal and fan_in."""
+    """`output_scales` gives output layers their column lengths, where `init` sets those."""
     arrays, fan_in = [], 1
     custom = {}  # the user's network has its own initialisers
     for a in architectures:
@@ -61,9 +61,9 @@ def _kernel(
         with one_blas_thread():
             u, _, v = np.linalg.svd(rng.standard_normal(matrix), full_matrices=False)
         return (scale or sqrt(2)) * (u if u.shape == matrix else v)
-    if init == "fan_in" and scale:
+    if init == "column_norm" or (init == "fan_in" and scale):
         kernel = rng.standard_normal(matrix)
-        return scale * kernel / np.linalg.norm(kernel, axis=0)
+        return (scale or 1.0) * kernel / np.linalg.norm(kernel, axis=0)
     if init == "fan_in":
         return sqrt(2.6 / fan_in) * _truncated_normal(matrix, rng)
     if init == "normal":

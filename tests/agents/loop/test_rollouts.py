@@ -114,6 +114,19 @@ def test_the_advantages_deviation_may_divide_by_one_fewer(unbiased, deviation):
     assert_close(policy_loss, -(2 - 1) / 2 / deviation)
 
 
+def test_advantages_may_be_standardised_over_the_rollout_and_not_in_each_minibatch():
+    settings = {"n_steps": 2, "nminibatches": 2, "gamma": 1, "lam": 1, "net_arch": []}
+    with agent("ppo", named(Counter), standardise_advantages="rollout", **settings) as ppo:
+        theta = np.zeros(6, "f4")  # V is 0, so the advantages are 2 and 1
+        draws = [rows[0] for rows in ppo.collector.draw(np.random.default_rng(0), 1)]
+        _, rollout, _ = ppo.collector.collect(theta, ppo.collector.start(), draws)
+        samples = ppo.targets(theta, rollout)
+        first = Samples(*(column[:, :1] for column in samples))
+        _, (policy_loss, *_) = ppo.loss(theta, first, {}, 0.2, None)
+    assert_close(samples.advantages, [[1, -1]])
+    assert_close(policy_loss, -1)
+
+
 def test_linear_schedules_are_stable_baselines():
     linear = {"lr_schedule": "linear", "learning_rate": 1.0, "n_envs": 2, "n_steps": 10}
     with agent("ppo", "CartPole-v1", steps=90, cliprange_schedule="linear", **linear) as ppo:

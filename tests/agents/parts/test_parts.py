@@ -166,7 +166,8 @@ def test_each_initialiser_has_its_sources_spread():
 
     orthogonal, fan_in = drawn("orthogonal"), drawn("fan_in")
     assert_close(orthogonal["a/w"].T @ orthogonal["a/w"], 2 * np.eye(200))
-    for arrays in (orthogonal, fan_in):
+    assert_close(np.linalg.norm(drawn("column_norm")["a/w"], axis=0), 1)
+    for arrays in (orthogonal, fan_in, drawn("column_norm")):
         assert_close(np.linalg.norm(arrays["out/w"], axis=0), 0.01)
         assert not arrays["a/b"].any()
     assert np.abs(fan_in["a/w"]).max() == pytest.approx(2 * (2.6 / 300) ** 0.5, rel=0.01)

@@ -167,10 +167,10 @@ def gradient_of(loss: Array, theta: Array) -> Array:
 
 def soft_update(learner: Learner, tau: float, only_if: Array = None) -> Learner:
     """θ' ← τ·θ + (1 − τ)·θ'."""
-    target = tau * learner.theta + (1 - tau) * learner.target
-    if only_if is not None:
-        target = tf.where(only_if, target, learner.target)
-    return learner._replace(target=target)
+    new, old = tau, 1 - tau
+    if only_if is not None:  # choosing between the vectors would cost another pass
+        new, old = tf.where(only_if, float(new), 0.0), tf.where(only_if, float(old), 1.0)
+    return learner._replace(target=new * learner.theta + old * learner.target)
 
 
 def share_left(steps: Array, horizon: int | None) -> Array:

@@ -81,13 +81,15 @@ def test_an_unclear_unit_is_asked_for(verify, refusal):
     assert verify(log, "--as", "ppo/atari", "--log-unit", "steps")[1][0]["budget"] == 4 * 10**6
 
 
-def test_each_file_or_folder_is_a_seed_and_a_copy_counts_once(verify):
+def test_each_file_or_folder_is_a_seed_and_a_copy_counts_once(verify, refusal):
     for name, score in (("a", 480), ("b", 490), ("copy", 490)):
         monitor(f"logs/{name}/0.monitor.csv", [(score, 500)] * 1000, "CartPole-v1")
         write(f"logs/{name}/config.json", "{}")
     code, (result,) = verify("logs", *CARTPOLE)
     assert (code, [run["score"] for run in result["runs"]]) == (0, [480, 490])
     assert verify("logs/a", "logs/b/0.monitor.csv", *CARTPOLE)[1][0]["score"] == 485
+    write("logs/summary.csv", CLEAN)
+    assert "both summary.csv and folders" in refusal("verify", "logs", *CARTPOLE)
 
 
 @pytest.mark.parametrize(("steps", "code"), [(485_000, 0), (515_000, 0), (400_000, 3), (10**6, 3)])

@@ -1,7 +1,7 @@
 """Other programs' logs as seeds: which files make a seed, and what their steps count."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -60,7 +60,10 @@ def find_logs(path: Path, tag: str | None = None) -> list[list[Path]]:
     if own := (events or monitors) if tag else (monitors or events):
         return [own]
     below = [entry for entry in inside if entry.is_dir() and not entry.is_symlink()]
-    return [[file] for file in files] or [seed for dir in below for seed in find_logs(dir, tag)]
+    deeper = [seed for folder in below for seed in find_logs(folder, tag)]
+    if files and deeper:
+        raise InputError(f"{path}: holds both {files[0].name} and folders of logs; name each seed")
+    return deeper or [[file] for file in files]
 
 
 def read_logs(seeds: Sequence[list[Path]], options: LogOptions) -> list[Group]:
@@ -161,34 +164,26 @@ def _unit(files: list[LogFile], env: str, stated: Unit | None) -> Unit:
 
 def _joined(files: list[LogFile]) -> tuple[np.ndarray, np.ndarray]:
     """The steps and returns of a whole run."""
-    if files[0].of_one_environment:
-        _require_side_by_side(files)
-        total = sum(file.steps[-1] for file in files)
-        # Parallel environments step together, so each one's share of its own steps is the run's.
-        parts = [(file.steps * total / max(file.steps[-1], 1), file.returns) for file in files]
-    else:
-        # A resumed run writes a new file, which replaces what earlier ones hold from there on.
-        starts = [file.steps[0] for file in files]
-        ends = [min(starts[later:], default=np.inf) for later in range(1, len(files) + 1)]
-        if lost := [
-            file
-            for file, end in zip(files, ends, strict=True)
-            if file.steps[len(file.steps) // 2] >= end
-        ]:
-            raise InputError(
-                f"{lost[0].path}: a later file in its folder logs the same steps; "
-                "give each run a folder of its own, or name the files"
-            )
-        parts = [
-            (f.steps[f.steps < end], f.returns[f.steps < end])
-            for f, end in zip(files, ends, strict=True)
-        ]
+    parts = _side_by_side(files) if files[0].of_one_environment else _in_turn(files)
     steps, returns = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(steps, kind="stable")
     return steps[order].round(), returns[order]
 
 
-def _require_side_by_side(files: list[LogFile]) -> None:
+def _in_turn(files: list[LogFile]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A resumed run writes a new file, which replaces what earlier ones hold from there on."""
+    for position, file in enumerate(files):
+        kept = file.steps < min((later.steps[0] for later in files[position + 1 :]), default=np.inf)
+        if kept.mean() <= 0.5:
+            raise InputError(
+                f"{file.path}: a later file in its folder logs the same steps; "
+                "give each run a folder of its own, or name the files"
+            )
+        yield file.steps[kept], file.returns[kept]
+
+
+def _side_by_side(files: list[LogFile]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Parallel environments step together, so each one's share of its own steps is the run's."""
     totals = [file.steps[-1] for file in files]
     clocks = [file.clock for file in files if file.clock]
     in_turn = len(clocks) > 1 and max(began for began, _ in clocks) > min(end for _, end in clocks)
@@ -198,6 +193,8 @@ def _require_side_by_side(files: list[LogFile]) -> None:
             f"{files[0].path.parent}: its Monitor files {how}, so they are not one run's parallel "
             "environments; name each seed's file, or give each seed a folder"
         )
+    for file, total in zip(files, totals, strict=True):
+        yield file.steps * sum(totals) / max(total, 1), file.returns
 
 
 def _seed(number: int, files: list[LogFile], steps: np.ndarray, returns: np.ndarray) -> Seed:

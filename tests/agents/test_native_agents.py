@@ -18,6 +18,7 @@ CASES = {
     "ppo/atari": SMALL | {"n_envs": 3, "n_steps": 16, "noptepochs": 1},
     "a2c/atari-zoo": SMALL | {"n_envs": 3},
     "a3c/atari": SMALL | {"n_workers": 3},
+    "a3c/atari-lstm": SMALL | {"n_workers": 3},
     "dqn/atari-zoo": SMALL | OFF_POLICY | {"batch_size": 16},
     "ddpg/mujoco-cleanrl": OFF_POLICY
     | {"env.id": "Hopper-v4", "batch_size": 64, "steps_per_iteration": 40},
@@ -45,6 +46,17 @@ def trained(config, workers, iterations=2, **overrides):
 )
 def test_the_weights_do_not_depend_on_the_workers(native, config):
     np.testing.assert_array_equal(trained(config, 3), trained(config, 1))
+
+
+@pytest.mark.regression
+@pytest.mark.parametrize("config", ["ppo/atari", "a3c/atari"])
+def test_a_run_that_resumes_on_other_workers_keeps_its_bits(native, config):
+    with agent(config, 2) as first, agent(config, 3) as second:
+        first.step()
+        second.restore(first.state())
+        first.step()
+        second.step()
+        np.testing.assert_array_equal(first.policy().theta, second.policy().theta)
 
 
 @pytest.mark.regression

@@ -1,12 +1,13 @@
 """On-policy collection on Atari as one op, in which each console plays on a thread of its own."""
 
-import numpy as np
+from typing import cast
 
 from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector, Steps
 from rlrepro.agents.loop.training_env import EpisodeLog, EpisodeStats, RolloutState, TrainingEnv
 from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
 from rlrepro.gym_tf.atari.preprocessing import RECIPES
+from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
 from rlrepro.gym_tf.spec import noop_count
 from rlrepro.system.arrays import Array, Tree
@@ -40,11 +41,11 @@ class NativeCollector(RolloutCollector):
     def collect(
         self, theta: Array, start: RolloutState, draws: Tree, copy: int = 0
     ) -> tuple[RolloutState, Rollout, EpisodeLog]:
-        consoles = self.env.batches[copy].pool.number
+        consoles = cast(HostedEnv, self.env.batches[copy]).pool.number
         (inputs, first, stats), steps, last_values, log = self._compiled_play(
             consoles, theta, start.first, start.stats, *draws
         )
-        self.env.on_steps(np.count_nonzero(steps.played))
+        self.env.on_steps(int(steps.played.sum()))
         after = start._replace(inputs=inputs, first=first, stats=stats)
         return after, Rollout(steps, {}, None, {}, last_values), log
 
@@ -71,26 +72,25 @@ class NativeCollector(RolloutCollector):
         )
         played.observations.set_shape((*seeds.shape, *OBSERVATION_SHAPE))
         played.logits.set_shape(noise.shape)
-        for column in played[2:9]:
+        outcome = played.rewards, played.terminated, played.truncated, played.life_lost
+        for column in *outcome, played.values, played.actions, played.values_left:
             column.set_shape(seeds.shape)
 
         # XLA makes one call of what would be a loop of small ops.
         @tf.function(jit_compile=True, autograph=False)
-        def account(stats: EpisodeStats, first: Array, count: Array, *columns: Array) -> Tree:
-            *outcome, values_left = columns
+        def account(outcome: Tree, values_left: Array, count: Array) -> Tree:
             raw = env.raw_step(*outcome)
-            stats, (rewards, log) = env.account_all(stats, raw, count if self.stops else None)
+            after, (rewards, log) = env.account_all(stats, raw, count if self.stops else None)
             cut = raw.ended & ~raw.terminal
             rewards = tf.cast(rewards, tf.float32) + settings.gamma * tf.where(
                 cut, values_left, 0.0
             )
             firsts = tf.concat([first[None], raw.ended], 0)
-            return stats, firsts[:-1], firsts[count], rewards, raw.ended, log.length > 0, log
+            return after, firsts[:-1], firsts[count], rewards, raw.ended, log.length > 0, log
 
-        stats, firsts, first, *learnt_from, log = account(
-            stats, first, played.played[0], *played[4:9]
+        after, firsts, last_first, rewards, ended, filled, log = account(
+            outcome, played.values_left, played.played[0]
         )
-        steps = Steps(
-            played.observations, firsts, played.actions, *learnt_from, played.logits, played.values
-        )
-        return (played.last_observations, first, stats), steps, played.last_values, log
+        chosen = played.observations, firsts, played.actions
+        steps = Steps(*chosen, rewards, ended, filled, played.logits, played.values)
+        return (played.last_observations, last_first, after), steps, played.last_values, log

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -54,14 +55,15 @@ def run_peer(name: str, **arguments: Any) -> dict[str, Any]:
         sys.exit("The peers are not installed; run `make bench`.")
     # A forced OpenBLAS kernel would slow the peer's NumPy.
     environment = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
-    done = subprocess.run(
-        [PEER_PYTHON, "-m", f"benchmarks.peers.{name}", json.dumps(arguments)],
-        cwd=ROOT,
-        env=environment,
-        stdout=subprocess.PIPE,
-        text=True,
-        check=True,
-    )
+    with tempfile.TemporaryDirectory() as folder:  # MuJoCo leaves a log where it runs
+        done = subprocess.run(
+            [PEER_PYTHON, "-m", f"benchmarks.peers.{name}", json.dumps(arguments)],
+            cwd=folder,
+            env=environment | {"PYTHONPATH": str(ROOT)},
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+        )
     return json.loads(done.stdout.splitlines()[-1])
 
 

@@ -20,7 +20,6 @@ from rlrepro.results.inspector.projection import Reduction
     help="How behaviours of over two numbers become points; pca by default.",
 )
 @click.option("--env", metavar="ID", help="Joins the page's commands, if the files do not say.")
-@options.trust
 @options.as_json
 def command(run: Path, out: Path, reduction: Reduction, env: str | None, as_json: bool) -> None:
     """Explore the populations of RUN: a run folder, or a VINE folder of the original programs."""

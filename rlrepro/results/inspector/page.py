@@ -1,5 +1,6 @@
 """One self-contained page for exploring a population, after VINE (Wang et al. 2018)."""
 
+import logging
 import shlex
 from base64 import b64encode
 from math import ceil
@@ -30,7 +31,6 @@ def write_inspector(
     require_reduction(reduction)
     flags = [shlex.join(["--env", registry.resolve(env)])] if env else []
     history = read_history(run, MAX_POINTS[reduction])
-    flags += [shlex.join(["--trust", module_of(name)]) for name in history.user_code]
     totals = {
         "generations": len(history.generations),
         "offspring": sum(generation.count for generation in history.generations),
@@ -40,6 +40,7 @@ def write_inspector(
         "path": shlex.quote(str(run.resolve())),
         "flags": flags,
         "replayNote": _replay_note(history, env),
+        "trustNote": _trust_note(history),
         "noReplayNote": _no_replay_note(history),
     }
     page = render_page(
@@ -140,9 +141,10 @@ def _notes(history: History, totals: dict[str, int]) -> list[str]:
         )
     if any(generation.by_episode for generation in history.generations):
         notes.append(
-            "This run recorded each of an offspring's episodes apart. "
-            "Selection saw their mean, not the scores shown."
+            "This run recorded each of an offspring's episodes apart, so a point is an episode. "
+            "Selection saw their mean."
         )
+        logging.getLogger(__name__).warning(notes[-1])
     first, last = history.generations[0].number, history.generations[-1].number
     if totals["generations"] <= last - first:
         notes.append(f"{totals['generations']:,} of generations {first} to {last} were recorded.")
@@ -155,6 +157,13 @@ def _replay_note(history: History, env: str | None) -> str:
     note = "Both play this offspring's weights, but not the episode that was recorded."
     needs_game = history.upstream_writer != "mujoco_es" and not env
     return note + (" Add --env GAME unless the path names it." if needs_game else "")
+
+
+def _trust_note(history: History) -> str:
+    """The flag stays out of the commands: it is the user who names a module, never a run's file."""
+    return " ".join(
+        f"They run {n}; if you trust it, add --trust {module_of(n)}." for n in history.user_code
+    )
 
 
 def _no_replay_note(history: History) -> str:

@@ -167,9 +167,8 @@ def _draw_curve(axes: Axes, line: Line, scale: int, opacity: float) -> None:
     places = np.interp(
         (np.arange(MARKERS_ON_A_LINE) + phase) / MARKERS_ON_A_LINE, [0, 1], steps[[0, -1]]
     )
-    look = _look(line) | {"zorder": 3 if is_ours else 2, "clip_on": False}
-    axes.plot(steps, curve.scores, **look | {"marker": ""})
-    axes.plot(places, np.interp(places, steps, curve.scores), **look | {"linestyle": ""})
+    axes.plot(steps, curve.scores, **_look(line, marker=""))
+    axes.plot(places, np.interp(places, steps, curve.scores), **_look(line, linestyle=""))
 
 
 def _loose_ends(line: Line) -> list[Curve]:
@@ -199,7 +198,7 @@ def _cut(curve: Curve, first: float, last: float) -> Curve:
     return Curve(steps, *(np.interp(steps, curve.steps, values) for values in series))
 
 
-def _look(line: Line) -> dict[str, Any]:
+def _look(line: Line, **changes: Any) -> dict[str, Any]:
     colour, is_ours = line.style.colour, line.kind == "run"
     return {
         "color": colour,
@@ -207,6 +206,9 @@ def _look(line: Line) -> dict[str, Any]:
         "marker": line.style.marker or "",
         "markerfacecolor": colour if is_ours else "white",
         "markeredgewidth": 0.3 if is_ours else 0.6,
+        "zorder": 3 if is_ours else 2,
+        "clip_on": False,
+        **changes,
     }
 
 
@@ -273,7 +275,7 @@ def _add_key(figure: Figure, title: str, marks: Mapping[str, Mark], bottom: floa
     letters = int(14 * figure.get_figwidth())
     title, *texts = (textwrap.fill(text[:LONGEST_LABEL], letters) for text in (title, *marks))
     for columns in range(min(len(texts), 5), 0, -1):
-        key = figure.legend(
+        key = figure.legend(  # type: ignore[call-overload]  # its stubs lack tuples of artists
             marks.values(),
             ["-"] * len(texts),  # it would leave out a label that begins with an underscore
             title=title,

@@ -81,10 +81,12 @@ def _points(curve: Curve, scale: int) -> dict[str, Any]:
 def _outline(marker: str) -> str:
     """One of the figure's markers as an SVG path, about 8 pixels wide."""
     from matplotlib.markers import MarkerStyle
+    from matplotlib.transforms import Affine2D
 
     shape = MarkerStyle(marker)
-    [corners] = shape.get_path().to_polygons(shape.get_transform().frozen().scale(80, -80))
-    return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in corners / 10) + "Z"
+    # Curves are flattened to within a pixel, so they are drawn ten times too large first.
+    [corners] = shape.get_path().to_polygons(shape.get_transform() + Affine2D().scale(80, -80))
+    return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in np.divide(corners, 10)) + "Z"
 
 
 def _differences(comparisons: Sequence[Comparison]) -> dict[str, list[str]]:

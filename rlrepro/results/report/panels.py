@@ -102,12 +102,9 @@ def _by_panel(entries: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
 
 
 def _unit(comparisons: Sequence[Comparison]) -> Literal["steps", "frames"]:
-    units = [one.reference.unit for one in comparisons if one.reference]
-    return (
-        "frames"
-        if "frames" in (units or [one.result.budget_unit for one in comparisons])
-        else "steps"
-    )
+    units: list[str] = [one.reference.unit for one in comparisons if one.reference]
+    units = units or [one.result.budget_unit for one in comparisons]
+    return "frames" if "frames" in units else "steps"
 
 
 def _measure(comparisons: Sequence[Comparison]) -> str:

@@ -71,7 +71,7 @@ def _distinct_names(snapshots: Sequence[Snapshot]) -> list[str]:
         for position, snapshot in enumerate(snapshots)
         if isinstance(snapshot, str | os.PathLike)
     }
-    shared = os.path.commonpath([path.parent for path in paths.values()] or ["/"])
+    shared = os.path.commonpath([path.parent for path in paths.values()] or [Path("/")])
     return [
         str(paths[position].relative_to(shared)) if position in paths else f"policy {position + 1}"
         for position in range(len(snapshots))

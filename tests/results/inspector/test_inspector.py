@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 from contextlib import contextmanager
 
@@ -14,7 +15,7 @@ import rlrepro
 from rlrepro.cli import main
 from rlrepro.results.inspector import page as inspector
 from rlrepro.results.inspector.page import write_inspector
-from rlrepro.system.user_code import trusting
+from rlrepro.runs.folder.layout import read_json, write_json
 from support import DATA, shared_file
 
 PIXEL = "([x, y]) => [...cloud.pen.getImageData(cloud.x(x), cloud.y(y), 1, 1).data]"
@@ -292,7 +293,9 @@ def test_an_offspring_of_three_episodes_is_one_point_with_their_mean(opened, tmp
 
 
 @pytest.mark.regression
-def test_the_commands_of_a_run_with_a_users_network_trust_it(opened, tmp_path, monkeypatch, answer):
+def test_the_commands_of_a_run_with_a_users_network_leave_trust_to_the_user(
+    opened, tmp_path, monkeypatch, answer
+):
     overrides = {
         "network": "odd_networks:plain",
         "population": 8,
@@ -303,11 +306,24 @@ def test_the_commands_of_a_run_with_a_users_network_trust_it(opened, tmp_path, m
         "ga/cartpole-quick", tmp_path / "run", iterations=1, overrides=overrides, workers=1
     )
     monkeypatch.chdir(tmp_path)
-    with trusting("odd_networks"), opened(tmp_path / "run") as page:
+    with opened(tmp_path / "run") as page:
+        assert page.inner_text("#replay-note").endswith("add --trust odd_networks.")
         command, details = shlex.split(page.inner_text("#command")), page.inner_text("#details")
-    assert command[3:5] == ["--trust", "odd_networks"]
-    [episode] = answer(*command[1:], "--network")["episodes"]
+    assert "--trust" not in command
+    [episode] = answer(*command[1:], "--network", "--trust", "odd_networks")["episodes"]
     assert details.startswith(f"fitness {episode['score']:g} ")
+
+
+def test_a_run_that_recorded_episodes_apart_calls_its_points_episodes(opened, tmp_path, caplog):
+    run = shutil.copytree(DATA / "format-1" / "ga", tmp_path / "run")
+    config = read_json(run / "config.json")
+    config["settings"]["episodes_per_offspring"] = 2
+    write_json(run / "config.json", config)
+    with opened(run) as page:
+        assert page.inner_text("#count").endswith(" episodes")
+        assert page.inner_text("#selected").startswith("Episode ")
+        assert page.inner_text("#parent-key").startswith("Elite, fitness ")
+    assert "a point is an episode" in caplog.text
 
 
 def test_the_command_line_counts_what_the_page_holds(tmp_path, walk_config, capsys):

@@ -162,7 +162,8 @@ function showCommand(id, name, flags) {
 
 function replayNote({ replayable, episodes }) {
   if (!replayable) return run.noReplayNote;
-  return episodes > 1 ? `viz films the first of its ${episodes} episodes; evaluate plays them all.` : run.replayNote;
+  const several = `viz films the first of its ${episodes} episodes; evaluate plays them all.`;
+  return `${episodes > 1 ? several : run.replayNote} ${run.trustNote}`;
 }
 
 function select(row) {

@@ -20,10 +20,13 @@ function add(parent, name, attributes = {}, text = "") {
   return node;
 }
 
-const abbreviated = (value) =>
-  Math.abs(value) < 1e4 || Math.abs(value) >= 1e12
-    ? formatNumber(value)
-    : value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 6 }).replace("K", "k").replace("-", "−");
+/** Such as 2.5M, on an axis that reaches 10,000. */
+function tickText(value, range) {
+  const largest = Math.max(...range.map(Math.abs));
+  if (largest < 1e4 || largest >= 1e12) return formatNumber(value);
+  const text = (value + 0).toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 6 });
+  return text.replace("K", "k").replace("-", "−");
+}
 
 function interpolated(xs, values, x) {
   const after = xs.findIndex((other) => other >= x);
@@ -94,11 +97,11 @@ class Chart {
     const { svg, left, top, right, bottom, ink } = this;
     for (const value of ticks(this.yRange, (bottom - top) / 36)) {
       add(svg, "path", { d: `M${left},${this.y(value)}H${right}`, stroke: ink.grid });
-      add(svg, "text", { class: "y-tick", x: left - 6, y: this.y(value) + 4, "text-anchor": "end" }, abbreviated(value));
+      add(svg, "text", { class: "y-tick", x: left - 6, y: this.y(value) + 4, "text-anchor": "end" }, tickText(value, this.yRange));
     }
     for (const value of ticks(this.xRange, (right - left) / 60, 1)) {
       add(svg, "path", { d: `M${this.x(value)},${top}V${bottom}`, stroke: ink.grid });
-      add(svg, "text", { class: "x-tick", x: this.x(value), y: bottom + 15, "text-anchor": "middle" }, abbreviated(value));
+      add(svg, "text", { class: "x-tick", x: this.x(value), y: bottom + 15, "text-anchor": "middle" }, tickText(value, this.xRange));
     }
     add(svg, "text", { x: (left + right) / 2, y: bottom + 30, "text-anchor": "middle" }, unit);
     add(svg, "text", { x: -(top + bottom + 24) / 2, y: 11, "text-anchor": "middle", transform: "rotate(-90)" }, measure);

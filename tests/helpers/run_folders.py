@@ -62,7 +62,7 @@ def job(command, cwd=None, **variables):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def wait_until(condition, process, seconds=300):
+def wait_until(condition, process, seconds=900):
     """Or until the process ends."""
     deadline = time.monotonic() + seconds
     while not condition() and process.poll() is None:

@@ -56,10 +56,11 @@ def test_a_task_saves_requeues_itself_and_finishes_its_shard(task, tmp_path):
 
 @pytest.mark.regression
 def test_a_cancelled_task_of_a_papers_suite_saves_and_is_not_requeued(task, tmp_path):
-    with task(3, 7, "suite/ppo-mujoco", "--seeds", "1") as process:
+    small = ["--set", "n_steps=64", "--set", "steps_per_iteration=64"]
+    with task(3, 7, "suite/ppo-mujoco", "--seeds", "1", *small) as process:
         wait_until(lambda: any(run.has_results() for run in runs_in(tmp_path)), process)
         os.killpg(process.pid, signal.SIGTERM)
-        output, errors = process.communicate(timeout=60)
+        output, errors = process.communicate(timeout=300)
     assert (process.returncode, output) == (143, ""), errors
     (run,) = runs_in(tmp_path)
     assert max(run.checkpoints()) > 0

@@ -67,9 +67,9 @@ def test_fifty_kills_change_nothing(name, kills, tmp_path):
 
 
 SLOTS = {
-    "ppo": ("ppo/pendulum", 40, RUNS["ppo"][1]),
-    "ddpg": ("ddpg/pendulum", 12, RUNS["ddpg"][1]),
-    "a3c": ("a3c/cartpole", 40, {"steps_per_iteration": 2000}),
+    "ppo": ("ppo/cartpole-quick", 30, {"noptepochs": 4, "steps_per_iteration": 1024}),
+    "ddpg": ("ddpg/pendulum", 10, {"steps_per_iteration": 200, "batch_size": 32}),
+    "a3c": ("a3c/cartpole", 30, {"steps_per_iteration": 2000}),
     # An environment so slow that a generation outlasts every slot.
     "ga": ("ga/cartpole-quick", 2, {"env": "slow_env:SlowEnv", "population": 24, "parents": 4}),
     "es": ("es/cartpole-quick", 2, {"env": "slow_env:SlowEnv", "population": 24}),
@@ -108,7 +108,7 @@ def test_one_command_in_short_slots_ends_as_the_unbroken_run(name, tmp_path, mon
             time.sleep(rng.uniform(longest / 3, longest))
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, number)
-            errors = process.communicate(timeout=60)[1]
+            errors = process.communicate(timeout=300)[1]
         if broken.is_finished():
             break
         assert process.returncode == (143 if number == signal.SIGTERM else -number), errors

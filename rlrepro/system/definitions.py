@@ -15,7 +15,7 @@ def definition(name: str) -> Any:
     return user_code.export(), registration
 
 
-def adopt(name: str, defined: Any) -> None:
+def adopt(defined: Any) -> None:
     """Make the `definition` of another process known in this one."""
     code, registration = defined
     user_code.adopt(code)

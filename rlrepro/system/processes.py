@@ -57,7 +57,7 @@ class Workers:
             with signals.blocked():
                 self._workers.extend(_Worker() for _ in arguments)
             for index, own in enumerate(arguments):
-                self._send(index, cloudpickle.dumps((env, defined, factory, own)))
+                self._send(index, cloudpickle.dumps((defined, factory, own)))
             for index in range(len(arguments)):
                 self.result(index)
         except BaseException:
@@ -185,8 +185,8 @@ def _answer_calls(connection: Connection) -> None:
         if held is not None:
             method, arguments = pickle.loads(message)
             return getattr(held, method)(*arguments)
-        env, defined, factory, arguments = pickle.loads(message)
-        definitions.adopt(env, defined)
+        defined, factory, arguments = pickle.loads(message)
+        definitions.adopt(defined)
         held = factory(*arguments)
         return None
 

@@ -38,7 +38,7 @@ class Service(Protocol):
 
 def packed(service: Service, env: str | None) -> bytes:
     """`env` is an environment that this process alone may have defined."""
-    return cloudpickle.dumps((service, env, definitions.definition(env) if env else None))
+    return cloudpickle.dumps((service, definitions.definition(env or "")))
 
 
 class ServiceActor:
@@ -50,9 +50,8 @@ class ServiceActor:
         def work() -> Facts | None:
             with suppress(OSError):  # a node need not have the driver's working folder
                 os.chdir(folder)
-            self._service, env, defined = pickle.loads(service)
-            if env:
-                definitions.adopt(env, defined)
+            self._service, defined = pickle.loads(service)
+            definitions.adopt(defined)
             found = facts(self._service) if examine else None
             self._service.start(threads)
             return found

@@ -18,7 +18,6 @@ from time import perf_counter, process_time
 from unittest import mock
 
 import numpy as np
-from tests.loopback_cluster import is_isolated, two_nodes
 
 from benchmarks.atari_work import Family
 from benchmarks.harness import ROOT, Comparison, cores
@@ -29,7 +28,9 @@ from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Job
 from rlrepro.neuroevolution.evaluators.local import ThreadEvaluator
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.runs.runner import Resources, make_algorithm
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.runner import make_algorithm
+from tests.helpers.loopback_cluster import is_isolated, two_nodes
 
 ROUNDS, OFFSPRING, SHORT_JOBS = 3, 14, 200
 CORES = (64, 720)

@@ -13,7 +13,8 @@ from rlrepro.core.algorithm import Start
 from rlrepro.core.policy import Policy
 from rlrepro.neuroevolution.es import EvolutionStrategy
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.runs.runner import Resources, make_algorithm
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.runner import make_algorithm
 
 SECONDS = 2.0  # for each of us, after a first generation that compiles
 POPULATIONS = (256, 5000)  # es/cartpole-quick's, and that of upstream's es_gym_config.json

@@ -14,7 +14,8 @@ from benchmarks.harness import ROOT
 from rlrepro.gym_tf.envs.maze import GOAL, RADIUS, START, WALLS
 from rlrepro.neuroevolution.ga import GeneticAlgorithm
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.runs.runner import Resources, make_algorithm
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.runner import make_algorithm
 
 CONFIGS = {"GA": "ga/maze", "GA-NS": "ga-ns/maze"}
 SEEDS = range(5)

@@ -9,6 +9,7 @@ from PIL import Image
 import rlrepro
 from rlrepro.results.report import figure, styles
 from rlrepro.results.report.panels import published_beside
+from rlrepro.results.verify import random_play
 from rlrepro.results.verify.published import row_for, shipped_table
 from rlrepro.runs.config.resolve import load_experiment
 
@@ -111,7 +112,9 @@ def test_ninety_lines_differ_and_ten_differ_even_in_grey():
 
 
 @pytest.mark.regression
-def test_a_suite_of_49_games_fits_a_page_and_no_title_touches_another(tmp_path, drawn):
+def test_a_suite_of_49_games_fits_a_page_and_no_title_touches_another(tmp_path, drawn, monkeypatch):
+    # The layout does not depend on verdicts, so no game is played for one.
+    monkeypatch.setattr(random_play, "play_at_random", lambda env: random_play.RandomPlay(0, 1, 1))
     rows = shipped_table("curves.csv")
     games = {row["environment"] for row in rows if row["source_id"] == "schulman2017"}
     for game in (game for game in games if "-v" not in game):
@@ -121,6 +124,7 @@ def test_a_suite_of_49_games_fits_a_page_and_no_title_touches_another(tmp_path, 
     with Image.open(tmp_path / "suite.png") as picture:
         assert (np.array(picture.size) / 300 <= (7, 9)).all()
     assert min(axes.title.get_fontsize() for axes in drawing.axes) >= 6
+    drawing.set_dpi(300)  # as it was saved, since text is measured by the last renderer
     boxes = [axes.title.get_window_extent() for axes in drawing.axes]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.results.verify.presentation import markdown_table
 from rlrepro.results.verify.published_curves import (
     Reference,
@@ -19,7 +18,7 @@ from rlrepro.results.verify.published_curves import (
     judge_on_curve,
     objection_to_point,
 )
-from rlrepro.results.verify.random_play import random_play
+from rlrepro.results.verify.random_play import recorded_random_play
 from rlrepro.results.verify.verdict import Judgement
 
 Name = tuple[str, str]  # a source and an algorithm
@@ -80,13 +79,14 @@ BROKEN = [
 
 
 def judgements(case: Case, seeds: int) -> Iterator[Judgement]:
-    """One at each point of each judging curve that has left random play."""
+    """One at each point of each judging curve that has left random play, where that is recorded."""
     curves = all_curves()
     for offered, judging in case.pairs:
         for (*name, env), reference in curves.items():
             if tuple(name) != judging or (*offered, env) not in curves or not case.only(env):
                 continue
-            floor = random_play(EnvConfig(id=env))
+            if (floor := recorded_random_play().get(env)) is None:
+                continue
             for steps in reference.curve.steps[reference.curve.steps <= case.until].astype(int):
                 if not objection_to_point(reference, steps, floor):
                     scores = case.seeds(curves[*offered, env], steps, floor.score)

@@ -64,6 +64,7 @@ def read_scores(
         budget=steps,
         margin=margin,
         runs=runs,
+        broken_seeds=[seed.run.seed for seed in group.seeds if seed.breakdown],
     )
     return Comparison(
         result.noting(*group.notes, *short, *margin_note(margin)), group, measure, steps

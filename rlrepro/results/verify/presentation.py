@@ -92,6 +92,9 @@ def cells(result: Result) -> list[str]:
         budget += f" (a prefix, {_share(result)})"
     elif result.compared_with == "final" and result.source and _is_off_budget(result):
         budget += f" of {budget_text(result.published_budget, result.published_budget_unit)}"
+    seeds = str(len(result.runs) or "–")
+    if broken := len(result.broken_seeds):
+        seeds = f"{len(result.runs) + broken} ({broken} broke down)"
     return [
         result.name,
         result.env or "–",
@@ -99,7 +102,7 @@ def cells(result: Result) -> list[str]:
         _score(result.score),
         _interval(result),
         _score(result.published_score) + " (baseline)" * (result.compared_with == "baseline"),
-        str(len(result.runs) or "–"),
+        seeds,
         budget,
     ]
 

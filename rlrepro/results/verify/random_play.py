@@ -28,7 +28,7 @@ class RandomPlay:
 
 def random_play(env: EnvConfig) -> RandomPlay:
     """From configs/random-play.csv where it has the environment, so that nothing is played."""
-    recorded = _recorded().get(env.id) if is_stock(env) else None
+    recorded = recorded_random_play().get(env.id) if is_stock(env) else None
     return recorded or play_at_random(env)
 
 
@@ -50,7 +50,7 @@ def play_at_random(env: EnvConfig) -> RandomPlay:
 
 
 @cache
-def _recorded() -> dict[str, RandomPlay]:
+def recorded_random_play() -> dict[str, RandomPlay]:
     return {
         cells["environment"]: RandomPlay(*(float(cells[f.name]) for f in fields(RandomPlay)))
         for cells in shipped_table("random-play.csv")

@@ -71,6 +71,7 @@ class Result:
     changes: list[str] = field(default_factory=list)  # from the source's settings
     notes: list[str] = field(default_factory=list)
     runs: list[Measurement] = field(default_factory=list)
+    broken_seeds: list[int] = field(default_factory=list)  # they are not among `runs`
 
     def scores(self) -> list[float]:
         return [run.score for run in self.runs if run.score is not None]

@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
 
+from benchmarks.verdicts import calibrate
 from rlrepro.cli import main
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.results.verify.curves import Curve, across_seeds, recent_returns, smoothed
 from rlrepro.results.verify.published_curves import all_curves, judge_on_curve
-from rlrepro.results.verify.random_play import RandomPlay, play_at_random, random_play
+from rlrepro.results.verify.random_play import (
+    RandomPlay,
+    play_at_random,
+    random_play,
+    recorded_random_play,
+)
 from rlrepro.runs.config.resolve import SHIPPED
-from support import shared_file
+from support import ROOT, shared_file
 
 ELITE = "TruncatedPopulationEliteTestRewMean"
 
@@ -138,3 +144,15 @@ def test_a_run_may_lag_where_the_curve_is_steep():
         -10.594, abs=1e-3
     )
     assert judge_on_curve([10], pong, 10**7, floor).pass_mark == pytest.approx(20.79 - 0.15 * 41.29)
+
+
+def test_random_play_passes_at_no_point_of_any_curve():
+    for (_, _, env), reference in all_curves().items():
+        floor = recorded_random_play().get(env)
+        for steps in reference.curve.steps.astype(int) if floor else ():
+            assert judge_on_curve([floor.score], reference, steps, floor).verdict != "pass"
+
+
+@pytest.mark.parametrize("cases", [calibrate.SOUND, calibrate.BROKEN], ids=["sound", "broken"])
+def test_the_docs_hold_the_calibration(cases):
+    assert calibrate.table(cases) in (ROOT / "docs" / "verifying.md").read_text()

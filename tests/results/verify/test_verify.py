@@ -58,7 +58,7 @@ def test_each_other_verdict_says_why(config, verify, flags, code, words):
 
 def test_a_broken_seed_does_not_stop_the_others(config, verify):
     _, (result,) = verify(config, "--set", "broken_seed=1")
-    assert [run["seed"] for run in result["runs"]] == [0, 2]
+    assert ([run["seed"] for run in result["runs"]], result["broken_seeds"]) == ([0, 2], [1])
 
 
 def test_a_short_budget_is_announced_before_the_training(config, verify):

@@ -144,5 +144,5 @@ def test_an_environment_that_dies_ends_the_run_and_leaves_no_process(tmp_path, m
     assert "dying_pole:Dying" in message
     assert "7" in message
     processes = [Path("/proc", file.stem) for file in tmp_path.glob("*.pid")]
-    assert len(processes) == 2
+    assert len(processes) == 3  # two workers, and the trial of whether it repeats
     assert not any(process.exists() for process in processes)

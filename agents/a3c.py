@@ -94,14 +94,16 @@ class A3C(GradientAgent):
 
     def __init__(self, settings: A3CSettings, context: Context) -> None:
         super().__init__(settings, context, copies=settings.n_workers)
-        threads = min(self.compiler.threads, 1)  # the turns themselves run side by side
+        # Only Atari's turns may run side by side: a user's environments could share some state.
+        threads, on_atari = self.compiler.threads, self.env.info.kind == "atari"
+        self._at_once = bool(threads) and on_atari and settings.local_copies
+        threads = 1 if self._at_once else threads
         self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action, threads)
         self.collector = make_collector(self.env, self.network, self.compiler, stops=True)
         self.update = AdvantageUpdate(settings, self.collector, self.compiler)
-        # The shared step is a small part of a turn, and takes its threads from the turns.
-        self.update.optimiser = replace(
-            self.update.optimiser, threads=ceil(self.compiler.threads / 4)
-        )
+        if self._at_once:  # the shared step is a small part of a turn, and takes their threads
+            share = ceil(self.compiler.threads / 4)
+            self.update.optimiser = replace(self.update.optimiser, threads=share)
         self._gradient = self.compiler.part(self.gradient)
         self._receive = self.compiler.part(self.receive)
         self._turns = Turns(self.work, self.receive, self.compiler)
@@ -161,8 +163,7 @@ class A3C(GradientAgent):
     ) -> tuple[Carry, list[CycleLog]]:
         if not self.settings.repeatable:
             return self._turns.free_running(carry, draws, first, limit)
-        # A user's environments may share global state, so they take their turns one at a time.
-        if self.compiler.threads and self.settings.local_copies and self.env.info.kind == "atari":
+        if self._at_once:
             return self._turns.in_order(carry, draws, first, limit, self.env.length)
         return super().iterate(carry, draws, first, limit)
 

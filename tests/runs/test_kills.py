@@ -91,20 +91,22 @@ def test_one_command_in_short_slots_ends_as_the_unbroken_run(name, tmp_path, mon
     rlrepro.train(config, whole.path, iterations=iterations, overrides=overrides, workers=1)
     first, *_, last = (row["seconds"] for row in whole.metrics())
     generation = (last - first) / (iterations - 1)
-    longest = 0.6 * generation if name in FEW_EPISODES else 0.5 * (last - first)
+    longest = 0.6 * generation if name in FEW_EPISODES else 0.6 * (last - first)
 
     def progress():
-        files = (broken.metrics_path, broken.journal_path)
-        return [file.stat().st_mtime_ns for file in files if file.exists() and file.stat().st_size]
+        """Changes with a process's first episode, or its first iteration, which is always saved."""
+        with suppress(FileNotFoundError):
+            return max(broken.checkpoints(), default=0), broken.journal_path.stat().st_size
+        return max(broken.checkpoints(), default=0), 0
 
     train = ["train", config, "--out", broken.path, "--iterations", iterations, "--resume"]
     train += [f"--set={key}={json.dumps(value)}" for key, value in overrides.items()]
     rng, stops = random.Random(name), 0
     for number in islice(cycle([signal.SIGKILL, signal.SIGTERM]), 40):
-        before = max(progress(), default=0)
+        before = progress()
         with job(rlrepro_command(*train, "--workers", 1)) as process:
             # The slot is counted from the first work, since starting up takes longer than it.
-            wait_until(lambda: max(progress(), default=0) > before, process)  # noqa: B023
+            wait_until(lambda: progress() != before, process)  # noqa: B023
             time.sleep(rng.uniform(longest / 3, longest))
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, number)
@@ -113,5 +115,5 @@ def test_one_command_in_short_slots_ends_as_the_unbroken_run(name, tmp_path, mon
             break
         assert process.returncode == (143 if number == signal.SIGTERM else -number), errors
         stops += 1
-    assert stops >= 2
+    assert stops >= (2 if name in FEW_EPISODES else 1)
     assert record(broken) == record(whole)

@@ -1,4 +1,4 @@
-"""Hashes of the weights after a few iterations of every algorithm, on both backends.
+"""Hashes of the weights and scores after a few iterations of every algorithm, on both backends.
 
 A change that should only move code must leave them alone. Bits differ across platforms, so record
 them before the change and compare after it, on one machine:
@@ -10,6 +10,7 @@ them before the change and compare after it, on one machine:
 import json
 import os
 import tempfile
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,11 @@ MAZE = {"population": 32}
 
 # By name: the config, the environment if it is another, and overrides.
 CASES: dict[str, tuple[str, str | None, dict[str, Any]]] = {
-    "ppo-in-graph": ("ppo/mountaincar", None, {}),
+    "ppo-in-graph": ("ppo/acrobot", None, {}),
     "ppo-recurrent": ("ppo/cartpole-lstm", None, SHORT),
     "ppo-mujoco": ("ppo/mujoco-cleanrl", "Hopper-v4", SHORT | {"n_steps": 128}),
     "ppo-atari": ("ppo/atari", None, SHORT_ATARI | {"n_steps": 16}),
-    "a2c-in-graph": ("a2c/cartpole", None, {}),
+    "a2c-in-graph": ("a2c/pendulum", None, {}),
     "a2c-stacked": ("a2c/cartpole-drk", None, SHORT),
     "a2c-atari": ("a2c/atari-zoo", None, SHORT_ATARI),
     "a3c-in-graph": ("a3c/cartpole", None, SHORT),
@@ -41,6 +42,7 @@ CASES: dict[str, tuple[str, str | None, dict[str, Any]]] = {
     "dqn-in-graph": ("dqn/cartpole", None, {"steps_per_iteration": 700}),
     "reinforce-in-graph": ("reinforce/cartpole", None, SHORT),
     "ga-in-graph": ("ga/cartpole-quick", None, {}),
+    "ga-long-episodes": ("ga/cartpole-quick", None, {"episodes_per_offspring": 3}),
     "ga-atari": ("ga/frostbite-quick", None, SMALL_GA | {"parents": 2}),
     "rs-in-graph": ("rs/cartpole-quick", None, {}),
     "rs-atari": ("rs/frostbite", None, SMALL_GA),
@@ -58,15 +60,20 @@ def fingerprint(name: str, backend: str) -> str:
     config, env, overrides = CASES[name]
     os.environ["RLREPRO_BACKEND"] = backend
     with tempfile.TemporaryDirectory() as scratch:
-        return rlrepro.train(
+        run = Path(scratch, "run")
+        weights = rlrepro.train(
             config,
-            Path(scratch, "run"),
+            run,
             env=env,
             iterations=ITERATIONS,
             overrides=overrides,
             workers=1,
             progress=False,
         ).weights_sha256
+        rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+        # Selection hides an episode's last bits from the weights, but its length shows them.
+        played = [(row["steps"], row["score"]) for row in rows]
+    return sha256(repr([weights, played]).encode()).hexdigest()
 
 
 @click.command(help=__doc__)

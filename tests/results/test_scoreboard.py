@@ -23,7 +23,7 @@ def test_the_pages_hold_what_the_result_files_say(path):
 
 def test_the_results_page_leaves_no_table_out():
     found = re.findall(r"<!-- scoreboard: (\w+) -->", page.PAGES[0].read_text())
-    assert set(found) == set(page.BLOCKS) - {"headline"}
+    assert set(found) == set(page.BLOCKS)
 
 
 @pytest.mark.parametrize("path", sorted(board.RESULTS.iterdir()), ids=lambda path: path.stem)
@@ -69,11 +69,14 @@ def test_a_row_has_every_seed_at_full_budget_and_the_rules_verdict(name):
     assert (judgement.verdict, centre(scores, "mean")) == (result.verdict, result.score)
 
 
-def test_the_ga_ran_at_full_population_for_twenty_million_frames():
-    assert board.read(board.FROSTBITE), "run python -m benchmarks.scoreboard.run ga-frostbite"
-    (result,) = page.results_of(board.FROSTBITE)
-    assert (result.verdict, result.changes, result.budget_unit) == ("not-comparable", [], "frames")
-    assert result.budget >= 20_000_000
+@pytest.mark.parametrize("path", sorted(board.CURVES.iterdir()), ids=lambda path: path.stem)
+def test_a_papers_row_has_its_first_seeds_the_configs_settings_and_a_clean_commit(path):
+    training = board.PAPERS[path.stem]
+    result = page.paper_results()[page.paper_files().index(path)]
+    assert (result.name, result.compared_with, result.changes) == (training.config, "curve", [])
+    assert [run.seed for run in result.runs] == list(range(len(result.runs)))
+    assert all(re.fullmatch("[0-9a-f]{40}", run.platform["commit"]) for run in result.runs)
+    assert not re.search(r'["\s]/\w', path.read_text())
 
 
 def test_each_row_that_does_not_pass_was_run_beside_the_peer():
@@ -107,7 +110,7 @@ def test_a_replay_agrees_with_the_published_score(name):
 @pytest.mark.regression
 @pytest.mark.parametrize(
     ("flags", "verdict"),
-    [({"overrides": {"learning_rate": 0}}, "fail"), ({"steps": 10_000}, "not-comparable")],
+    [({"overrides": {"learning_rate": 0}}, "fail"), ({"steps": 50_000}, "not-comparable")],
 )
 def test_a_spoilt_cartpole_does_not_pass(flags, verdict, tmp_path):
     assert rlrepro.verify("ppo/cartpole", out=tmp_path, progress=False, **flags).verdict == verdict

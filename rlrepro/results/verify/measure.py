@@ -10,7 +10,7 @@ from statistics import fmean
 
 from tqdm import tqdm
 
-from rlrepro.core.players.contract import Episode
+from rlrepro.core.players.contract import Episode, Outcome
 from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.seeds import episode_seeds
 from rlrepro.core.storage import FORMAT_VERSION
@@ -70,7 +70,7 @@ def play(
         while True:
             seeds = range(first + len(returns), first + len(returns) + wanted)
             plan = [Episode(number, protocol.cutoff, protocol.sample) for number in seeds]
-            outcomes = {}
+            outcomes: dict[int, Outcome] = {}
             for positions, finished in player.play_each([policy.theta] * len(plan), plan):
                 outcomes.update(zip(positions, finished, strict=True))
                 bar.update(sum(one.length for one in finished) if protocol.steps else len(finished))

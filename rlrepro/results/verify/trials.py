@@ -106,7 +106,8 @@ def _run(job: _Job) -> None:
         if isinstance(error, MachineError) or not trial.folder.failure():
             raise
     if job.score:
-        compare_with_published(*read_runs([trial.folder], job.progress))
+        (group,) = read_runs([trial.folder], job.progress)
+        compare_with_published(group)
 
 
 def _home(experiment: Experiment, out: Path) -> Path:

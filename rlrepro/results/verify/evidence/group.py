@@ -1,7 +1,7 @@
 """The seeds of one experiment, in one form whatever they were read from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -77,5 +77,6 @@ class Group:
 
 
 def group_of(experiment: Experiment, seeds: Sequence[Seed], **more: Any) -> Group:
-    fields = {"name": experiment.name, "env": experiment.env.id, "env_config": experiment.env}
-    return Group(experiment=experiment, seeds=seeds, **fields | more)
+    name, env = experiment.name, experiment.env
+    group = Group(name=name, experiment=experiment, env=env.id, env_config=env, seeds=seeds)
+    return replace(group, **more)

@@ -1,7 +1,7 @@
 """Other programs' logs as seeds: which files make a seed, and what their steps count."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -104,7 +104,8 @@ def _group(env: str | None, logs: list[list[LogFile]], options: LogOptions) -> G
         group = Group(
             name="logs", experiment=None, env_config=config, env=known or env or "", seeds=[]
         )
-    notes, seeds = [BLIND_SPOTS], {}
+    notes = [BLIND_SPOTS]
+    seeds: dict[Hashable, Seed] = {}
     if env and group.env in GAMES:
         notes += [f"the log's {note}" for note in registry.departures(env) if note.startswith(env)]
     for files in logs:

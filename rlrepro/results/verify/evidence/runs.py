@@ -98,9 +98,8 @@ def _seed(folder: RunFolder, number: int, progress: bool) -> Seed:
     saved = np.inf if failure else max(folder.checkpoints(), default=np.inf)
     rows = [row for row in folder.metrics() if row["iteration"] <= saved]
     run = Measurement(number, platform={key: manifest.get(key) for key in _PLATFORM})
-    seed = Seed(
-        label=f"seed {number}", path=folder.path, run=run, breakdown=failure and failure.reason
-    )
+    breakdown = failure.reason if failure else None
+    seed = Seed(label=f"seed {number}", path=folder.path, run=run, breakdown=breakdown)
     if not rows:
         return replace(
             seed, objection=f"no iteration has ended; run `rlrepro resume {folder.path}`"

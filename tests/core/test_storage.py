@@ -65,7 +65,7 @@ def test_a_full_disk_leaves_the_old_file_whole(snapshot, monkeypatch):
 
 def test_a_lone_snapshot_does_not_choose_what_code_runs(tmp_path):
     save_policy(cartpole_policy(env=EnvConfig(id="some_module:make")), tmp_path / "gift.h5")
-    with pytest.raises(InputError, match="pass --env some_module:make"):
+    with pytest.raises(InputError, match="pass --trust some_module, or --env some_module:make"):
         evaluate(tmp_path / "gift.h5")
 
 

@@ -17,6 +17,7 @@ from loopback_cluster import add_node, is_isolated, two_nodes
 import rlrepro
 from rlrepro.core.policy import weights_sha256
 from rlrepro.errors import RunError
+from rlrepro.gym_tf.native.backend import backend
 from rlrepro.neuroevolution.evaluators import worker
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
@@ -178,7 +179,8 @@ def errands():
         """Defined here, so that it is pickled whole."""
 
         def probe(self):
-            return {"checksum of kernel results": os.environ.get("KERNEL_RESULTS", "sound")}
+            results = os.environ.get("KERNEL_RESULTS", "sound")
+            return {"backend": backend(), "checksum of kernel results": results}
 
         def start(self, threads):
             pass

@@ -48,7 +48,7 @@ def step_and_reset(
     life_lost = env.life_lost(state)
     observation = reached = env.observation(state)
     over = terminated | truncated
-    if env.xp is GRAPH or over.any():
+    if env.xp is GRAPH or env.xp.reduce_any(over):
         state = env.reset(state, starts, over)
         observation = env.observation(state)
     return state, TimeStep(reward, terminated, truncated, reached, observation, life_lost)

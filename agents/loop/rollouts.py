@@ -75,7 +75,7 @@ class RolloutCollector:
             predicted = (None, None) if network.is_cheap else (outputs, values)
             left = (reached, memory) if bootstraps else (None, None)
             row = (now.inputs, now.first, actions), raw, predicted, left
-            return (following._replace(memory=memory), count + 1), row
+            return (following._replace(memory=memory) if memory else following, count + 1), row
 
         def has_ended(carry: tuple[RolloutState, Array]) -> Array:
             return carry[0].first[0] & (carry[1] > 0)

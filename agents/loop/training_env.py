@@ -140,8 +140,11 @@ class TrainingEnv:
             seen = frames = push_frame(xp, now.frames, seen, over)
         observed = now.observed
         if observed and self._running.norm_obs_counts_ends:
-            observed = observed.merged_where(xp, reached, over)
-        observed = observed and observed.merged(xp, seen)
+            with_ends = partial(observed.merged_where, xp, reached, over)
+            observed = xp.cond(xp.reduce_any(over), with_ends, lambda: now.observed)
+        if observed:
+            seen = xp.cast(seen, np.float64)  # once, for the statistics and the normaliser
+            observed = observed.merged(xp, seen)
         return (
             RolloutState(env, self._inputs(xp, seen, observed), ended, frames, observed, *now[-2:]),
             raw,

@@ -41,10 +41,10 @@ class Moments(NamedTuple):
         return Moments(self.mean + shift * added, variance, total)
 
     def merged_where(self, xp: Any, batch: Array, counts: Array) -> "Moments":
-        """Likewise, with only the rows for which `counts` [n] is true."""
+        """Likewise, with only the rows for which `counts` [n] is true, as some must be."""
         batch, weights = xp.cast(batch, np.float64), rows(xp.cast(counts, np.float64), batch)
         size = xp.sum(weights, None)
-        mean = xp.sum(weights * batch, 0) / xp.maximum(size, 1.0)
+        mean = xp.sum(weights * batch, 0) / size
         shift, total = mean - self.mean, self.count + size
         squares = self.variance * self.count + xp.sum(weights * (batch - mean) ** 2, 0)
         variance = (squares + shift * shift * self.count * size / total) / total

@@ -135,7 +135,7 @@ class GymnasiumPool:
 
     def observation(self, slots: np.ndarray) -> np.ndarray:
         packed = bytearray().join([self._observations[slot] for slot in _as_list(slots)])
-        return np.frombuffer(packed, np.float32).reshape(-1, *self._observation_shape)
+        return np.ndarray((len(slots), *self._observation_shape), np.float32, packed)
 
     def final_state(self, slots: np.ndarray) -> np.ndarray:
         chosen = _as_list(slots)

@@ -14,7 +14,6 @@ from rlrepro.system.arrays import NUMPY, Array
 _SMALLEST_VARIANCE = 1e-8  # a softplus can reach 0
 
 
-@lru_cache(maxsize=32)
 def bounds(space: Space) -> tuple[np.ndarray, np.ndarray]:
     """A Box's flat float32 bounds, infinite where it has none."""
 
@@ -23,6 +22,12 @@ def bounds(space: Space) -> tuple[np.ndarray, np.ndarray]:
         return np.broadcast_to(np.array(filled, np.float32), prod(space.shape))
 
     return side(space.low, -np.inf), side(space.high, np.inf)
+
+
+@lru_cache(maxsize=32)
+def _bound_rows(space: Space) -> tuple[np.ndarray, ...]:
+    """[1, n]: for one environment, NumPy takes twice as long where it must broadcast."""
+    return tuple(np.array([side]) for side in bounds(space))
 
 
 def groups(space: Space) -> list[slice]:
@@ -50,7 +55,7 @@ def sample(
 
     mean, deviation = outputs, head.noise_std
     if head.kind == "bins":
-        low, high = (side[:, None] for side in bounds(space))
+        low, high = (side.T for side in _bound_rows(space))
         values = low + (high - low) * np.array(head.bins, np.float32)
         mean = xp.at_argmax(values, xp.reshape(outputs, (-1, *values.shape)))
     elif head.kind == "gaussian_softplus":
@@ -66,7 +71,7 @@ def for_environment(xp: Any, head: Head, space: Space, actions: Array) -> Array:
     if space.kind != "box":
         return actions
     if head.kind not in ("identity", "bins"):
-        low, high = bounds(space)
+        low, high = _bound_rows(space)
         if head.kind == "squashed":
             actions = actions * (high / 2 - low / 2) + (low / 2 + high / 2)
         actions = xp.clip(actions, low, high)

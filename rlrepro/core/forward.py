@@ -35,7 +35,7 @@ class NumpyPass:
 
     def __init__(self, architecture: Architecture, theta: np.ndarray) -> None:
         arrays = architecture.unflatten(theta)
-        self.logstd = arrays.get("head/logstd")
+        self.logstd = arrays["head/logstd"][None] if "head/logstd" in arrays else None
         self.statistics: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # mean, 1 / deviation
         self.states: dict[str, np.ndarray] = {}  # [n, 2 * units] by LSTM layer
         self._layers = [

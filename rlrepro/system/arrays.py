@@ -41,6 +41,7 @@ class NumpyOps:
     stack = staticmethod(np.stack)
     zeros_like = staticmethod(np.zeros_like)
     sum = staticmethod(np.add.reduce)
+    reduce_any = staticmethod(np.count_nonzero)  # on a few numbers, `np.any` is far slower
     cumsum = staticmethod(np.cumsum)
     cast = staticmethod(np.asarray)
     reshape = staticmethod(np.ndarray.reshape)
@@ -90,19 +91,25 @@ class NumpyOps:
         It stops after `count` rows or once `until(carry)`. Rows of zeros may follow the outputs.
         """
         leaves, structure = optree.tree_flatten(inputs)
-        length, outputs = _length(inputs), []
+        # Leaves alone: thousands of kept tuples would have the garbage collector walk TensorFlow.
+        kept: list[Array] = []
+        turns = 0
         for row in islice(zip(*leaves, strict=True), None if count is None else int(count)):
             carry, output = body(carry, structure.unflatten(row))
-            outputs.append(output)
+            if not turns:
+                arrays, layout = optree.tree_flatten(output)
+            kept += layout.flatten_up_to(output)
+            turns += 1
             if until and until(carry):
                 break
-        if not outputs:
+        if not turns:
             return carry, None
         if until:
             # Few distinct lengths, because each is compiled afresh.
-            padded = min(length, max(_SHORTEST_PADDING, 1 << (len(outputs) - 1).bit_length()))
-            outputs += [tree_map(np.zeros_like, outputs[0])] * (padded - len(outputs))
-        return carry, tree_map(lambda *steps: np.array(steps), *outputs)
+            padded = min(_length(inputs), max(_SHORTEST_PADDING, 1 << (turns - 1).bit_length()))
+            kept += [np.zeros_like(array) for array in arrays] * (padded - turns)
+        width = len(arrays)
+        return carry, layout.unflatten([np.array(kept[leaf::width]) for leaf in range(width)])
 
 
 class GraphOps:

@@ -102,6 +102,14 @@ def test_cleanrls_normalisation_is_that_of_gymnasiums_wrappers(ends_at):
                 seen, _ = theirs.reset()
 
 
+def test_in_the_graph_too_the_statistics_count_each_episodes_last_observation():
+    settings = {"n_envs": 2, "steps_per_iteration": 256, "norm_obs_counts_ends": True}
+    with agent("ppo", "CartPole-v1", norm_obs=True, **settings) as ppo:
+        episodes = len(ppo.step()["episode_returns"])
+        assert episodes > 2
+        assert round(float(ppo.train_state.collector.observed.count)) == 2 + ppo.steps + episodes
+
+
 @pytest.mark.parametrize(("unbiased", "deviation"), [(False, 1), (True, 2**0.5)])
 def test_the_advantages_deviation_may_divide_by_one_fewer(unbiased, deviation):
     with agent("ppo", named(Counter), net_arch=[], unbiased_advantage_std=unbiased) as ppo:

@@ -34,9 +34,10 @@ def test_a_result_file_names_a_clean_commit_and_no_path(path):
     assert not re.search(r'["\s]/\w', path.read_text())
 
 
-def test_a_changed_source_file_marks_a_run_dirty_and_a_saved_row_does_not(tmp_path, monkeypatch):
+@pytest.mark.parametrize("rows", [board.RESULTS, board.CURVES], ids=lambda path: path.name)
+def test_a_changed_source_marks_a_run_dirty_and_a_saved_row_does_not(rows, tmp_path, monkeypatch):
     source = tmp_path / "rlrepro" / "__init__.py"
-    row = tmp_path / board.RESULTS.relative_to(ROOT) / "row.json"
+    row = tmp_path / rows.relative_to(ROOT) / "row.json"
     for path in (source, row):
         path.parent.mkdir(parents=True)
         path.write_text("before")

@@ -10,7 +10,7 @@ from toys import RandomWalk
 import rlrepro
 from rlrepro.errors import MachineError
 from rlrepro.files import write_failure
-from rlrepro.runs.folder import manifest, policies
+from rlrepro.runs.folder import policies
 from rlrepro.runs.folder.layout import Extension, Failure, RunFolder
 
 
@@ -161,12 +161,12 @@ def test_an_edited_environment_is_noticed(walk_config, tmp_path, monkeypatch, ca
     source.write_text("from gymnasium.envs.classic_control import CartPoleEnv\n")
     monkeypatch.syspath_prepend(tmp_path)
     run = rlrepro.train(walk_config, tmp_path / "run", env="edited_pole:CartPoleEnv").run
-    assert manifest.changed_code(RunFolder(run)) == []
-    source.write_text(source.read_text() + "GRAVITY = 1\n")
-    assert manifest.changed_code(RunFolder(run)) == ["edited_pole"]
     rlrepro.resume(run, iterations=7)
+    assert "has changed" not in caplog.text
+    source.write_text(source.read_text() + "GRAVITY = 1\n")
+    rlrepro.resume(run, iterations=8)
     assert "the code of edited_pole has changed" in caplog.text
-    assert manifest.changed_code(RunFolder(run)) == ["edited_pole"]  # it trained the first six
+    assert [move["iteration"] for move in RunFolder(run).manifest()["moves"]] == [7]
 
 
 def test_python_takes_what_the_command_line_takes(walk_config, tmp_path, monkeypatch):

@@ -15,11 +15,10 @@ import rlrepro
 from rlrepro.gym_tf import registry
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.system import user_code
 
-# The scoreboard saves each row here, which must not mark the runs of the next row as dirty.
-_RESULT_FILES = "benchmarks/scoreboard/results"
+# The scoreboard saves each row in these, which must not mark the runs of the next row as dirty.
+_NOT_RESULTS = (":!benchmarks/scoreboard/results", ":!benchmarks/scoreboard/curves")
 _PLATFORM = ("versions", "backend", "device", "cpu")
 _TRAINING_CODE = ("agents", "core", "gym_tf", "neuroevolution", "system")
 _SOURCE_SUFFIXES = (".py", ".cc", ".cu", ".h")
@@ -70,14 +69,6 @@ def code_of(experiment: Experiment) -> dict[str, str | None]:
     return {name: _source_sha256(name) for name in sorted(packages - {"gymnasium"} | {"rlrepro"})}
 
 
-def changed_code(folder: RunFolder) -> list[str]:
-    """The packages whose source is not what trained the whole run. Imports none of them."""
-    manifest = folder.manifest() if folder.manifest_path.exists() else {}
-    records = [part["code"] for part in (manifest, *manifest.get("moves", [])) if "code" in part]
-    now = {name: _source_sha256(name) for record in records for name in record}
-    return sorted({name for record in records for name in _differing(record, now)})
-
-
 def latest(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {k: v for move in manifest.get("moves", []) for k, v in move.items()}
 
@@ -118,7 +109,7 @@ def commit() -> str | None:
 
     with suppress(OSError, subprocess.CalledProcessError):
         if (checkout / ".git").exists():
-            changed = git("diff", "--name-only", "HEAD", "--", ".", f":(exclude){_RESULT_FILES}")
+            changed = git("diff", "--name-only", "HEAD", "--", ".", *_NOT_RESULTS)
             return git("rev-parse", "HEAD") + ("-dirty" if changed else "")
     with suppress(metadata.PackageNotFoundError):
         origin = metadata.distribution("rlrepro").read_text("direct_url.json") or "{}"

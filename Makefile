@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test lint test-cluster regression bench lock
+.PHONY: setup demo test lint test-cluster regression regression-quick bench lock
 
 # `doctor` builds the ops, and says what is missing.
 setup: .venv/installed
@@ -35,6 +35,9 @@ test-cluster: setup
 
 regression: setup
 	$(BIN)/pytest -m regression --verbose
+
+regression-quick: setup
+	$(BIN)/pytest -m quick --verbose -rP --numprocesses auto --maxprocesses 8 --dist worksteal
 
 bench: setup .venv-bench/installed
 	$(BIN)/python -m benchmarks.run

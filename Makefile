@@ -37,7 +37,7 @@ regression: setup
 	$(BIN)/pytest -m regression --verbose
 
 regression-quick: setup
-	$(BIN)/pytest -m quick --verbose -rP --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest -m quick --verbose -rxP --numprocesses auto --maxprocesses 8 --dist worksteal
 
 bench: setup .venv-bench/installed
 	$(BIN)/python -m benchmarks.run

@@ -15,6 +15,7 @@ from benchmarks.scoreboard import board
 from rlrepro.results.verify.gather import gather
 from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
 from rlrepro.results.verify.published import budget_text, score_text
+from rlrepro.results.verify.published_curves import all_curves
 from rlrepro.results.verify.result import Measurement, Result
 
 PAGES = (ROOT / "docs" / "results.md", ROOT / "README.md")
@@ -68,17 +69,34 @@ def peer_table() -> str:
     return markdown_table(("Config", "Code", "Mean", "At the pass mark", "Each seed"), rows)
 
 
-def paper_files() -> list[Path]:
-    return [path for name in board.PAPERS if (path := board.CURVES / f"{name}.json").exists()]
+def paper_files(first_generations: bool = False) -> list[Path]:
+    names = (
+        name for name, row in board.PAPERS.items() if bool(row.iterations) == first_generations
+    )
+    return [path for name in names if (path := board.CURVES / f"{name}.json").exists()]
 
 
 @cache
-def paper_results() -> list[Result]:
-    return [comparison.result for comparison in gather(paper_files())]
+def paper_result(path: Path) -> Result:
+    (comparison,) = gather(path)
+    return comparison.result
 
 
 def papers_table() -> str:
-    return markdown_table(COLUMNS, map(cells, paper_results()))
+    return markdown_table(COLUMNS, (cells(paper_result(path)) for path in paper_files()))
+
+
+def first_generations_table() -> str:
+    def first_point(algorithm: str, game: str) -> str:
+        curve = all_curves()["such2017_v3", algorithm, game].curve
+        score, low, high = (score_text(x[0]) for x in (curve.scores, curve.low, curve.high))
+        return f"{score} ({low} to {high})"
+
+    rows = (
+        [*cells(result)[1:4], *(first_point(algorithm, result.env) for algorithm in ("GA", "RS"))]
+        for result in map(paper_result, paper_files(first_generations=True))
+    )
+    return markdown_table(("Game", "Verdict", "Ours", "Published GA", "Published RS"), rows)
 
 
 def paper_seeds_table() -> str:
@@ -87,7 +105,7 @@ def paper_seeds_table() -> str:
             *(result.name, result.env, _scores(result.scores())),
             *(_distinct(run.platform[key] for run in result.runs) for key in ("commit", "cpu")),
         ]
-        for result in paper_results()
+        for result in map(paper_result, paper_files())
     )
     return markdown_table(("Run", "Environment", "Each seed", "Commit", "CPU"), rows)
 
@@ -109,6 +127,7 @@ BLOCKS = {
     "tally": tally,
     "papers": papers_table,
     "seeds": paper_seeds_table,
+    "first": first_generations_table,
     "zoo": lambda: trainings_table(board.ZOO),
     "mujoco": lambda: trainings_table(board.MUJOCO),
     "peer": peer_table,

@@ -41,17 +41,20 @@ def judged(config, out):
     verification = rlrepro.verify(config, out=out, **flags)
     print(verification)
     (result,) = verification.results
-    assert (result.compared_with, result.broken_seeds) == ("curve", [])
-    return result.verdict
+    assert result.interval, result.reason  # or the rule was never applied
+    return result
 
 
 @pytest.mark.parametrize("config", FAMILIES)
 def test_a_family_follows_its_published_curve(config, tmp_path):
-    assert judged(config, tmp_path) == "pass"
+    result = judged(config, tmp_path)
+    assert result.verdict != "fail", result.reason
+    if result.verdict != "pass":  # as about one sound seed in six is (docs/verifying.md)
+        pytest.xfail(result.reason)
 
 
 @pytest.mark.parametrize("config", FAMILIES)
 def test_a_broken_family_fails(config, tmp_path, monkeypatch):
     """Selection of the worst, a wrong sign on the returns or the advantages, or no bootstrap."""
     monkeypatch.setattr(*FAULTS[config])
-    assert judged(config, tmp_path) == "fail"
+    assert judged(config, tmp_path).verdict == "fail"

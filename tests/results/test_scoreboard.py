@@ -73,7 +73,7 @@ def test_a_row_has_every_seed_at_full_budget_and_the_rules_verdict(name):
 @pytest.mark.parametrize("path", sorted(board.CURVES.iterdir()), ids=lambda path: path.stem)
 def test_a_papers_row_has_its_first_seeds_the_configs_settings_and_a_clean_commit(path):
     training = board.PAPERS[path.stem]
-    result = page.paper_results()[page.paper_files().index(path)]
+    result = page.paper_result(path)
     assert (result.name, result.compared_with, result.changes) == (training.config, "curve", [])
     assert [run.seed for run in result.runs] == list(range(len(result.runs)))
     assert all(re.fullmatch("[0-9a-f]{40}", run.platform["commit"]) for run in result.runs)

@@ -60,7 +60,7 @@ PAPERS = {
         ),
         Training("ga/frostbite", 2, steps=14_850_000),
         Training("a3c/atari", 1, "breakout", 16_000_000),
-        Training("a3c/atari", 1, "qbert", 3_250_000),  # just past where its curve can first judge
+        Training("a3c/atari", 1, "qbert", 4_000_000),  # its first point that can judge a run
         *(Training("ppo/mujoco", 3, f"{task}-v4", 1_000_000) for task in _PPO_TASKS),
         *(Training("ga/frostbite", 1, game, iterations=1) for game in _GA_GAMES),
     )

@@ -13,7 +13,7 @@ import rlrepro
 from benchmarks.harness import ROOT
 from benchmarks.scoreboard import board
 from rlrepro.results.verify.gather import gather
-from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
+from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table, verdict_text
 from rlrepro.results.verify.published import budget_text, score_text
 from rlrepro.results.verify.published_curves import all_curves
 from rlrepro.results.verify.result import Measurement, Result
@@ -83,7 +83,7 @@ def paper_result(path: Path) -> Result:
 
 
 def papers_table() -> str:
-    return markdown_table(COLUMNS, (cells(paper_result(path)) for path in paper_files()))
+    return markdown_table(COLUMNS, (_cells(paper_result(path)) for path in paper_files()))
 
 
 def first_generations_table() -> str:
@@ -93,7 +93,7 @@ def first_generations_table() -> str:
         return f"{score} ({low} to {high})"
 
     rows = (
-        [*cells(result)[1:4], *(first_point(algorithm, result.env) for algorithm in ("GA", "RS"))]
+        [*_cells(result)[1:4], *(first_point(algorithm, result.env) for algorithm in ("GA", "RS"))]
         for result in map(paper_result, paper_files(first_generations=True))
     )
     return markdown_table(("Game", "Verdict", "Ours", "Published GA", "Published RS"), rows)
@@ -164,7 +164,12 @@ def _title(result: Result) -> str:
 
 
 def _verdict(result: Result) -> str:
-    return "inconclusive" if result.verdict == "not-comparable" else result.verdict
+    measured_alike = result.verdict == "not-comparable" and result.interval
+    return "inconclusive" if measured_alike else verdict_text(result)
+
+
+def _cells(result: Result) -> list[str]:
+    return [text.replace(verdict_text(result), _verdict(result)) for text in cells(result)]
 
 
 def _judgement(result: Result) -> list[str]:

@@ -12,13 +12,14 @@ from rlrepro.neuroevolution.search.generation import Generation
 pytestmark = [pytest.mark.regression, pytest.mark.quick]
 
 # No published curve of A3C leaves random play within minutes. A2C, which shares its targets, loss
-# and update, has one that does.
-PPO_PAPER = {"published.source": "schulman2017"}
+# and update, has one that does. The PPO paper's A2C will not do: its settings are unstated, and
+# Stable-Baselines3 misses its curve as we do (docs/results.md).
+BASELINES = {"published.source": "baselines"}
 
 # The longest first, so that the cores end together.
 FAMILIES = {
     "ga/frostbite": {"env": "asterix", "iterations": 1},
-    "a2c/atari-zoo": {"env": "kung_fu_master", "steps": 250_000, "overrides": PPO_PAPER},
+    "a2c/atari-zoo": {"env": "seaquest", "steps": 250_000, "overrides": BASELINES},
     "ddpg/mujoco-tianshou": {"env": "HalfCheetah-v4", "steps": 25_000},
     "ppo/mujoco": {"env": "InvertedPendulum-v4", "steps": 50_000, "seeds": 3},
 }

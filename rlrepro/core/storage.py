@@ -15,9 +15,11 @@ from typing import Any
 import h5py
 import numpy as np
 
+from rlrepro import migrations
 from rlrepro.core.hdf5 import open_checked, read_array
 from rlrepro.errors import InputError
 from rlrepro.files import atomic_path
+from rlrepro.migrations import Kind
 from rlrepro.system.machine import available_memory
 
 FORMAT_VERSION = 1
@@ -36,28 +38,55 @@ def is_ours(path: Path) -> bool:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-def write_tree(path: Path, kind: str, tree: dict[str, Any]) -> None:
-    # Built in memory: the HDF5 library does not survive a full disk.
-    image = io.BytesIO()
-    with h5py.File(image, "w", userblock_size=_HEADER_BYTES) as file:
-        skeleton = json.dumps(_store_arrays(tree, file, "arrays"))
-        file["tree"] = np.frombuffer(skeleton.encode(), np.uint8)
-    body = image.getbuffer()[_HEADER_BYTES:]
-    header = f"rlrepro {kind} format {FORMAT_VERSION} sha256 {hashlib.sha256(body).hexdigest()}\n"
-    with atomic_path(path) as partial, partial.open("wb") as target:
-        target.write(header.encode().ljust(_HEADER_BYTES, b"\0"))
-        target.write(body)
+def write_tree(path: Path, kind: Kind, tree: dict[str, Any]) -> None:
+    """Straight from the tree's arrays, so that a large replay is never copied."""
+    with atomic_path(path) as partial:
+        with _DeferringFile(partial, "w+") as target:
+            with h5py.File(target, "w", userblock_size=_HEADER_BYTES) as file:
+                skeleton = json.dumps(_store_arrays(tree, file, "arrays"))
+                file["tree"] = np.frombuffer(skeleton.encode(), np.uint8)
+            if target.failure:
+                raise target.failure
+        with partial.open("r+b") as written:
+            written.seek(_HEADER_BYTES)
+            digest = hashlib.file_digest(written, "sha256").hexdigest()
+            header = f"rlrepro {kind} format {migrations.FORMAT_VERSION} sha256 {digest}\n"
+            written.seek(0)
+            written.write(header.encode())
 
 
-def read_tree(path: Path, kind: str) -> dict[str, Any]:
-    _check_header(path, kind)
+def read_tree(path: Path, kind: Kind) -> dict[str, Any]:
+    version = _check_header(path, kind)
     with open_checked(path) as file:
         # Cached, so that a tree which names one array a million times costs no more.
         array = cache(lambda name: read_array(file, name))
-        return json.loads(
+        tree = json.loads(
             read_array(file, "tree").tobytes(),
             object_hook=lambda node: array(node[_ARRAY]) if _ARRAY in node else node,
         )
+    return migrations.up_to_date(kind, tree, version, path)
+
+
+class _DeferringFile(io.FileIO):
+    """Keeps a failed write from the HDF5 library, which does not survive a full disk."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any, /) -> int:
+        left = whole = memoryview(content)
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
 
 
 def check_version(path: Path, version: Any) -> None:
@@ -68,7 +97,8 @@ def check_version(path: Path, version: Any) -> None:
         )
 
 
-def _check_header(path: Path, kind: str) -> None:
+def _check_header(path: Path, kind: Kind) -> int:
+    """Returns the version of its format."""
     try:
         if (size := path.stat().st_size) > (memory := available_memory()):
             raise InputError(
@@ -82,9 +112,10 @@ def _check_header(path: Path, kind: str) -> None:
         raise InputError(f"{path}: {error.strerror}; check the path") from error
     if not header or header[3].decode() != digest:
         raise DamagedFile(f"{path}: damaged {kind} (its checksum does not match); use another copy")
-    check_version(path, int(header[2]))
+    migrations.require_readable(version := int(header[2]), path)
     if (found := header[1].decode()) != kind:
         raise InputError(f"{path}: this is a {found}, not a {kind}; name the run folder instead")
+    return version
 
 
 def _store_arrays(node: Any, file: h5py.File, name: str) -> Any:

@@ -1,6 +1,9 @@
 import errno
 import hashlib
 import os
+import resource
+import signal
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -46,8 +49,8 @@ def test_every_changed_or_cut_snapshot_is_refused_by_name(snapshot):
 
 
 def test_a_later_format_asks_for_an_upgrade(snapshot):
-    snapshot.write_bytes(snapshot.read_bytes().replace(b"format 1", b"format 2", 1))
-    with pytest.raises(InputError, match=r"version 2.*upgrade"):
+    snapshot.write_bytes(snapshot.read_bytes().replace(b"format 2", b"format 3", 1))
+    with pytest.raises(InputError, match=r"version 3.*upgrade"):
         load_policy(snapshot)
 
 
@@ -61,6 +64,30 @@ def test_a_full_disk_leaves_the_old_file_whole(snapshot, monkeypatch):
         save_policy(cartpole_policy(np.ones(10)), snapshot)
     assert hashlib.sha256(snapshot.read_bytes()).digest() == before
     assert os.listdir(snapshot.parent) == ["policy.h5"]
+
+
+@pytest.mark.parametrize("room", [100, 3_000, 500_000])
+def test_a_disk_that_fills_in_the_middle_of_a_file_is_one_line(tmp_path, room):
+    tree = {"replay": np.ones(2**20, np.uint8), "reference_batch": np.arange(2**16)}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(RunError, match=r"t\.h5: File too large"):
+            write_tree(tmp_path / "t.h5", "checkpoint", tree)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert os.listdir(tmp_path) == []
+
+
+def test_writing_a_large_array_does_not_copy_it(tmp_path):
+    replay = np.ones(2**25, np.uint8)
+    tracemalloc.start()
+    write_tree(tmp_path / "t.h5", "checkpoint", {"replay": replay})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < replay.nbytes / 10
 
 
 def test_a_lone_snapshot_does_not_choose_what_code_runs(tmp_path):

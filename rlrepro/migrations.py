@@ -1,0 +1,84 @@
+"""Brings what an earlier release stored up to date as it is read. Nothing else knows old formats.
+
+A migration works on plain values and imports none of the code that it serves, so that it stays true
+when that code changes. `tests/data/format-1/` holds files that must keep their meaning.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+from rlrepro.errors import InputError
+
+FORMAT_VERSION = 2
+
+# A "config" is a run's own config.json; a "written config" is a file that a person wrote.
+Kind = Literal[
+    "config", "written config", "manifest", "sweep", "baseline", "snapshot", "checkpoint", "cloud"
+]
+Tree = dict[str, Any]
+
+
+def up_to_date(kind: Kind, content: Tree, version: Any, source: object) -> Tree:
+    """`content`, changed in place from format `version` to today's."""
+    require_readable(version, source)
+    if version == 1 and kind in _FROM_FORMAT_1:
+        try:
+            _FROM_FORMAT_1[kind](content)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"{source}: not a {kind} of format 1; use another copy") from error
+    return content
+
+
+def require_readable(version: Any, source: object) -> None:
+    if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
+        raise InputError(
+            f"{source}: format version {version!r}, but this rlrepro reads up to {FORMAT_VERSION}; "
+            "upgrade rlrepro"
+        )
+
+
+def _snapshot(policy: Tree) -> None:
+    policy.setdefault("blank_history", False)
+
+
+def _cloud(cloud: Tree) -> None:
+    _snapshot(cloud["blueprint"])
+    shared = cloud["shared"]
+    # The earliest clouds have a row for each episode, and do not say what their parent is.
+    shared.setdefault("episodes", 1)
+    shared.setdefault("parent_role", "elite" if shared.get("vector") is None else "centre")
+
+
+def _checkpoint(checkpoint: Tree) -> None:
+    if best := checkpoint["position"]["best"]:
+        _snapshot(best)
+    state = checkpoint["algorithm"]
+    if {"arrays", "clock", "environments"} <= state.keys():
+        _agent(state)
+
+
+# An array's name is the path of fields that leads to it.
+_RENAMED_ARRAYS = (
+    (r"^(theta|slots)", r"learner.\1"),
+    (r"^shared\.", "learner.shared."),
+    (r"^workers\.local\.", "learner.local."),
+    (r"^(workers\.)?actor\.(situation\.)?", "collector."),
+    (r"^experience\.situation\.", "collector.rollout."),
+    (r"^experience\.", "collector."),
+    (r"\.books\.", ".stats."),
+)
+
+
+def _agent(state: Tree) -> None:
+    for old, new in _RENAMED_ARRAYS:
+        state["arrays"] = {re.sub(old, new, name): x for name, x in state["arrays"].items()}
+    # The earliest checkpoints hold nothing for a batch of in-graph environments.
+    state["environments"] = state["environments"] or [{}]
+
+
+_FROM_FORMAT_1: dict[Kind, Callable[[Tree], None]] = {
+    "snapshot": _snapshot,
+    "cloud": _cloud,
+    "checkpoint": _checkpoint,
+}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from rlrepro import configs
+from rlrepro import configs, migrations
 from rlrepro.errors import InputError, suggest
 from rlrepro.files import user_path
 from rlrepro.gym_tf import registry
@@ -18,7 +18,6 @@ from rlrepro.runs.config.validation import full_key, known_keys, respelt, spelli
 from rlrepro.system import user_code
 
 SHIPPED = Path(configs.__file__).parent
-CONFIG_VERSION = 1
 _UPSTREAMS_KEYS = {"env_id", "game", "config", "timesteps"}
 _STORED = "checksum"  # marks a run's config.json. It is not tested, since people edit copies
 
@@ -184,8 +183,8 @@ def _read_with_parents(path: Path, children: tuple[Path, ...] = ()) -> dict[str,
 def _with_parents(
     document: dict[str, Any], path: Path, children: tuple[Path, ...] = ()
 ) -> dict[str, Any]:
-    if (version := document.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
-        raise InputError(f"{path}: format_version = {version!r}; upgrade rlrepro to read it")
+    kind: migrations.Kind = "config" if _STORED in document else "written config"
+    migrations.up_to_date(kind, document, document.pop("format_version", 1), path)
     parent = document.pop("extends", None)
     if parent is None:
         base = {"pins": pins.shipped()} if path.resolve().is_relative_to(SHIPPED.resolve()) else {}

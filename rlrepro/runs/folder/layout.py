@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic_core import from_json
 
-from rlrepro.core.storage import FORMAT_VERSION, check_version
+from rlrepro import migrations
 from rlrepro.errors import InputError
 from rlrepro.files import PARTIAL_PREFIX, user_path, write_atomically, write_failure
 from rlrepro.runs.config.documents import read_document
@@ -100,13 +100,13 @@ class RunFolder:
     def experiment(self) -> Experiment:
         """Runs no code: the settings of a user's own algorithm come as a plain table."""
         self.require()
-        return validate_stored(read_json(self.config_path), self.config_path)
+        return validate_stored(read_json(self.config_path, "config"), self.config_path)
 
     def write_experiment(self, experiment: Experiment) -> None:
         write_json(self.config_path, experiment.model_dump(mode="json"))
 
     def manifest(self) -> dict[str, Any]:
-        return read_json(self.manifest_path)
+        return read_json(self.manifest_path, "manifest")
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         write_json(self.manifest_path, manifest)
@@ -218,16 +218,21 @@ def _checksum(content: dict[str, Any]) -> str:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    stamped = {"format_version": FORMAT_VERSION, **content, "checksum": _checksum(content)}
+    stamped = {
+        "format_version": migrations.FORMAT_VERSION,
+        **content,
+        "checksum": _checksum(content),
+    }
     write_atomically(path, json.dumps(stamped, indent=2) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, kind: migrations.Kind) -> dict[str, Any]:
     content = read_document(path, MAX_RECORD_BYTES)
-    check_version(path, content.pop("format_version", FORMAT_VERSION))
+    version = content.pop("format_version", 1)
+    migrations.require_readable(version, path)
     if content.pop("checksum", None) != _checksum(content):
         raise InputError(
             f"{path}: edited or damaged (its checksum does not match); undo the change, "
             "or train the edited config into a new folder"
         )
-    return content
+    return migrations.up_to_date(kind, content, version, path)

@@ -187,7 +187,7 @@ class _Search:
     def _load(self) -> list[Trial]:
         if not self._record.exists():
             return []
-        saved = read_json(self._record)
+        saved = read_json(self._record, "sweep")
         trials = saved.pop("trials")
         # Validated again, so that a setting which a later release added counts as its default.
         plan = self._plan()

@@ -80,7 +80,7 @@ def test_another_kind_of_file_is_told_what_a_config_is(write, refusal, name):
         (TOML.replace("ga/frostbite", "ga/frostbit"), ["extends", "'ga/frostbite'"]),
         ('algorithm = "pop"\nenv = "maze"', ["algorithm = 'pop'", "ppo"]),
         ("", ["algorithm is missing"]),
-        ("format_version = 2\n" + TOML, ["upgrade"]),
+        ("format_version = 99\n" + TOML, ["upgrade"]),
         ("a = " + "[" * 5000, ["nested"]),
         ('{"a": ' * 50_000, ["nested"]),
         ("#" * 2**21, ["bytes"]),

@@ -38,6 +38,29 @@ def require_readable(version: Any, source: object) -> None:
         )
 
 
+def _written_config(config: Tree) -> None:
+    """Only keys that have gone. It may be a part of a config, and is checked later."""
+    settings = config.get("settings")
+    if str(config.get("algorithm")).lower() == "rs" and isinstance(settings, dict):
+        settings.pop("mutation_power", None)
+        settings.pop("mutation_schedule", None)
+
+
+def _config(config: Tree) -> None:
+    """Also the old value of each default that has changed."""
+    _written_config(config)
+
+
+def _sweep(sweep: Tree) -> None:
+    _config(sweep["config"])
+
+
+def _baseline(baseline: Tree) -> None:
+    for entry in baseline["baselines"]:
+        if entry.get("config"):
+            _config(entry["config"])
+
+
 def _snapshot(policy: Tree) -> None:
     policy.setdefault("blank_history", False)
 
@@ -75,9 +98,16 @@ def _agent(state: Tree) -> None:
         state["arrays"] = {re.sub(old, new, name): x for name, x in state["arrays"].items()}
     # The earliest checkpoints hold nothing for a batch of in-graph environments.
     state["environments"] = state["environments"] or [{}]
+    for batch in state["environments"]:
+        if "noops" in batch:  # Atari's: all that a seed decided was the start
+            batch["seeds"] = batch["noops"].astype("int64") - 1
 
 
 _FROM_FORMAT_1: dict[Kind, Callable[[Tree], None]] = {
+    "written config": _written_config,
+    "config": _config,
+    "sweep": _sweep,
+    "baseline": _baseline,
     "snapshot": _snapshot,
     "cloud": _cloud,
     "checkpoint": _checkpoint,

@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 
 import rlrepro
+from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.layout import RunFolder
 from support import DATA
 
 STORED = DATA / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+LAST = STORED / "6550391"
+LAST_EXPECTED = json.loads((LAST / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -29,3 +32,60 @@ def test_a_stored_run_evaluates_and_resumes(name, tmp_path):
     assert folder.metrics()[:2] == rows
     assert resumed.steps == pytest.approx(expected["steps_after_a_third_iteration"], rel=0.2)
     assert list(folder.checkpoints()) == [2, 3]
+
+
+@pytest.fixture
+def last_of_its_format(tmp_path, monkeypatch):
+    """As the working folder, which is where the runs' own environments are looked for."""
+    monkeypatch.chdir(shutil.copytree(LAST, tmp_path / "stored"))
+
+
+@pytest.mark.usefixtures("last_of_its_format")
+@pytest.mark.parametrize("name", LAST_EXPECTED)
+def test_a_stored_run_keeps_its_meaning_where_a_default_has_changed(name):
+    expected = LAST_EXPECTED[name]
+    played = rlrepro.evaluate(name, episodes=2, max_steps=10, sample=False, trust="stored_envs")
+    assert played.returns == pytest.approx(expected["ten_steps"], rel=1e-3)
+
+    resumed = rlrepro.resume(name, iterations=3, workers=1, trust="stored_envs")
+    theta = rlrepro.load_policy(f"{name}/last.h5", trust="stored_envs").get_trainable_flat()
+    third = expected["third_iteration"]
+    assert resumed.steps == third["steps"]
+    assert resumed.score == pytest.approx(third["score"], rel=1e-3)
+    assert theta[-8:] == pytest.approx(third["last_weights"], rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.usefixtures("last_of_its_format")
+def test_a_requeued_job_goes_on_with_a_stored_run_of_a_shipped_task():
+    overrides = {"layers": [8, 8], "batch_size": 8, "nb_train_steps": 4, "steps_per_iteration": 200}
+    overrides["snapshot_every"] = 0
+    again = rlrepro.train(
+        "ddpg/pendulum", "ddpg-pendulum", iterations=2, overrides=overrides, resume=True
+    )
+    assert again.steps == 400
+
+
+@pytest.mark.usefixtures("last_of_its_format")
+def test_a_stored_sweep_is_extended(answer):
+    settings = "population=6", "validation_candidates=2", "snapshot_every=0"
+    swept = answer(
+        *("sweep", "rs/cartpole-quick", "--out", "sweep", "--iterations", 1, "--workers", 1),
+        *(word for setting in settings for word in ("--set", setting)),
+        *("--trials", 2, "--batch", 1, "--episodes", 2, "--over", "validation_episodes=1..3"),
+    )
+    assert [trial["state"] for trial in swept["trials"]] == ["complete", "complete"]
+    assert swept["trials"][0]["score"] == 54
+
+
+@pytest.mark.usefixtures("last_of_its_format")
+def test_a_stored_baseline_has_all_its_seeds():
+    [result] = rlrepro.report("baseline.json", "baseline.md")
+    assert len(result.runs) == 3
+
+
+@pytest.mark.usefixtures("last_of_its_format")
+@pytest.mark.parametrize(
+    ("file", "name"), [("shown-rs.toml", "rs/cartpole-quick"), ("shown-ddpg.toml", "ddpg/pendulum")]
+)
+def test_a_config_that_show_printed_is_still_the_shipped_one(file, name):
+    assert load_experiment(file).identity() == load_experiment(name).identity()

@@ -12,9 +12,10 @@ from rlrepro.results.verify.against_published import compare_with_published
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.evidence.baselines import is_baseline, read_baseline
 from rlrepro.results.verify.evidence.group import Group
-from rlrepro.results.verify.evidence.logs import LogOptions, Unit, find_logs, is_log, read_logs
+from rlrepro.results.verify.evidence.logs import LogOptions, Unit, is_log, read_logs
 from rlrepro.results.verify.evidence.runs import find_runs, read_runs
 from rlrepro.results.verify.verdict import MARGIN
+from rlrepro.runs.folder.layout import RunFolder
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
@@ -81,22 +82,18 @@ def is_evidence(path: Path) -> bool:
 
 def read_groups(paths: Paths, options: LogOptions, progress: bool = False) -> list[Group]:
     """Run folders, then saved baselines, then logs."""
-    folders, saved, logs = [], [], []
+    folders: list[RunFolder] = []
+    saved, logs = [], []
     for path in map(user_path, listed(paths)):
         if not path.exists():
             raise InputError(f"{path}: no such file, and no run folder; check the path")
         if is_baseline(path):
             saved += read_baseline(path)
-        elif path.is_dir() and (runs := find_runs(path)):
-            folders += runs
-        elif (path.is_dir() or is_log(path)) and (seeds := find_logs(path, options.tag)):
-            logs += seeds
         else:
-            raise InputError(
-                f"{path}: no run folder, log or saved baseline there; name the --out folder of "
-                "train or verify, a .csv or TensorBoard log, or a file from --save-baseline"
-            )
-    return [*read_runs(folders, progress), *saved, *read_logs(logs, options)]
+            folders += find_runs(path) if path.is_dir() else []
+            logs.append(path)
+    others = read_logs(logs, options, [folder.path for folder in folders])
+    return [*read_runs(folders, progress), *saved, *others]
 
 
 def refuse_idle_log_flags(options: LogOptions, groups: Sequence[Group]) -> None:

@@ -1,0 +1,65 @@
+"""Logs from the command line to the verdict."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from log_files import RUN, events, monitor, table, write
+
+from support import shared_file
+
+HOPPER = "--as", "ppo/mujoco", "--env", "Hopper-v4"
+WRITTEN = {
+    "wandb": lambda: table("a.csv", "_step,global_step,mean_return", [(1, *row) for row in RUN]),
+    "baselines": lambda: events(
+        "a", [(s // 10_000, {"eprewmean": r, "misc/total_timesteps": s}) for s, r in RUN]
+    ),
+    "progress": lambda: table("a.csv", "misc/total_timesteps,eprewmean", [(500, "nan"), *RUN]),
+    "torn": lambda: table("a.csv", "steps,mean_return", [*RUN, (1_010_000, 22)], end=""),
+    "tianshou": lambda: events("a", [(step, {"test/reward": score}) for step, score in RUN]),
+    "export": lambda: table("a.csv", "Wall time,Step,Value", [(1, *row) for row in RUN]),
+}
+
+
+def seeds_of(result):
+    return [(run["steps"], run["score"]) for run in result["runs"]]
+
+
+@pytest.mark.parametrize("writer", WRITTEN)
+def test_one_run_is_judged_alike_whoever_wrote_it(verify, writer):
+    code, (result,) = verify(WRITTEN[writer](), *HOPPER)
+    clean_code, (clean,) = verify(table("clean.csv", "steps,mean_return", RUN), *HOPPER)
+    assert (code, seeds_of(result)) == (clean_code, seeds_of(clean))
+    assert (result["budget"], result["score"]) == (10**6, 2200)
+
+
+def test_stable_baselines3s_pong_is_read_in_frames(verify):
+    _, (result,) = verify(shared_file("cases/sb3-pong"), "--as", "ppo/atari")
+    assert (result["env"], result["budget"]) == ("pong", 40_110_984)
+    assert result["score"] == pytest.approx(20.98, abs=0.02)
+    assert any("wrappers" in note for note in result["notes"])
+
+
+def test_the_environment_is_never_guessed(refusal, verify):
+    plain = table("log.csv", "steps,return", RUN)
+    assert "add --env" in refusal("verify", plain, "--as", "ppo/atari")
+    assert verify(plain, "--as", "ppo/atari", "--env", "Qbert")[1][0]["env"] == "qbert"
+    assert "with --as" in refusal("verify", monitor("monitor.csv", [(9, 500)]))
+
+
+def test_a_header_never_names_code_to_run(refusal, verify):
+    write("trap.py", "open('ran', 'w')")
+    log = monitor("monitor.csv", [(9, 500)], env="trap:make")
+    assert "no score is published" in refusal("verify", log, "--as", "ppo/cartpole-cleanrl")
+    verify(log, "--against", monitor("b/monitor.csv", [(8, 500)], env="trap:make"))
+    assert not Path("ran").exists()
+
+
+def test_judging_logs_needs_no_tensorflow():
+    events("run", [(500_000, {"charts/episodic_return": 490.0})])
+    program = (
+        "import sys, rlrepro; rlrepro.verify('run', as_config='ppo/cartpole-cleanrl'); "
+        "assert 'tensorflow' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,5 +1,7 @@
 """Failures that reach the user as one line, with no traceback."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -23,3 +25,21 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"did you mean '{by_lower_case[nearest[0]]}'?"
     names = sorted(by_lower_case.values())
     return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+
+
+def command(*words: object) -> str:
+    """A command to suggest, which a shell reads back as these very words."""
+    return f"`{shlex.join(map(str, words))}`"
+
+
+def pip_install(*requirements: str) -> str:
+    """The command that installs them for this very Python."""
+    return command(sys.executable, "-m", "pip", "install", *requirements)
+
+
+def install_extra(extra: str) -> str:
+    """The command for what an extra of setup.cfg needs. No index has rlrepro[extra] itself."""
+    from importlib.metadata import requires
+
+    listed = (line.partition(";") for line in requires("rlrepro") or ())
+    return pip_install(*(name.strip() for name, _, marker in listed if f'"{extra}"' in marker))

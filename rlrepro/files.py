@@ -1,12 +1,13 @@
-"""Users' paths, atomic writes and the cache folder."""
+"""Users' paths, atomic writes, the cache, and receipts for what this user did here."""
 
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_state_path
 
 from rlrepro.errors import MachineError
 
@@ -62,3 +63,15 @@ def writable_cache(name: str) -> Path:
             "set RLREPRO_CACHE to a writable folder"
         ) from error
     return folder
+
+
+def receipt(kind: str, key: str) -> Path:
+    """Not in the cache, which several users may share."""
+    return user_state_path("rlrepro") / kind / sha256(key.encode()).hexdigest()
+
+
+def keep_receipt(kind: str, key: str, text: str = "") -> None:
+    """Where the home folder is read-only, later commands ask instead."""
+    with suppress(OSError, MachineError):
+        receipt(kind, key).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(receipt(kind, key), text)

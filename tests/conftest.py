@@ -5,6 +5,31 @@ import pytest
 from rlrepro.cli import main
 from rlrepro.gym_tf.native import build
 from rlrepro.runs.algorithms import ALGORITHMS
+from rlrepro.system import user_code
+
+
+@pytest.fixture(scope="session", autouse=True)
+def receipts_apart(tmp_path_factory):
+    """What the tests train and write is not recorded as the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_strangers(monkeypatch):
+    monkeypatch.setattr(user_code, "_strangers", {})
+
+
+@pytest.fixture
+def as_another_user(tmp_path, monkeypatch):
+    """Call it, and the runs and files that the test has made so far are someone else's."""
+
+    def switch():
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another-state"))
+        monkeypatch.setattr(user_code, "_trusted", set())
+
+    return switch
 
 
 @pytest.fixture

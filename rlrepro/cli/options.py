@@ -51,6 +51,11 @@ def _overrides(
     return overrides
 
 
+def _named(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
+    user_code.named_by_user(name)
+    return name
+
+
 def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def decorate(function: Any) -> Any:
         for option in reversed(options):
@@ -70,10 +75,13 @@ trust = click.option(
     multiple=True,
     expose_value=False,
     callback=lambda ctx, param, modules: user_code.allow(modules),
-    help="Let a stored run or snapshot run this module's code; may be repeated.",
+    help="Let someone else's run or snapshot run this module's code; may be repeated.",
 )
 env = click.option(
-    "--env", metavar="ID", help="A Gymnasium or Gym id, an Atari game, or module:callable."
+    "--env",
+    metavar="ID",
+    callback=_named,
+    help="A Gymnasium or Gym id, an Atari game, or module:callable.",
 )
 model = click.option("--model", metavar="NAME", help="The model, if an old file does not say.")
 seed = click.option("--seed", type=WHOLE, help="The seed; 0 unless a config gives one.")

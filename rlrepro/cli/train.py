@@ -2,18 +2,14 @@
 
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import click
 
 from rlrepro import api
 from rlrepro.cli import options
-from rlrepro.errors import InputError
-from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.runner import RunSummary
-from rlrepro.system.user_code import module_of
 
 
 @click.command()
@@ -57,9 +53,4 @@ def _advice(folder: RunFolder, flags: dict[str, Any]) -> str:
     for name in ("workers", "device", "ray"):
         if flags[name] not in (None, "cpu"):
             words += [f"--{name}", str(flags[name])]
-    with suppress(InputError):
-        experiment = folder.experiment()
-        names = [experiment.algorithm, *experiment.settings.user_code()]
-        for module in sorted({module_of(name) for name in names if is_users(name)}):
-            words += ["--trust", module]
     return f"Go on with: {shlex.join(words)}"

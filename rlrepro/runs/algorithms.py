@@ -28,7 +28,6 @@ def is_users(name: str) -> bool:
 
 
 def algorithm_class(name: str) -> type[Algorithm]:
-    """Imports a user's module, so check first that a stored name is trusted."""
     if not is_users(name):
         return resolve_name(ALGORITHMS[name])
     found = user_code.load(name, "algorithm")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import rlrepro
-from rlrepro.errors import RunError
+from rlrepro.errors import RunError, install_extra, pip_install
 from rlrepro.files import cache_root, writable_cache
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.native import backend, build, cuda
@@ -46,7 +46,7 @@ def diagnose() -> Diagnosis:
     ours = {"rlrepro": rlrepro.__version__, "python": platform.python_version()}
     found = Diagnosis({**ours, **versions}, str(cache_root()))
     found.problems = [
-        f"{name} is not installed; run `pip install {name}`"
+        f"{name} is not installed; run {pip_install(name)}"
         for name in _REQUIRED
         if not versions[name]
     ]
@@ -66,7 +66,7 @@ def diagnose() -> Diagnosis:
             f"not as pinned: {'; '.join(differences)}; to repeat our results, install those pinned"
         )
     found.notes += [
-        f"{name} is not installed; for {use}, run `pip install 'rlrepro[{extra}]'`"
+        f"{name} is not installed; for {use}, run {install_extra(extra)}"
         for name, (extra, use) in _OPTIONAL.items()
         if not versions[name]
     ]
@@ -120,5 +120,5 @@ def _check_devices(found: Diagnosis) -> None:
     if not gpus and (shutil.which("nvidia-smi") or Path("/dev/nvidia0").exists()):
         found.notes.append(
             "there is an NVIDIA driver, but TensorFlow sees no GPU; "
-            "for --device gpu, run `pip install 'tensorflow[and-cuda]'`"
+            f"for --device gpu, run {install_extra('gpu')}"
         )

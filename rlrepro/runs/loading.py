@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from rlrepro.core import snapshot, storage
 from rlrepro.core.algorithm import Start
@@ -10,17 +9,14 @@ from rlrepro.core.fit import moved_to
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError, suggest
 from rlrepro.files import user_path
-from rlrepro.gym_tf.host.user_envs import require_trust
-from rlrepro.gym_tf.ids import UNNAMED, EnvName, resolve
+from rlrepro.gym_tf.ids import EnvName, resolve
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder import checkpoints
 from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.system import user_code
 from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
-
-# Policies that can act as they are, but whose file names an environment that nobody has trusted.
-_untrusted: WeakKeyDictionary[Policy, Path] = WeakKeyDictionary()
 
 
 def load_policy(
@@ -37,35 +33,29 @@ def load_policy(
     """
     file = _policy_file(user_path(path))
     with trusting(trust), eager():
-        if not _is_ours(file):
-            from rlrepro.legacy.policies import read_policy
+        user_code.named_by_user(env)
+        if _is_ours(file):
+            return on_env(_read_snapshot(file), env, file)
+        from rlrepro.legacy.policies import read_policy
 
-            return read_policy(file, env=resolve(env) if env else None, model=model)
-        return on_env(snapshot.read_policy(file), env, file)
+        policy = read_policy(file, env=resolve(env) if env else None, model=model)
+        return on_env(policy, None, file)
 
 
 def on_env(policy: Policy, env: EnvName | None, source: Path) -> Policy:
-    """The policy that `source` stored, on `env` or else on an environment that may be run."""
-    stored = policy.spec.env
-    in_a_run = any(RunFolder(path).exists() for path in (source, *source.resolve().parents[:2]))
-    # The user has named `env` themselves, so only the wrappers are left to the file.
-    named = stored.model_copy(update={"id": UNNAMED}) if env else stored
-    try:
-        require_trust(named, source, in_a_run)
-    except InputError:
-        if not stored.is_plain:
-            raise
-        _untrusted[policy] = source
+    """The policy that `source` stored, on `env` if that is given.
+
+    It can act without its environment, so untrusted code is refused only when it is to be played.
+    """
+    user_code.named_by_user(env)
+    user_code.recall_run(source)
+    user_code.named_by_file(policy.spec.env.model_dump(), source)
     return Policy(moved_to(policy.spec, env, str(source)), policy.theta) if env else policy
 
 
 def require_playable(policy: Policy) -> None:
-    """Call before making the environment of a policy that may have come from `load_policy`."""
-    if source := _untrusted.get(policy):
-        try:
-            require_trust(policy.spec.env, source, in_a_run=False)
-        except InputError as error:
-            raise InputError(f"{error}, or --env {policy.spec.env.id}") from None
+    """Call before making the environment of a policy that the caller holds."""
+    user_code.named_in_hand(policy.spec.env.model_dump())
 
 
 def read_start(key: str, path: Path, experiment: Experiment) -> Start:
@@ -76,9 +66,15 @@ def read_start(key: str, path: Path, experiment: Experiment) -> Start:
         file = _policy_file(user_path(path))
         if not _is_ours(file):
             return policies.read_start(file, experiment.env.id)
-        return Start(str(path), snapshot.read_policy(file), _parents_in(RunFolder(user_path(path))))
+        return Start(str(path), _read_snapshot(file), _parents_in(RunFolder(user_path(path))))
     except InputError as error:
         raise InputError(f"{experiment.name}: {key}: {error}") from error
+
+
+def _read_snapshot(file: Path) -> Policy:
+    for folder in file.resolve().parents[:2]:  # best.h5 is one level down, and a series two
+        user_code.recall_run(folder)
+    return snapshot.read_policy(file)
 
 
 def _parents_in(folder: RunFolder) -> tuple[Genome, ...]:
@@ -99,7 +95,7 @@ def _policy_file(path: Path) -> Path:
     folder = RunFolder(path)
     folder.require()
     if not folder.best.exists():
-        raise InputError(f"{path}: no iteration has ended yet; run `rlrepro resume {path}`")
+        raise InputError(f"{path}: it has no best.h5; {folder.remedy()}")
     return folder.best
 
 

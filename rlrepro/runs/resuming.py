@@ -6,9 +6,8 @@ from dataclasses import asdict
 from rlrepro.errors import InputError
 from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.config.experiment import Experiment, first_difference
-from rlrepro.runs.config.resolve import require_trust
+from rlrepro.runs.config.resolve import require_trusted_settings
 from rlrepro.runs.config.validation import validate
-from rlrepro.runs.folder import checkpoints
 from rlrepro.runs.folder.layout import Extension, RunFolder
 from rlrepro.system import user_code
 
@@ -28,28 +27,26 @@ def holds_this_run(folder: RunFolder, experiment: Experiment, resume: bool) -> b
         return False
     if resume:
         raise InputError(f"{folder.path} holds another run, with {difference}; give another --out")
-    raise InputError(
-        f"{folder.path} already holds a run; go on with `rlrepro resume {folder.path}`, "
-        "or give another --out"
-    )
+    go_on = f", or {folder.remedy()}" if folder.checkpoints() else ""
+    raise InputError(f"{folder.path} already holds a run; give another --out{go_on}")
 
 
 def with_its_code(folder: RunFolder) -> Experiment:
     """The folder's experiment, ready to run, if the user trusts the code that it names."""
     experiment = folder.experiment()
+    document = experiment.model_dump(mode="json")
+    user_code.named_by_file(document, folder.path)
     if is_users(experiment.algorithm):
-        user_code.require_trusted(experiment.algorithm, folder.path)
-        document = experiment.model_dump(mode="json")
         experiment = validate(document, lambda key: f"{folder.config_path}: {key}")
-    require_trust(experiment, folder.path)
+    require_trusted_settings(experiment)
     return experiment
 
 
 def require_checkpoint(folder: RunFolder) -> None:
     if folder.has_results() and not folder.checkpoints():
         raise InputError(
-            f"{folder.path}: no checkpoint to go on from, and starting again would overwrite its "
-            f"results; {checkpoints.remedy_for_none(folder)}"
+            f"{folder.path}: it has no checkpoint to go on from, and starting again would "
+            f"overwrite its results; {folder.remedy()}"
         )
 
 

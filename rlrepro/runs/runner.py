@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from typing import cast
+from uuid import uuid4
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from rlrepro.runs.folder.metrics import MetricsLog
 from rlrepro.runs.loading import read_start
 from rlrepro.runs.progress import Progress
 from rlrepro.runs.resources import EVERY_CORE, Resources, check_platform
-from rlrepro.system import signals
+from rlrepro.system import signals, user_code
 from rlrepro.system.runtime import eager, memory_errors, select_device
 
 CHECKPOINT_SECONDS = 2.0
@@ -205,6 +206,7 @@ class _Session:
                 self.journal.clear()  # its episodes might now end otherwise
         elif not repeats(self.experiment.env, self.resources.cores):
             now["repeatable"] = False
+        user_code.remember_run(now.setdefault("id", uuid4().hex), self.experiment.user_code())
         self.folder.write_manifest(now)
 
     def _rewind(self, origin: Checkpoint | dict[str, Start]) -> None:

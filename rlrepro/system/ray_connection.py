@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
-from rlrepro.errors import InputError
+from rlrepro.errors import InputError, install_extra
 from rlrepro.system.runtime import stderr_muted
 
 _KNOCK_SECONDS = 5
@@ -29,7 +29,7 @@ def connection(address: str) -> Iterator[Any]:
     """The `ray` module, connected. A connection that the caller made is used, and left open."""
     head = None if address == "auto" else _host_and_port(address)
     if find_spec("ray") is None:
-        raise InputError("--ray needs Ray; run `pip install 'rlrepro[ray]'`")
+        raise InputError(f"--ray needs Ray; run {install_extra('ray')}")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if head:
         _knock(address, head)

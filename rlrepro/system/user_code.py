@@ -1,15 +1,20 @@
 """The user's own algorithms, networks and environments, named `module:attribute`.
 
-A name in the user's config or on their command line is theirs to run. A name in a stored run or
-snapshot is anyone's, and runs only once the user has named its module with --trust.
+The rule of trust: code runs only if this user named it, now or when training that run on this
+machine. `load` enforces it, and nothing else imports a name. Within a command, or one of the
+package's functions, it refuses every name that has not been allowed, so a reader of stored files
+cannot forget to ask. Outside them the calling program names what it wants, and only the names
+that a stranger's file brought in are refused.
 """
 
 import hashlib
 import importlib
+import json
 import os
 import re
+import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from importlib.util import find_spec
@@ -20,16 +25,26 @@ from typing import Any
 import cloudpickle
 
 from rlrepro.errors import InputError, suggest
+from rlrepro.files import keep_receipt, receipt
 from rlrepro.system.failures import describe_exception
 
 Trust = str | Iterable[str]  # the name of a module, or of several
 
-_trusted: set[str] = set()  # modules, and the whole names that have been loaded
+_trusted: set[str] = set()  # modules, and whole names
+_trusted_outside: set[str] = set()  # before the calls under way
+_calls = 0  # under way, in any thread
+_strangers: dict[str, str] = {}  # by name, the file that holds it
 _given: dict[str, Any] = {}  # from Python, where another process could not import them
+
+
+class Untrusted(InputError):
+    """A stored file names code that the user has not."""
 
 
 def load(name: str, what: str) -> Any:
     """The class or function of that name. `what` starts any message, such as "algorithm"."""
+    if _calls or name in _strangers:
+        require_trusted(name)
     allow([name])
     attribute = name.partition(":")[2]
     if module_of(name) == "__main__" and (found := _attribute(sys.modules["__main__"], attribute)):
@@ -93,23 +108,73 @@ def allow(names: Iterable[str]) -> None:
     _trusted.update(names)
 
 
-def require_trusted(name: str, source: object) -> None:
-    """Call before loading a name that `source`, a stored file, holds."""
-    if name not in _trusted and module_of(name) not in _trusted:
-        raise InputError(
-            f"{source}: it runs the code {name}; if you trust that, pass --trust {module_of(name)}"
+def named_by_user(value: Any) -> None:
+    """Allows the code that an argument, or a config that the user wrote, names at any depth."""
+    allow(_names_in(value))
+
+
+def named_by_file(value: Any, source: object) -> None:
+    """Notes which names in a stored file are not trusted, to refuse them after this call too."""
+    for name in _names_in(value):
+        if _is_trusted(name):
+            _strangers.pop(name, None)
+        else:
+            _strangers[name] = str(source)
+
+
+def named_in_hand(value: Any) -> None:
+    """Allows the code in an object that the caller holds, unless a stranger's file put it there."""
+    allow(name for name in _names_in(value) if name not in _strangers)
+
+
+def remember_run(run_id: str, names: Iterable[str]) -> None:
+    """The user is training this run with this code. The receipt stays out of the run's folder."""
+    if trusted := sorted(filter(_is_trusted, names)):
+        keep_receipt("runs", run_id, "\n".join(trusted))
+
+
+def recall_run(folder: Path) -> None:
+    """Allows the code with which the user trained the run in `folder`, if they did so here."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        run_id = json.loads((folder / "manifest.json").read_bytes())["id"]
+        allow(receipt("runs", str(run_id)).read_text().splitlines())
+
+
+def require_trusted(name: str, source: object = "a stored file") -> None:
+    if not _is_trusted(name):
+        raise Untrusted(
+            f"{_strangers.get(name, source)}: it runs the code {name}, which you have not named; "
+            f"if you trust it, pass --trust {shlex.quote(module_of(name))}"
         )
+    _strangers.pop(name, None)
 
 
 @contextmanager
 def trusting(trust: Trust) -> Iterator[None]:
-    """For one command or call: these modules, and whatever the user's own config loads in it."""
-    before = set(_trusted)
-    allow([trust] if isinstance(trust, str) else trust)
+    """One command or call. These modules, and what is allowed in it, are trusted until it ends."""
+    global _calls, _trusted_outside
+    if not _calls:
+        _trusted_outside = set(_trusted)
+    _calls += 1
     try:
+        allow([trust] if isinstance(trust, str) else trust)
         yield
     finally:
-        _trusted.intersection_update(before)
+        _calls -= 1
+        if not _calls:
+            _trusted.intersection_update(_trusted_outside)
+
+
+def _is_trusted(name: str) -> bool:
+    return name in _trusted or module_of(name) in _trusted
+
+
+def _names_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _names_in(item)
+    elif isinstance(value, str) and ":" in value:
+        yield value.strip()
 
 
 def export() -> bytes:
@@ -119,11 +184,12 @@ def export() -> bytes:
         # It may be left from an earlier run; if this one needs it, `load` says what is missing.
         with suppress(Exception):
             portable[name] = cloudpickle.dumps(code)
-    return cloudpickle.dumps((_trusted, portable))
+    return cloudpickle.dumps((_trusted, _calls, portable))
 
 
 def adopt(exported: bytes) -> None:
-    trusted, portable = cloudpickle.loads(exported)
+    global _calls
+    trusted, _calls, portable = cloudpickle.loads(exported)
     allow(trusted)
     for name, pickled in portable.items():
         with suppress(ImportError):  # as in `export`

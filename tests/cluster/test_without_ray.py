@@ -90,7 +90,7 @@ def test_what_is_no_heads_address_never_reaches_ray(no_ray, address):
 
 
 def test_the_missing_extra_is_named(no_ray):
-    with pytest.raises(InputError, match=r"pip install 'rlrepro\[ray\]'"):
+    with pytest.raises(InputError, match=r"pip install 'ray>="):
         ExitStack().enter_context(ray_connection.connection("auto"))
 
 

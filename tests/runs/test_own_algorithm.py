@@ -28,11 +28,13 @@ def example(tmp_path, monkeypatch):
     sys.modules.pop("hill_climber", None)
 
 
-def test_the_example_learns_resumes_and_is_judged(example, answer, refusal, capsys):
+def test_the_example_learns_resumes_and_is_judged(example, answer, refusal, as_another_user):
     whole = answer("train", "hill_climber.toml", "--out", "whole")
     answer("train", "hill_climber.toml", "--out", "parts", "--iterations", 3)
+    assert answer("resume", "parts", "--iterations", 4)["iterations"] == 4
     del sys.modules["hill_climber"]
 
+    as_another_user()
     assert "--trust hill_climber" in refusal("resume", "parts", "--steps", 20_000)
     assert "--trust hill_climber" in refusal("train", "parts", "--out", "copy")
     assert "--trust hill_climber" in refusal("show", "parts/config.json")

@@ -40,6 +40,18 @@ def test_without_a_checkpoint_resume_touches_nothing(finished, walk_config, refu
     assert files_in(finished.path) == before
 
 
+@pytest.mark.parametrize("kept", ["tensorboard", "manifest.json", "snapshots"])
+def test_an_archived_run_is_never_trained_over(finished, walk_config, refusal, kept):
+    for path in finished.path.iterdir():
+        if path.name not in ("config.json", kept):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    before = files_in(finished.path)
+    assert "resume" not in refusal("train", walk_config, "--out", finished.path)
+    assert "no checkpoint" in refusal("train", walk_config, "--out", finished.path, "--resume")
+    assert "repeat the run" in refusal("evaluate", finished.path)
+    assert files_in(finished.path) == before
+
+
 def test_a_budget_that_the_run_has_passed_changes_nothing(finished):
     before = files_in(finished.path)
     assert rlrepro.resume(finished.path, steps=20).steps == 60

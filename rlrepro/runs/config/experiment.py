@@ -80,6 +80,12 @@ class Experiment(Settings):
         shaping = self.model_dump(mode="json", include={"algorithm", "seed", "env", "settings"})
         return shaping | {"schedule_steps": self.horizon}
 
+    def user_code(self) -> list[str]:
+        """The `module:name` of each piece of code that it runs."""
+        wrappers = [wrapper.entry_point for wrapper in self.env.wrappers]
+        names = [self.algorithm, self.env.id, *wrappers, *self.settings.user_code()]
+        return [name for name in names if is_users(name)]
+
     def is_finished(self, steps: int, iterations: int) -> bool:
         out_of_steps = self.steps is not None and steps >= self.steps
         return out_of_steps or (self.iterations is not None and iterations >= self.iterations)

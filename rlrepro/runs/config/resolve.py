@@ -9,7 +9,6 @@ from rlrepro import configs, migrations
 from rlrepro.errors import InputError, suggest
 from rlrepro.files import user_path
 from rlrepro.gym_tf import registry
-from rlrepro.gym_tf.host import user_envs
 from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.documents import read_document
@@ -19,13 +18,13 @@ from rlrepro.system import user_code
 
 SHIPPED = Path(configs.__file__).parent
 _UPSTREAMS_KEYS = {"env_id", "game", "config", "timesteps"}
-_STORED = "checksum"  # marks a run's config.json. It is not tested, since people edit copies
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def shipped_names() -> list[str]:
-    return sorted(f"{path.parent.name}/{path.stem}" for path in SHIPPED.glob("*/*.toml"))
+    paths = (path for path in SHIPPED.glob("*/*.toml") if path.parent.name != "published")
+    return sorted(f"{path.parent.name}/{path.stem}" for path in paths)
 
 
 def shipped_documents() -> dict[str, dict[str, Any]]:
@@ -45,16 +44,13 @@ def load_experiment(
 ) -> Experiment:
     """`config` is a shipped name, our TOML, a run's config.json, Uber's JSON, or a dict."""
     source, name, original = _read(config)
-    stored = _STORED in original
-    original.pop(_STORED, None)
     algo, pending = _plain(algo), _plain(overrides or {})
+    user_code.named_by_user([algo, env, pending])
     env = env if isinstance(env, str | None) else registry.resolve(env)
     is_upstream = "algorithm" not in original and not _UPSTREAMS_KEYS.isdisjoint(original)
     document = _translate(original, algo, pending, source) if is_upstream else original
     if not is_upstream:
         _choose_algorithm(document, algo, source)
-    if stored and not algo and is_users(algorithm := str(document["algorithm"])):
-        user_code.require_trusted(algorithm, source)
     document = {"name": name, "settings": {}} | document
     if isinstance(document.get("env"), str):
         document["env"] = {"id": document["env"]}
@@ -79,14 +75,12 @@ def load_experiment(
         return f"{source}: {flags.get(key, key)}"
 
     experiment = validate(document, locate).with_budget(steps, iterations)
-    if stored:
-        given = [name for name in (env, *pending.values()) if isinstance(name, str)]
-        with user_code.trusting(name for name in given if is_users(name)):
-            require_trust(experiment, source)
-    user_code.allow(experiment.settings.user_code())
+    require_trusted_settings(experiment)
     try:
         env_config = registry.canonical(experiment.env)
         info = registry.describe(env_config)
+    except user_code.Untrusted:
+        raise
     except InputError as error:
         raise InputError(f"{locate('env.id')}: {error}") from error
     try:
@@ -103,11 +97,12 @@ def load_experiment(
     return experiment.model_copy(update=resolved)
 
 
-def require_trust(stored: Experiment, source: object) -> None:
-    """For the code that a stored experiment's settings and environment name."""
-    for name in stored.settings.user_code():
-        user_code.require_trusted(name, source)
-    user_envs.require_trust(stored.env, source, in_a_run=True)
+def require_trusted_settings(experiment: Experiment) -> None:
+    """Their code loads only once training starts, which is too late for a refusal."""
+    names = experiment.settings.user_code()
+    user_code.named_in_hand(names)  # the defaults of a user's own settings
+    for name in names:
+        user_code.require_trusted(name)
 
 
 def _read(config: Config) -> tuple[str, str, dict[str, Any]]:
@@ -118,9 +113,11 @@ def _read(config: Config) -> tuple[str, str, dict[str, Any]]:
     source = os.fspath(config)
     path = _find(source, Path())
     document = _read_with_parents(path)
-    if user_path(source).is_dir():
-        document[_STORED] = True
-    return source, source if source in shipped_names() else path.stem, document
+    return (
+        source,
+        source if source in shipped_names() else "config" if path.is_dir() else path.stem,
+        document,
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -163,8 +160,6 @@ def _with_settings_of_env(document: dict[str, Any], env: Any, source: str) -> di
 
 def _find(name: str, folder: Path) -> Path:
     path = folder / user_path(name)
-    if os.path.isfile(path / "config.json"):
-        return path / "config.json"
     if os.path.exists(path):
         return path
     if name.lower().removesuffix(".toml") in shipped_names():
@@ -174,17 +169,30 @@ def _find(name: str, folder: Path) -> Path:
     raise InputError(f"{name}: no such file or shipped config; {remedy}")
 
 
-def _read_with_parents(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read_with_parents(
+    path: Path, children: tuple[Path, ...] = (), stored: bool = False
+) -> dict[str, Any]:
+    """A run folder may be anyone's, and so may whatever its config extends."""
+    if path.is_dir():
+        path, stored = path / "config.json", True
+    stored |= path.name == "config.json" and path.with_name("manifest.json").exists()
     if path.resolve() in children or len(children) > 16:
         raise InputError(f"{path}: `extends` leads in a circle, or over 16 files; end the chain")
-    return _with_parents(read_document(path), path, children)
+    return _with_parents(read_document(path), path, children, stored)
 
 
 def _with_parents(
-    document: dict[str, Any], path: Path, children: tuple[Path, ...] = ()
+    document: dict[str, Any], path: Path, children: tuple[Path, ...] = (), stored: bool = False
 ) -> dict[str, Any]:
-    kind: migrations.Kind = "config" if _STORED in document else "written config"
+    # The checksum marks a run's config.json. It is not tested, since people edit copies.
+    stored |= document.pop("checksum", None) is not None
+    kind: migrations.Kind = "config" if stored else "written config"
     migrations.up_to_date(kind, document, document.pop("format_version", 1), path)
+    if stored:
+        user_code.recall_run(path.parent)
+        user_code.named_by_file(document, path)
+    else:
+        user_code.named_by_user(document)
     parent = document.pop("extends", None)
     if parent is None:
         base = {"pins": pins.shipped()} if path.resolve().is_relative_to(SHIPPED.resolve()) else {}
@@ -193,7 +201,9 @@ def _with_parents(
         parent_path = _find(str(parent), path.parent)
     except InputError as error:
         raise InputError(f"{path}: extends = {error}") from error
-    return _merged(_read_with_parents(parent_path, (*children, path.resolve())), document)
+    merged = _merged(_read_with_parents(parent_path, (*children, path.resolve()), stored), document)
+    # Again, since it may inherit a key that its own algorithm no longer has.
+    return migrations.up_to_date("written config", merged, 1, path)
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import errno
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,11 +14,12 @@ from filelock import FileLock, Timeout
 from pydantic_core import from_json
 
 from rlrepro import migrations
-from rlrepro.errors import InputError
+from rlrepro.errors import InputError, command
 from rlrepro.files import PARTIAL_PREFIX, user_path, write_atomically, write_failure
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.validation import validate_stored
+from rlrepro.system import user_code
 
 MAX_RECORD_BYTES = 64 * 2**20  # a sweep's record grows with its trials
 MAX_ROW_BYTES = 64 * 2**20
@@ -73,7 +73,16 @@ class RunFolder:
         """Whether any iteration has left a trace."""
         rows = self.metrics_path.exists() and self.metrics_path.stat().st_size
         saved = self.last.exists() or self.best.exists() or any(self.checkpoints())
-        return bool(rows or saved or self.snapshots() or self.clouds())
+        logged = any(self.path.glob("tensorboard/*"))
+        listed = self.manifest_path.exists() and self.manifest().get("policies")
+        return bool(rows or saved or self.snapshots() or self.clouds() or logged or listed)
+
+    def remedy(self) -> str:
+        """For a file that the run lacks: to go on, unless `resume` would refuse that."""
+        if self.checkpoints() or not self.has_results():
+            return f"go on with {command('rlrepro', 'resume', self.path)}"
+        again = command("rlrepro", "train", self.path, "--out", "NEW")
+        return f"restore it from a copy, or repeat the run with {again}"
 
     def is_finished(self) -> bool:
         row = self.saved_row()
@@ -82,7 +91,6 @@ class RunFolder:
     def forget_start(self) -> None:
         """Removes what a run writes before its first iteration ends."""
         assert not self.has_results()
-        shutil.rmtree(self.path / "tensorboard", ignore_errors=True)
         files = self.metrics_path, self.journal_path, self.manifest_path
         for path in (*self.checkpoints().values(), *files):
             path.unlink(missing_ok=True)
@@ -98,8 +106,12 @@ class RunFolder:
             )
 
     def experiment(self) -> Experiment:
-        """Runs no code: the settings of a user's own algorithm come as a plain table."""
+        """Runs no code: the settings of a user's own algorithm come as a plain table.
+
+        If the user trained this run here, its code may run for the rest of the command.
+        """
         self.require()
+        user_code.recall_run(self.path)
         return validate_stored(read_json(self.config_path, "config"), self.config_path)
 
     def write_experiment(self, experiment: Experiment) -> None:

@@ -21,18 +21,11 @@ log = logging.getLogger(__name__)
 class MetricsLog:
     def __init__(self, folder: RunFolder, iteration: int, steps: int) -> None:
         """Drops the rows after `iteration`, which the run is about to compute again."""
-        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-        from tensorboard.summary.writer.record_writer import RecordWriter
-
-        self._folder = folder
-        events = folder.subfolder("tensorboard") / f"events.out.tfevents.{time.time_ns()}"
+        self._folder, self._first_step = folder, steps + 1
+        self._events: Any = None
         with self._writing():
             self._rows = folder.metrics_path.open("a+b")
             self._cut_after(iteration)
-            self._events = RecordWriter(events.open("wb"))
-            self._emit(Event(file_version="brain.Event:2"))
-            # Tells TensorBoard to forget what earlier files hold beyond this step.
-            self._emit(Event(step=steps + 1, session_log=SessionLog(status=SessionLog.START)))
 
     def append(self, row: Metrics) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
@@ -45,6 +38,8 @@ class MetricsLog:
         with self._writing():
             self._rows.write(json.dumps(row).encode() + b"\n")
             self._rows.flush()
+            if self._events is None:
+                self._begin_events()
             self._emit(event)
 
     def sync(self) -> None:
@@ -53,7 +48,7 @@ class MetricsLog:
             os.fsync(self._rows.fileno())
 
     def close(self) -> None:
-        for file in (self._rows, self._events):
+        for file in filter(None, (self._rows, self._events)):
             with suppress(OSError):  # a full disk has been reported by the write that met it
                 file.close()
 
@@ -68,6 +63,17 @@ class MetricsLog:
         self._rows.truncate(end)
         if kept < iteration:
             log.warning("%s lacks %d rows", self._folder.metrics_path, iteration - kept)
+
+    def _begin_events(self) -> None:
+        """Only with the first row, so that any TensorBoard log is a result, and is kept."""
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        path = self._folder.subfolder("tensorboard") / f"events.out.tfevents.{time.time_ns()}"
+        self._events = RecordWriter(path.open("wb"))
+        self._emit(Event(file_version="brain.Event:2"))
+        # Tells TensorBoard to forget what earlier files hold from this step on.
+        self._emit(Event(step=self._first_step, session_log=SessionLog(status=SessionLog.START)))
 
     def _emit(self, event: Any) -> None:
         event.wall_time = time.time()

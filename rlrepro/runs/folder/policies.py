@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import read_policy, save_policy
-from rlrepro.errors import InputError
+from rlrepro.errors import InputError, command
 from rlrepro.runs.folder.layout import RunFolder
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def read_own(folder: RunFolder, path: Path) -> Policy:
     if not _is_own(folder, path, weights_sha256(policy)):
         raise InputError(
             f"{path}: these are not the weights that this run saved; "
-            f"`rlrepro resume {folder.path}` moves the file aside and writes the run's own"
+            f"{command('rlrepro', 'resume', folder.path)} moves it aside and writes the run's own"
         )
     return policy
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlrepro.core.seeds import generator
-from rlrepro.errors import InputError, MachineError, RunError
+from rlrepro.errors import InputError, MachineError, RunError, install_extra
 from rlrepro.files import user_path
 from rlrepro.runs import evaluation
 from rlrepro.runs.config.experiment import Experiment, first_difference
@@ -75,7 +75,7 @@ def sweep(
 ) -> Study:
     """`changes` are `load_experiment`'s. A sweep that `out` holds goes on, to `trials` in all."""
     if not find_spec("optuna"):
-        raise InputError("sweep needs Optuna; run `pip install 'rlrepro[sweep]'`")
+        raise InputError(f"sweep needs Optuna; run {install_extra('sweep')}")
     base = load_experiment(config, **changes)
     if base.steps is None and base.iterations is None:
         raise InputError(f"{base.name} has no budget; give --steps or --iterations")

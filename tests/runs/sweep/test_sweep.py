@@ -221,4 +221,4 @@ def test_without_optuna_it_names_the_extra(tmp_path):
     script = "import sys; sys.modules['optuna'] = None; from rlrepro.cli.main import main; main()"
     command = [sys.executable, "-c", script, "sweep", "ppo/cartpole-quick", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, "rlrepro[sweep]" in done.stderr) == (2, True)
+    assert (done.returncode, "pip install 'optuna>=" in done.stderr) == (2, True)

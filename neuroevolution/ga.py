@@ -4,7 +4,9 @@ Such et al. 2017, "Deep Neuroevolution", algorithms 1 and 2: https://arxiv.org/a
 """
 
 import logging
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import ValidationInfo, field_validator
@@ -15,13 +17,13 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate
-from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, pack, unpack
 from rlrepro.neuroevolution.genomes.models import PRESETS
 from rlrepro.neuroevolution.genomes.noise import fresh_indices
 from rlrepro.neuroevolution.search.clouds import make_cloud
-from rlrepro.neuroevolution.search.columns import shared_columns, squared_length, summary
-from rlrepro.neuroevolution.search.generation import Generation, Scores, Totals
+from rlrepro.neuroevolution.search.generation import Generation, Scores
+from rlrepro.neuroevolution.search.ledger import Ledger, squared_length, summary
 from rlrepro.neuroevolution.search.novelty import Distance, PointArchive
 from rlrepro.neuroevolution.search.observations import restored_statistics, statistics_state
 from rlrepro.neuroevolution.search.problem import Problem
@@ -36,16 +38,24 @@ from rlrepro.schema import Batch, BatchOrZero, Fraction, Repeats
 
 _log = logging.getLogger(__name__)
 
+Member = TypeVar("Member")
+
 
 class GASettings(PopulationSettings):
-    parents: BatchOrZero  # T: the best of a generation, which the next one mutates
-    # Survivors that compete again with their old scores, as in upstream's CPU program.
+    parents: BatchOrZero
+    """T: how many of a generation's best the next one mutates."""
     elites: BatchOrZero = 0
-    episodes_per_offspring: Repeats = 1  # their mean return is its fitness
-    # The old elite and the best offspring play for the elite's place. At 0, the fittest takes it.
+    """Parents that compete again with their old scores, as in Uber's CPU program."""
+    episodes_per_offspring: Repeats = 1
+    """Their mean return is the offspring's fitness."""
     validation_candidates: BatchOrZero = 10
-    validation_episodes: Repeats = 30  # for each of those candidates
-    load_population: str | None = None  # a file whose genomes are the first parents
+    """The old elite and the best offspring, which play for the elite's place: 2 or more. At 0, the
+    best training score takes it."""
+    validation_episodes: Repeats = 30
+    """For each of those candidates."""
+    load_population: str | None = None
+    """A GA's run folder, Uber's `snapshot.pkl` or a genome file, whose best become the first
+    parents."""
 
     @field_validator("parents")
     @classmethod
@@ -96,6 +106,7 @@ class GASettings(PopulationSettings):
 
 class RandomSearchSettings(GASettings):
     parents: BatchOrZero = 0
+    """Always 0: every offspring is a fresh network."""
     mutation_power: Positive = 0.002  # unused, but a config shared with the GA may have it
 
     @field_validator("parents")
@@ -108,11 +119,17 @@ class RandomSearchSettings(GASettings):
 
 class NoveltyGASettings(GASettings):
     parents: Batch
-    elites: BatchOrZero = 1  # the most novel, whose novelty is measured anew
+    """T: how many of a generation's most novel the next one mutates."""
+    elites: BatchOrZero = 1
+    """The most novel parents, which compete again. Their novelty is measured anew."""
     validation_candidates: BatchOrZero = 0
-    neighbours: Batch = 25  # k: novelty is the mean distance to this many nearest behaviours
-    archive_probability: Fraction = 0.01  # p: that an offspring's behaviour enters the archive
-    distance: Distance = "squared"  # between two behaviours
+    """As in the GA, but the elite is only reported."""
+    neighbours: Batch = 25
+    """k: novelty is the mean distance to this many nearest behaviours."""
+    archive_probability: Fraction = 0.01
+    """p: the chance that an offspring's behaviour enters the archive."""
+    distance: Distance = "squared"
+    """Between two behaviours: `euclidean`, or its square as in the paper."""
 
     def memory_bytes(
         self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
@@ -123,10 +140,15 @@ class NoveltyGASettings(GASettings):
         }
 
 
-class Individual(NamedTuple):
+@dataclass(frozen=True)
+class Individual:
     candidate: Candidate
-    fitness: float
-    behaviour: np.ndarray
+    fitness: float = field(compare=False)
+    behaviour: np.ndarray = field(compare=False)
+
+    def settled(self) -> "Individual":
+        """With its whole chain in one genome, which its own offspring will share."""
+        return replace(self, candidate=Candidate(self.candidate.genome()))
 
 
 class Validation(NamedTuple):
@@ -135,21 +157,35 @@ class Validation(NamedTuple):
     steps: int
 
 
+def best_first(members: Sequence[Member], values: np.ndarray) -> list[Member]:
+    """Ties keep their order."""
+    return [members[k] for k in np.argsort(-values, kind="stable")]
+
+
+def contenders(ranked: Sequence[Member], elite: Member | None, count: int) -> list[Member]:
+    """For the elite's place: the old elite, if there is one, and then the fittest."""
+    if elite is not None:
+        ranked = [elite, *(member for member in ranked if member != elite)]
+    return list(ranked[:count])
+
+
+def truncated(ranked: Sequence[Member], elite: Member, count: int) -> list[Member]:
+    """The fittest. An elite that is not among them comes first, and pushes out the last."""
+    fittest = list(ranked[:count])
+    return fittest if elite in fittest else [elite, *fittest][: len(fittest)]
+
+
 class GeneticAlgorithm:
-    """Truncation selection by fitness or, given an archive, by novelty."""
+    """Algorithm 1: mutation, truncation selection, and an elite that is chosen by validation."""
 
     settings_type: ClassVar[type[AlgorithmSettings]] = GASettings
 
-    def __init__(
-        self, settings: GASettings, context: Context, archive: PointArchive | None = None
-    ) -> None:
+    def __init__(self, settings: GASettings, context: Context) -> None:
         if settings.validation_candidates == 1:
             _log.warning("With one validation candidate, the first elite is never replaced.")
-        self._settings, self._seed, self._archive = settings, context.seed, archive
-        self._problem = Problem(
-            settings, context, parents=settings.parents, normalised=settings.observation_share > 0
-        )
-        self._totals, self._cutoff = Totals(), settings.cutoff
+        self._settings, self._seed = settings, context.seed
+        self._problem = Problem(settings, context, parents=settings.parents)
+        self._ledger = Ledger(settings, context.seed, self._problem.clock)
         self._statistics = self._problem.fresh_statistics
         self._survivors: list[Individual] = []  # the best first
         self._elite: Individual | None = None
@@ -157,35 +193,18 @@ class GeneticAlgorithm:
         self._best: dict[str, float | None] = {}  # the scores of the elite that validated best
         self._validation_steps = 0
 
-    @property
-    def steps(self) -> int:
-        return self._totals.steps
-
     def step(self) -> Metrics:
-        settings, started = self._settings, self._problem.clock()
-        self._generation = generation = Generation(
-            settings,
-            self._seed,
-            self._totals,
-            self._cutoff,
-            self._broadcast(),
-            self._elite_test,
-            episodes_each=settings.episodes_per_offspring,
-        )
+        each, old_test = self._settings.episodes_per_offspring, self._elite_test
+        generation = self._generation = self._ledger.open(self._broadcast(), episodes_each=each)
         while count := generation.missing():
             offspring = self._ask(generation.rng, count, generation.power)
-            self._problem.evaluate(generation, offspring)
+            jobs = generation.jobs_for(offspring)
+            results = self._problem.evaluate(jobs, generation.broadcast, generation.outcomes)
+            generation.add(jobs, results)
         validation, selection_columns = self._tell(generation)
-        generation.training_seconds = self._problem.clock() - started
-
-        self._elite_test = self._test()
-        generation.total_seconds = self._problem.clock() - started
-        generation.validation_steps = validation.steps
-        self._validation_steps += validation.steps
-        self._totals.add(generation)
-        self._cutoff = generation.next_cutoff()
-        columns = shared_columns(generation, self._totals) | _validation_columns(validation)
-        return columns | selection_columns | self._report_elite(validation)
+        self._elite_test = self._test(generation)
+        columns = self._ledger.close(generation, old_test, validation.steps)
+        return columns | selection_columns | self._elite_columns(validation)
 
     def _ask(self, rng: np.random.Generator, count: int, power: float) -> list[Candidate]:
         """Each a uniformly chosen parent plus σ · ε or, while there are none, a fresh network."""
@@ -206,79 +225,89 @@ class GeneticAlgorithm:
         carried = self._survivors[: settings.elites] if elite else []
         newcomers = generation.offspring, generation.fitness.tolist(), generation.behaviours
         pool = [*carried, *map(Individual, *newcomers)]
-        ranked = sorted(pool, key=lambda individual: -individual.fitness)  # ties keep their order
         fitness = np.array([individual.fitness for individual in pool])
-        columns = summary("EpRew", fitness, "Max", "Mean", "Std") if settings.parents else {}
+        ranked = best_first(pool, fitness)
 
-        contenders = ranked
-        if elite:
-            contenders = [elite, *(each for each in ranked if each.candidate != elite.candidate)]
-        validation = self._validate(contenders[: settings.validation_candidates])
-        if validation.contenders:
-            elite = validation.contenders[validation.means.argmax()]
+        candidates = contenders(ranked, elite, settings.validation_candidates)
+        validation = self._validate(candidates, generation)
+        if candidates:
+            elite = candidates[validation.means.argmax()]
         elif not (elite and settings.elites and elite.fitness >= ranked[0].fitness):
             elite = ranked[0]
 
-        if archive := self._archive:
-            points = np.array([individual.behaviour.ravel() for individual in pool])
-            novelty = archive.novelty(points)
-            lottery = generator(self._seed, "archive", generation.number)
-            archive.admit(points[len(carried) :], lottery)
-            survivors = [pool[k] for k in np.argsort(-novelty, kind="stable")[: settings.parents]]
-            columns |= summary("Novelty", novelty, "Max", "Mean")
-            columns["ArchiveSize"] = len(archive.points)
-        else:
-            survivors = ranked[: max(settings.parents, settings.elites)]
-            if all(survivor.candidate != elite.candidate for survivor in survivors):
-                survivors = [elite, *survivors][: len(survivors)]
-        self._elite, *self._survivors = map(_settled, [elite, *survivors])
+        survivors, columns = self._select(pool, ranked, elite, generation)
+        self._elite, *self._survivors = map(Individual.settled, [elite, *survivors])
+        if settings.parents:
+            columns |= summary("EpRew", fitness, "Max", "Mean", "Std")
         return validation, columns
 
-    def _validate(self, contenders: list[Individual]) -> Validation:
+    def _validate(self, candidates: list[Individual], generation: Generation) -> Validation:
         played = self._problem.trials(
             "validation",
-            (self._totals.generations,),
+            (generation.number,),
             self._broadcast(),
-            [contender.candidate for contender in contenders],
+            [individual.candidate for individual in candidates],
             self._settings.validation_episodes,
-            self._cutoff,
+            generation.cutoff,
         )
         scores = [Scores.of(outcomes) for outcomes in played]
         means = np.array([score.mean for score in scores])
-        return Validation(contenders, means, sum(score.steps for score in scores))
+        return Validation(candidates, means, sum(score.steps for score in scores))
 
-    def _test(self) -> Scores:
+    def _select(
+        self,
+        pool: list[Individual],
+        ranked: list[Individual],
+        elite: Individual,
+        generation: Generation,
+    ) -> tuple[list[Individual], Metrics]:
+        """The survivors. `pool` ends with the generation's offspring; `ranked` is it by fitness."""
+        return truncated(ranked, elite, max(self._settings.parents, self._settings.elites)), {}
+
+    def _test(self, generation: Generation) -> Scores:
         assert self._elite
-        settings, work = self._settings, (self._totals.generations,)
-        episodes, cutoff = settings.test_episodes, settings.test_cutoff(self._cutoff)
+        settings, work = self._settings, (generation.number,)
+        episodes, cutoff = settings.test_episodes, settings.test_cutoff(generation.cutoff)
         [outcomes] = self._problem.trials(
             "test", work, self._broadcast(), [self._elite.candidate], episodes, cutoff
         )
         return Scores.of(outcomes)
 
-    def _report_elite(self, validation: Validation) -> Metrics:
+    def _broadcast(self) -> Broadcast:
+        return Broadcast(self._problem.policy_spec(self._statistics))
+
+    def _elite_columns(self, validation: Validation) -> Metrics:
         assert self._elite
-        test = self._elite_test
+        (candidates, means, steps), test = validation, self._elite_test
+        self._validation_steps += steps
         # The score chooses best.h5. Where there is validation, test episodes choose nothing.
-        score = self._elite.fitness if test.mean is None else test.mean
-        if validation.contenders:
-            score = float(validation.means.max())
+        score, columns = self._elite.fitness if test.mean is None else test.mean, {}
+        if candidates:
+            score = float(means.max())
             if (record := self._best.get("BestValidationRewMean")) is None or score >= record:
                 self._best = {"BestValidationRewMean": score, "BestTestRewMean": test.mean}
-        return {
+            columns = {
+                "TruncatedPopulationRewMean": float(np.mean([each.fitness for each in candidates])),
+                "TruncatedPopulationValidationRewMean": float(means.mean()),
+                "TruncatedPopulationEliteValidationRewMean": score,
+                "TruncatedPopulationEliteIndex": int(means.argmax()),
+            }
+        return columns | {
             "score": score,
             "NumSelectedIndividuals": self._settings.parents,
             "TruncatedPopulationEliteSeeds": self._elite.candidate.genome().seeds(),
             "TruncatedPopulationEliteTestRewMean": test.mean,
             "TruncatedPopulationEliteTestEpCount": len(test.returns),
             "TruncatedPopulationEliteTestEpLenSum": test.steps,
+            "ValidationTimestepsThisIter": steps,
             "ValidationTimestepsSoFar": self._validation_steps,
             "Norm": squared_length(self.policy().theta),
             **self._best,
         }
 
-    def _broadcast(self) -> Broadcast:
-        return Broadcast(self._problem.policy_spec(self._statistics))
+    @property
+    def steps(self) -> int:
+        return self._ledger.steps
 
     def policy(self) -> Policy:
         """The elite; before the first generation, the first parent or a random genome."""
@@ -286,13 +315,13 @@ class GeneticAlgorithm:
             candidate = leader.candidate
         else:
             [candidate] = self._ask(generator(self._seed, "offspring", 0), 1, 0.0)
-        theta = self._problem.evaluator.decoder.weights(candidate)
-        return Policy(self._problem.policy_spec(self._statistics), theta)
+        return Policy(self._problem.policy_spec(self._statistics), self._problem.weights(candidate))
 
     def cloud(self) -> Cloud:
-        assert self._elite, "a cloud exists only after a step"
-        _, fitness, behaviour = self._elite
-        return make_cloud(self._problem.genome_spec, self._generation, fitness, behaviour)
+        elite = self._elite
+        assert elite, "a cloud exists only after a step"
+        spec = self._problem.genome_spec
+        return make_cloud(spec, self._generation, elite.fitness, elite.behaviour)
 
     def start_from(self, key: str, start: Start) -> None:
         """The file's best T become the parents, and there is no elite yet."""
@@ -312,34 +341,30 @@ class GeneticAlgorithm:
 
     def state(self) -> State:
         everyone = self._survivors + ([self._elite] if self._elite else [])
-        return self._totals.state() | {
+        return self._ledger.state() | {
             "genomes": pack([individual.candidate.genome() for individual in everyone]),
             "fitness": np.array([individual.fitness for individual in everyone], np.float64),
             "behaviours": np.array([individual.behaviour for individual in everyone]),
             "elite_test": self._elite_test._asdict(),
             "best": dict(self._best),
             "validation_steps": self._validation_steps,
-            "cutoff": self._cutoff,
             "observations": statistics_state(self._statistics),
-            **({"archive": self._archive.points} if self._archive else {}),
         }
 
     def restore(self, state: State) -> None:
-        self._totals, self._cutoff = Totals.restored(state), state["cutoff"]
+        self._ledger.restore(state)
         candidates = map(Candidate, unpack(state["genomes"]))
         self._survivors = list(
             map(Individual, candidates, state["fitness"].tolist(), state["behaviours"])
         )
-        self._elite = self._survivors.pop() if self._totals.generations else None
+        self._elite = self._survivors.pop() if self._ledger.generations else None
         self._elite_test = Scores(**state["elite_test"])
         self._best = dict(state["best"])
         self._validation_steps = state["validation_steps"]
         self._statistics = restored_statistics(state["observations"])
-        if self._archive:
-            self._archive.points = state["archive"]
 
     def close(self) -> None:
-        self._problem.evaluator.close()
+        self._problem.close()
 
 
 class RandomSearch(GeneticAlgorithm):
@@ -349,33 +374,39 @@ class RandomSearch(GeneticAlgorithm):
 
 
 class NoveltyGA(GeneticAlgorithm):
-    """Parents are chosen by novelty alone. The elite, by reward, is only reported."""
+    """Algorithm 2: parents are chosen by novelty alone. The elite, by reward, is only reported."""
 
     settings_type = NoveltyGASettings
 
     def __init__(self, settings: NoveltyGASettings, context: Context) -> None:
-        archive = PointArchive(settings.neighbours, settings.distance, settings.archive_probability)
-        super().__init__(settings, context, archive)
+        super().__init__(settings, context)
+        self._archive = PointArchive(
+            settings.neighbours, settings.distance, settings.archive_probability
+        )
+
+    def _select(
+        self,
+        pool: list[Individual],
+        ranked: list[Individual],
+        elite: Individual,
+        generation: Generation,
+    ) -> tuple[list[Individual], Metrics]:
+        points = np.array([individual.behaviour.ravel() for individual in pool])
+        novelty = self._archive.novelty(points)
+        lottery = generator(self._seed, "archive", generation.number)
+        self._archive.admit(points[-len(generation.offspring) :], lottery)
+        columns = summary("Novelty", novelty, "Max", "Mean")
+        columns["ArchiveSize"] = len(self._archive.points)
+        return best_first(pool, novelty)[: self._settings.parents], columns
+
+    def state(self) -> State:
+        return super().state() | {"archive": self._archive.points}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._archive.points = state["archive"]
 
 
 def population_of(state: State) -> tuple[Genome, ...]:
     """The parents in a checkpoint, best first. Other algorithms' checkpoints have none."""
     return tuple(dict.fromkeys(unpack(state["genomes"]))) if "genomes" in state else ()
-
-
-def _validation_columns(validation: Validation) -> Metrics:
-    contenders, means, steps = validation
-    if not contenders:
-        return {"ValidationTimestepsThisIter": 0}
-    return {
-        "TruncatedPopulationRewMean": float(np.mean([each.fitness for each in contenders])),
-        "TruncatedPopulationValidationRewMean": float(means.mean()),
-        "TruncatedPopulationEliteValidationRewMean": float(means.max()),
-        "TruncatedPopulationEliteIndex": int(means.argmax()),
-        "ValidationTimestepsThisIter": steps,
-    }
-
-
-def _settled(individual: Individual) -> Individual:
-    """With its whole chain in one genome, which its own offspring will share."""
-    return individual._replace(candidate=Candidate(individual.candidate.genome()))

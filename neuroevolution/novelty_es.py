@@ -9,25 +9,35 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import field_validator
 
-from rlrepro.core.algorithm import AlgorithmSettings, Context, Metrics, State
+from rlrepro.core.algorithm import AlgorithmSettings, Context, Metrics, Start, State
 from rlrepro.core.players.contract import Recording
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.neuroevolution.es import CENTRE, EvolutionStrategy, MirroredSettings
-from rlrepro.neuroevolution.search.columns import summary
+from rlrepro.neuroevolution.es import CENTRE, Centre, EvolutionStrategy, MirroredSettings
+from rlrepro.neuroevolution.search.generation import Generation
 from rlrepro.neuroevolution.search.gradient import centered_ranks
+from rlrepro.neuroevolution.search.ledger import summary
 from rlrepro.neuroevolution.search.novelty import Archive, Distance, mean_behaviour
+from rlrepro.neuroevolution.search.problem import Problem
 from rlrepro.schema import Batch, Copies, Count, Fraction, Repeats
 
 
 class NoveltyESSettings(MirroredSettings):
-    agents: Copies = 3  # M: the centres that take turns
-    neighbours: Batch = 10  # k: novelty is the mean distance to this many nearest behaviours
-    selection: Literal["by_novelty", "in_turn"] = "by_novelty"  # of the next centre to train
-    behaviour: Literal["final", "trajectory"] = "final"  # the last state, or one for each step
-    behaviour_episodes: Repeats = 1  # averaged into a centre's behaviour
-    distance: Distance = "euclidean"  # between two behaviours
-    novelty_mode: Literal["centered_rank", "raw"] = "centered_rank"  # novelty as a utility
+    agents: Copies = 3
+    """M: the centres that take turns, which the paper calls agents."""
+    neighbours: Batch = 10
+    """k: novelty is the mean distance to this many nearest behaviours in the archive."""
+    selection: Literal["by_novelty", "in_turn"] = "by_novelty"
+    """The next centre to train is drawn in proportion to its novelty, or they go in turn."""
+    behaviour: Literal["final", "trajectory"] = "final"
+    """Where an episode ended, or a row for each of its steps, such as Atari's RAM."""
+    behaviour_episodes: Repeats = 1
+    """Averaged into a centre's behaviour."""
+    distance: Distance = "euclidean"
+    """Between two behaviours: one norm over all elements, as in Uber's code; or, as in the paper,
+    its square, or the sum of each step's norm."""
+    novelty_mode: Literal["centered_rank", "raw"] = "centered_rank"
+    """The gradient follows the ranks of the novelties, or their values."""
 
     def memory_bytes(
         self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
@@ -38,7 +48,8 @@ class NoveltyESSettings(MirroredSettings):
 
 
 class NoveltyRewardESSettings(NoveltyESSettings):
-    reward_weight: Fraction = 0.5  # w; novelty gets the rest
+    reward_weight: Fraction = 0.5
+    """w, the weight of the ranks by reward. Novelty gets the rest."""
 
     @field_validator("reward_weight")
     @classmethod
@@ -49,9 +60,12 @@ class NoveltyRewardESSettings(NoveltyESSettings):
 
 
 class AdaptiveNoveltyESSettings(NoveltyESSettings):
-    reward_weight: Fraction = 1.0  # w at the start
-    weight_step: Fraction = 0.05  # δ: by which w rises at a record score, and falls without one
-    patience: Count = 50  # t_w: generations without a record, after which w falls
+    reward_weight: Fraction = 1.0
+    """w at the start, the weight of the ranks by reward. Novelty gets the rest."""
+    weight_step: Fraction = 0.05
+    """δ: w rises by this at each record score, and falls by it without one."""
+    patience: Count = 50
+    """t_w: generations without a record, after which w falls."""
 
 
 class NoveltyES(EvolutionStrategy):
@@ -61,70 +75,75 @@ class NoveltyES(EvolutionStrategy):
     _settings: NoveltyESSettings
 
     def __init__(self, settings: NoveltyESSettings, context: Context) -> None:
-        super().__init__(settings, context, settings.agents, Recording(settings.behaviour))
+        self._archive = archive = Archive(settings.neighbours, settings.distance)
+        recording = Recording(settings.behaviour)
+        problem = Problem(settings, context, recording=recording, novelty=archive.novelty)
+        super().__init__(settings, context, problem)
+        self._centres = [self._centre, *map(self._fresh_centre, range(1, settings.agents))]
         self._reward_weight: float = getattr(settings, "reward_weight", 0.0)
-        self._archive = Archive(settings.neighbours, settings.distance)
 
     def step(self) -> Metrics:
-        if self._totals.generations:
-            self._current = self._choose_centre()
+        if self._ledger.generations:
+            self._centre = self._centres[self._choose_centre()]
         else:
-            for number in range(len(self._centres)):
-                self._archive.add(self._behaviour(number, "first"))
-
-        generation = self._begin()
-        while count := generation.missing():
-            offspring = self._ask(generation, count)
-            self._problem.evaluate(generation, offspring, self._archive)
-
-        novelty, weight = generation.novelty, self._reward_weight
-        if self._settings.novelty_mode == "centered_rank":
-            novelty = centered_ranks(novelty)
-        utilities = weight * centered_ranks(generation.scores.returns) + (1 - weight) * novelty
-        update = self._tell(generation, utilities)
-        columns = self._finish(generation) | update
-        self._archive.add(self._behaviour(self._current, "archive"))
+            for centre in self._centres:
+                self._archive.add(self._behaviour(centre, "first"))
+        columns = super().step()
+        self._centres[self._centre.number] = self._centre
+        self._archive.add(self._behaviour(self._centre, "archive"))
         return columns | {
-            "ParentId": self._current,
-            **summary("Novelty", generation.novelty, "Max", "Mean"),
+            "ParentId": self._centre.number,
+            **summary("Novelty", self._generation.novelty, "Max", "Mean"),
             "ArchiveSize": len(self._archive.entries),
-            "RewardWeight": weight,
+            "RewardWeight": self._reward_weight,
         }
 
     def _choose_centre(self) -> int:
         count = len(self._centres)
         if self._settings.selection == "in_turn" or count == 1:
-            return (self._current + 1) % count
-        behaviours = (self._behaviour(number, "selection") for number in range(count))
+            return (self._centre.number + 1) % count
+        behaviours = (self._behaviour(centre, "selection") for centre in self._centres)
         novelty = np.array([self._archive.novelty(behaviour) for behaviour in behaviours])
         chances = novelty / novelty.sum() if novelty.any() else None  # None is uniform
-        return int(
-            generator(self._seed, "agent", self._totals.generations).choice(count, p=chances)
-        )
+        rng = generator(self._seed, "agent", self._ledger.generations)
+        return int(rng.choice(count, p=chances))
 
-    def _behaviour(self, number: int, purpose: str) -> np.ndarray:
-        """Of a centre, under its own observation statistics and the largest cutoff."""
+    def _utilities(self, generation: Generation) -> np.ndarray:
+        novelty, weight = generation.novelty, self._reward_weight
+        if self._settings.novelty_mode == "centered_rank":
+            novelty = centered_ranks(novelty)
+        return weight * centered_ranks(generation.scores.returns) + (1 - weight) * novelty
+
+    def _behaviour(self, centre: Centre, purpose: str) -> np.ndarray:
+        """Under its own observation statistics and the largest cutoff."""
         settings = self._settings
         [outcomes] = self._problem.trials(
             "behaviour",
-            (purpose, self._totals.generations, number),
-            self._broadcast(self._centres[number]),
+            (purpose, self._ledger.generations, centre.number),
+            self._broadcast(centre),
             [CENTRE],
             settings.behaviour_episodes,
             settings.cutoff_growth.limit if settings.cutoff_growth else settings.cutoff,
-            whole_behaviours=True,
         )
         return mean_behaviour([outcome.behaviour for outcome in outcomes])
 
+    def start_from(self, key: str, start: Start) -> None:
+        """Every centre starts there."""
+        self._centres = [self._loaded(centre, key, start) for centre in self._centres]
+        self._centre = self._centres[0]
+
     def state(self) -> State:
         return super().state() | {
+            "agents": [centre.state() for centre in self._centres],
+            "current": self._centre.number,
             "archive": self._archive.state(),
             "reward_weight": self._reward_weight,
         }
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._archive = Archive(self._settings.neighbours, self._settings.distance)
+        self._centres = [Centre.restored(*each) for each in enumerate(state["agents"])]
+        self._centre = self._centres[state["current"]]
         self._archive.restore(state["archive"])
         self._reward_weight = state["reward_weight"]
 
@@ -148,7 +167,7 @@ class AdaptiveNoveltyES(NoveltyES):
 
     def step(self) -> Metrics:
         metrics, settings = super().step(), self._settings
-        score = self._score()
+        score = metrics["score"]
         self._stalled += 1
         if self._record is None or score > self._record:
             self._record, self._stalled = score, 0

@@ -10,7 +10,9 @@ from rlrepro.core.algorithm import Context
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError, RunError
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, Job, Vector
+from rlrepro.gym_tf import registry
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Job
+from rlrepro.neuroevolution.genomes.genome import Candidate, Vector
 from rlrepro.neuroevolution.genomes.models import initial_weights
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH, fresh_indices, noise_table
 from rlrepro.neuroevolution.search.generation import Scores
@@ -36,6 +38,7 @@ class PopulationEvaluator:
     """
 
     def __init__(self, settings: EvaluatorSettings, context: Context) -> None:
+        settings.check(context.env, registry.describe(context.env), None)
         self._settings = settings
         self._problem = Problem(settings, context)
         self.num_params: int = self._problem.num_params
@@ -89,7 +92,7 @@ class PopulationEvaluator:
 
     def close(self) -> None:
         """Ends the workers."""
-        self._problem.evaluator.close()
+        self._problem.close()
 
     def _play(
         self, members: Sequence[Candidate], seeds: ArrayLike, noisy: bool, centre: np.ndarray | None
@@ -107,7 +110,7 @@ class PopulationEvaluator:
             for seed in row
         ]
         broadcast = Broadcast(self._problem.policy_spec(), centre)
-        outcomes, _ = self._problem.play("offspring", jobs, broadcast)
+        outcomes = [result.outcome for result in self._problem.evaluate(jobs, broadcast)]
         returns, lengths = (column.reshape(seeds.shape) for column in Scores.of(outcomes))
         behaviours = np.array([outcome.behaviour for outcome in outcomes])
         return Results(returns, lengths, behaviours.reshape(*seeds.shape, -1))

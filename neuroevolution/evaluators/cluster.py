@@ -23,17 +23,15 @@ from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.jobs import (
     ROW,
     Broadcast,
-    Candidate,
     EvaluatorSpec,
     Job,
-    Vector,
     decode,
     encode,
     own_vectors,
 )
 from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks, split_chunk
-from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
-from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
+from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, Vector, pack, unpack
 from rlrepro.neuroevolution.genomes.models import initial_weights
 from rlrepro.system.ray_node import Facts, checksum
 from rlrepro.system.ray_pool import Pool
@@ -93,7 +91,7 @@ class JobService:
         shape = (1, *array_shape(spec.observation_space))
         observation = rng.random(shape, np.float32) * (spec.observation_space.kind == "box")
         job = Job(Candidate(None, (0, 0.01)), Episode(0, _PROBE_STEPS))
-        with closing(Worker(self._spec, Decoder(self._spec))) as worker:
+        with closing(Worker(self._spec, self._spec.decoder())) as worker:
             outcome = worker.play([job], Broadcast(spec, theta))[0]
         return {
             "backend": backend(),
@@ -104,7 +102,7 @@ class JobService:
     def start(self, threads: int) -> None:
         threadpool_limits(1, user_api="blas")
         # A node has a process for every few threads, and they share its memory.
-        decoder = Decoder(self._spec, CACHE_BYTES * threads // _MOST_THREADS)
+        decoder = self._spec.decoder(CACHE_BYTES * threads // _MOST_THREADS)
         self._worker = Worker(self._spec, decoder, threads)
         self._lock = Lock()
         self._shared: Any = None

@@ -5,7 +5,6 @@ from collections.abc import Generator, Sequence
 
 from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
-from rlrepro.neuroevolution.genomes.decoder import Decoder
 
 # Positions in the list of jobs with their outcomes, a few at a time, in any order.
 Arrivals = Generator[tuple[Sequence[int], Sequence[Outcome]], None, None]
@@ -16,7 +15,7 @@ class Evaluator(ABC):
 
     def __init__(self, spec: EvaluatorSpec) -> None:
         self.spec = spec
-        self.decoder = Decoder(spec)
+        self.decoder = spec.decoder()
 
     def evaluate(self, jobs: Sequence[Job], broadcast: Broadcast) -> list[Outcome]:
         """Outcomes in job order."""

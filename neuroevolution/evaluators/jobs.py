@@ -8,7 +8,8 @@ import numpy as np
 
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.policy_spec import PolicySpec
-from rlrepro.neuroevolution.genomes.genome import Genome, Mutation
+from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, Vector
 from rlrepro.neuroevolution.genomes.models import GenomeSpec
 
 _NOTHING = -1
@@ -26,24 +27,6 @@ ROW = np.dtype(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Vector:
-    """Weights that no genome describes."""
-
-    theta: np.ndarray
-
-
-class Candidate(NamedTuple):
-    """A parent's weights plus one mutation. Siblings share the parent, however long its chain."""
-
-    parent: Genome | Vector | None  # None stands for the broadcast vector
-    mutation: Mutation | None = None
-
-    def genome(self) -> Genome:
-        assert isinstance(self.parent, Genome), "a vector has no genome"
-        return self.parent.mutated(self.mutation) if self.mutation else self.parent
-
-
 class Job(NamedTuple):
     candidate: Candidate
     episode: Episode
@@ -57,6 +40,9 @@ class EvaluatorSpec:
     policy_spec: PolicySpec  # later ones differ from it in the normaliser alone
     recording: Recording
     parents: int = 0  # how many genomes a generation mutates
+
+    def decoder(self, cache_bytes: int = CACHE_BYTES) -> Decoder:
+        return Decoder(self.genome_spec, self.parents, cache_bytes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks, split_chunk
-from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
+from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES
 from rlrepro.system.processes import Workers
 
 
@@ -123,7 +123,7 @@ class RemoteWorker:
     """A worker in another process, which remembers the last broadcast that it was sent."""
 
     def __init__(self, spec: EvaluatorSpec, cache_bytes: int) -> None:
-        self._worker = Worker(spec, Decoder(spec, cache_bytes))
+        self._worker = Worker(spec, spec.decoder(cache_bytes))
         self._broadcast = Broadcast(spec.policy_spec)
 
     def play(self, jobs: Sequence[Job], broadcast: Broadcast | None = None) -> dict[int, Outcome]:

@@ -13,8 +13,9 @@ from rlrepro.core.players.contract import Outcome, Player
 from rlrepro.core.players.select import make_player, player_type
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.neuroevolution.evaluators.contract import Arrivals
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.genomes.decoder import Decoder
+from rlrepro.neuroevolution.genomes.genome import Candidate
 
 _LARGEST_CHUNK = 16  # Gymnasium episodes; enough to hide a message's cost behind the shortest
 ANSWER_SECONDS = 2.0  # after which a slow chunk is broken off, so that what has ended is journalled

@@ -4,9 +4,8 @@ from threading import Lock
 
 import numpy as np
 
-from rlrepro.neuroevolution.evaluators.jobs import Candidate, EvaluatorSpec, Vector
-from rlrepro.neuroevolution.genomes.genome import Genome
-from rlrepro.neuroevolution.genomes.models import decode, mutate
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, Vector
+from rlrepro.neuroevolution.genomes.models import GenomeSpec, decode, mutate
 
 CACHE_BYTES = 700_000_000  # two generations of the paper's 20 parents, at 16 MB each
 
@@ -17,10 +16,10 @@ class Decoder:
     Threads may share one. It gives the same bits as `models.decode`.
     """
 
-    def __init__(self, spec: EvaluatorSpec, cache_bytes: int = CACHE_BYTES) -> None:
-        self._genome_spec = spec.genome_spec
-        self.num_params = spec.genome_spec.architecture.num_params
-        self._capacity = max(1, min(2 * spec.parents, cache_bytes // (4 * self.num_params)))
+    def __init__(self, spec: GenomeSpec, parents: int, cache_bytes: int = CACHE_BYTES) -> None:
+        self._genome_spec = spec
+        self.num_params = spec.architecture.num_params
+        self._capacity = max(1, min(2 * parents, cache_bytes // (4 * self.num_params)))
         self._parents: dict[Genome, np.ndarray] = {}  # the least recently mutated first
         self._lock = Lock()
 

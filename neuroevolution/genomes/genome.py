@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,24 @@ class Genome:
         if not isinstance(seeds, list | tuple) or not seeds:
             raise InputError(f"seeds: {seeds!r:.40} is no genome; give [index, [index, σ], ...]")
         return cls(_index(seeds[0]), tuple(_mutation(seed, bare_scale) for seed in seeds[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """Weights that no genome describes."""
+
+    theta: np.ndarray
+
+
+class Candidate(NamedTuple):
+    """A parent's weights plus one mutation. Siblings share the parent, however long its chain."""
+
+    parent: Genome | Vector | None  # None stands for ES's centre, which is sent apart
+    mutation: Mutation | None = None
+
+    def genome(self) -> Genome:
+        assert isinstance(self.parent, Genome), "a vector has no genome"
+        return self.parent.mutated(self.mutation) if self.mutation else self.parent
 
 
 def _index(value: Any) -> int:

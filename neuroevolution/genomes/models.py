@@ -69,16 +69,25 @@ def preset_name(name: str) -> str:
 class ModelSettings(Settings):
     """A preset, and what to change in it."""
 
-    model: Annotated[str, AfterValidator(preset_name)]  # one of PRESETS
-    # `module:function` that builds a tf-keras model, in place of the preset's hidden layers.
+    model: Annotated[str, AfterValidator(preset_name)]
+    """A network by Uber's name for it: `Model`, `LargeModel`, `ModelVirtualBN`, `GAAtariPolicy` or
+    `ESAtariPolicy` for images; `LinearClassifier`, `SimpleClassifier` or `MujocoPolicy`."""
     network: Annotated[str, AfterValidator(custom_network.check_name)] | None = None
-    hidden: Widths | None = None  # widths of the dense layers
-    activation: Activation | None = None  # of every layer but the last
-    init: Literal["fan_in", "column_norm"] | None = None  # see Init
-    output_scale: Annotated[float, Field(ge=0)] | None = None  # of the last kernel's start values
-    # Continuous actions only. Bins lie in -1..1, which stands for each action's range.
+    """`module:function` that builds a tf-keras model. It takes the place of the hidden layers of
+    `model`, which may then be left out, and starts from its own initialisers."""
+    hidden: Widths | None = None
+    """Widths of the dense layers, such as `[64, 64]`, in place of the model's own."""
+    activation: Activation | None = None
+    """Of every layer but the last, in place of the model's own."""
+    init: Literal["fan_in", "column_norm"] | None = None
+    """Start values are normal over √fan-in, or columns of length 1, in place of the model's own."""
+    output_scale: Annotated[float, Field(ge=0)] | None = None
+    """Multiplies the last layer's start values, in place of the model's own factor."""
     action_bins: Annotated[tuple[float, ...], Field(max_length=10_000)] = ()
-    action_noise: Annotated[float, Field(ge=0)] = 0.0  # in training episodes
+    """Makes continuous actions discrete: a count of even bins, or their places from −1 to 1, which
+    stand for each action's bounds."""
+    action_noise: Annotated[float, Field(ge=0)] = 0.0
+    """The deviation of the noise that is added to continuous actions in training episodes."""
 
     @model_validator(mode="before")
     @classmethod

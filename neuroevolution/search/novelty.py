@@ -63,6 +63,9 @@ class Archive:
 
     def __init__(self, neighbours: int, kind: Distance) -> None:
         self._neighbours, self._kind = neighbours, kind
+        self._clear()
+
+    def _clear(self) -> None:
         self.entries: list[np.ndarray] = []
         self._outlines: list[np.ndarray] = []
         self._points = np.zeros(0)
@@ -91,7 +94,7 @@ class Archive:
         }
 
     def restore(self, state: State) -> None:
-        """Into an empty archive."""
+        self._clear()
         if "points" in state:
             self.entries = list(state["points"])
             return

@@ -1,9 +1,11 @@
 """What a search is run on: a network, an environment, and the evaluator that plays them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from math import isfinite, nan
+
+import numpy as np
 
 from rlrepro.core.algorithm import Context
 from rlrepro.core.players.contract import Episode, Outcome, Recording
@@ -11,38 +13,42 @@ from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import episode_seeds
 from rlrepro.errors import RunError
 from rlrepro.gym_tf import registry
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
-from rlrepro.neuroevolution.evaluators.journal import EpisodeJournal
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.recall import Recall, Result
 from rlrepro.neuroevolution.evaluators.select import make_evaluator
+from rlrepro.neuroevolution.genomes.genome import Candidate
 from rlrepro.neuroevolution.genomes.models import build_model
 from rlrepro.neuroevolution.genomes.noise import noise_table
-from rlrepro.neuroevolution.search.generation import Generation
-from rlrepro.neuroevolution.search.novelty import Archive
 from rlrepro.neuroevolution.search.observations import ObservationStatistics
 from rlrepro.neuroevolution.search.reference import reference_batch
 from rlrepro.neuroevolution.search.settings import EvaluatorSettings
 
 
 class Problem:
-    """`parents` is how many genomes a generation mutates, whose weights are worth keeping."""
+    """Jobs in, their results out in the same order, wherever and whenever they were played.
+
+    `parents` is how many genomes a generation mutates, whose weights are worth keeping.
+    `novelty` measures each offspring's behaviour as it arrives, so that a population's
+    trajectories are never all held.
+    """
 
     def __init__(
         self,
         settings: EvaluatorSettings,
         context: Context,
-        recording: Recording = Recording(),
+        *,
         parents: int = 0,
-        normalised: bool = False,
+        recording: Recording = Recording(),
+        novelty: Callable[[np.ndarray], float] = lambda behaviour: nan,
     ) -> None:
         env, info = context.env, registry.describe(context.env)
-        settings.check(env, info, None)
         noise_table()  # drawn, or found wanting, before any worker needs it
-        self._context, self._recording = context, recording
+        self._context, self._recording, self._novelty = context, recording, novelty
         self.genome_spec = build_model(settings, info.observation, info.action)
         architecture = self.genome_spec.architecture
         self.num_params = architecture.num_params
         shape = info.observation.shape
-        self.fresh_statistics = ObservationStatistics.fresh(shape) if normalised else None
+        self.fresh_statistics = ObservationStatistics.fresh(shape) if settings.normalises else None
         self._statistics: ObservationStatistics | None = None
         batch = reference_batch(env, context.seed) if architecture.needs_reference_batch else None
         self._policy_spec = PolicySpec(
@@ -50,8 +56,8 @@ class Problem:
         )
         first = self.policy_spec(self.fresh_statistics)
         spec = EvaluatorSpec(self.genome_spec, first, recording, parents)
-        self._journal = EpisodeJournal(context.journal)
-        self.clock = self._journal.clock
+        self._recall = Recall(context.journal)
+        self._test_seconds = 0.0
         workers = min(context.workers, settings.population)
         self.evaluator = make_evaluator(replace(context, workers=workers), spec)
 
@@ -62,12 +68,21 @@ class Problem:
             self._policy_spec = replace(self._policy_spec, normaliser=statistics.normaliser())
         return self._policy_spec
 
+    def weights(self, candidate: Candidate) -> np.ndarray:
+        return self.evaluator.decoder.weights(candidate)
+
+    def clock(self) -> np.ndarray:
+        """Seconds, without and with those that test episodes took."""
+        return self._recall.clock() - np.array([self._test_seconds, 0])
+
+    def close(self) -> None:
+        self.evaluator.close()
+
     def evaluate(
-        self, generation: Generation, offspring: Sequence[Candidate], archive: Archive | None = None
-    ) -> None:
-        """Plays the offspring's training episodes, and adds them to their generation."""
-        jobs, earlier = generation.jobs_for(offspring), generation.outcomes
-        generation.add(jobs, *self.play("offspring", jobs, generation.broadcast, archive, earlier))
+        self, jobs: Sequence[Job], broadcast: Broadcast, earlier: Sequence[Outcome] = ()
+    ) -> list[Result]:
+        """Offspring's training episodes. The progress shown counts the `earlier` ones too."""
+        return self._play("offspring", jobs, broadcast, earlier)
 
     def trials(
         self,
@@ -77,8 +92,6 @@ class Problem:
         candidates: Sequence[Candidate],
         episodes: int,
         cutoff: int | None,
-        *,
-        whole_behaviours: bool = False,
     ) -> list[list[Outcome]]:
         """Noise-free episodes for each candidate. `phase` and `work` decide their seeds."""
         seeds = iter(episode_seeds(len(candidates) * episodes, self._context.seed, phase, *work))
@@ -87,23 +100,18 @@ class Problem:
             for candidate in candidates
             for _ in range(episodes)
         ]
-        outcomes, _ = self.play(phase, jobs, broadcast, whole_behaviours=whole_behaviours)
+        began = self._recall.clock()
+        outcomes = [result.outcome for result in self._play(phase, jobs, broadcast)]
+        if phase == "test":
+            self._test_seconds += self._recall.clock() - began
         return [outcomes[k * episodes : (k + 1) * episodes] for k in range(len(candidates))]
 
-    def play(
-        self,
-        phase: str,
-        jobs: Sequence[Job],
-        broadcast: Broadcast,
-        archive: Archive | None = None,
-        earlier: Sequence[Outcome] = (),
-        *,
-        whole_behaviours: bool = False,
-    ) -> tuple[list[Outcome], list[float]]:
-        """Each job's outcome and novelty. The progress shown counts the `earlier` episodes too."""
+    def _play(
+        self, phase: str, jobs: Sequence[Job], broadcast: Broadcast, earlier: Sequence[Outcome] = ()
+    ) -> list[Result]:
         if not jobs:
-            return [], []
-        results = self._journal.begin(phase, jobs, broadcast)
+            return []
+        results = self._recall.begin(phase, jobs, broadcast)
         left = [position for position in range(len(jobs)) if position not in results]
         total, steps = len(earlier) + len(jobs), sum(outcome.length for outcome in earlier)
         steps += sum(outcome.length for outcome, _ in results.values())
@@ -112,31 +120,28 @@ class Problem:
             try:
                 for positions, outcomes in arrivals if left else ():
                     fresh = {
-                        left[k]: self._measured(phase, outcome, archive, whole_behaviours)
+                        left[k]: self._measured(phase, outcome)
                         for k, outcome in zip(positions, outcomes, strict=True)
                     }
-                    self._journal.add(fresh)
+                    self._recall.add(fresh)
                     results |= fresh
                     steps += sum(outcome.length for outcome in outcomes)
                     self._context.progress(phase, len(earlier) + len(results), total, steps)
             except BaseException:
-                self._journal.write()
+                self._recall.write()
                 raise
-        self._journal.end()
-        ordered = [results[position] for position in range(len(jobs))]
-        return [outcome for outcome, _ in ordered], [novelty for _, novelty in ordered]
+        self._recall.end()
+        return [results[position] for position in range(len(jobs))]
 
-    def _measured(
-        self, phase: str, outcome: Outcome, archive: Archive | None, whole_behaviour: bool
-    ) -> tuple[Outcome, float]:
-        """As soon as it arrives, so that a population's trajectories are never all held."""
+    def _measured(self, phase: str, outcome: Outcome) -> Result:
         if not isfinite(outcome.score):
             raise RunError(
                 f"{self._context.env.id}: one of the {phase} episodes has the return "
                 f"{outcome.score}, so the weights were left as they were; check the "
                 "environment's rewards, or lower the mutation power"
             )
-        novelty = archive.novelty(outcome.behaviour) if archive else nan
-        if self._recording.behaviour == "trajectory" and not whole_behaviour:
+        novelty = self._novelty(outcome.behaviour) if phase == "offspring" else nan
+        # Only the episodes that are played for their behaviour keep a whole trajectory.
+        if self._recording.behaviour == "trajectory" and phase != "behaviour":
             outcome = outcome._replace(behaviour=outcome.behaviour[-1].copy())
-        return outcome, novelty
+        return Result(outcome, novelty)

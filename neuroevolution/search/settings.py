@@ -23,9 +23,13 @@ class MutationSchedule(Settings):
     """σ goes from `mutation_power` to `final`, which it reaches after `duration` units."""
 
     kind: Literal["linear", "exponential", "step"]
+    """How σ gets there; `step` jumps at the end."""
     final: Positive
+    """σ at the end."""
     duration: Count
+    """How many units that takes."""
     unit: Literal["generations", "steps"] = "generations"
+    """What `duration` counts."""
 
     def value(self, initial: float, generations: int, steps: int) -> float:
         done = min((generations if self.unit == "generations" else steps) / self.duration, 1)
@@ -37,12 +41,14 @@ class MutationSchedule(Settings):
 
 
 class CutoffGrowth(Settings):
-    """The cutoff grows by `ratio` once more than `share` of a generation's episodes reach it."""
-
     share: Fraction
+    """The cutoff grows after a generation in which more than this share of episodes reach it."""
     ratio: Annotated[float, Field(ge=1)]
+    """By which it is then multiplied."""
     limit: Count | None = None
-    inclusive: bool = False  # exactly `share` is enough
+    """The largest cutoff."""
+    inclusive: bool = False
+    """Exactly `share` is enough, as in Uber's CPU program."""
 
     def next_cutoff(self, cutoff: int, lengths: np.ndarray) -> int:
         share = np.mean(lengths >= cutoff)
@@ -54,8 +60,14 @@ class CutoffGrowth(Settings):
 class EvaluatorSettings(ModelSettings, AlgorithmSettings):
     """What any population method has: a network, a population and a cutoff."""
 
-    population: Batch  # offspring in a generation; no more workers than this are started
-    cutoff: Count | None = None  # steps in a training episode
+    population: Batch
+    """Offspring in a generation; even for the ES family. No more workers than this are started."""
+    cutoff: Count | None = None
+    """The most steps in a training or validation episode."""
+
+    @property
+    def normalises(self) -> bool:
+        return False
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         self.least_bytes(info)  # refuses a model that does not fit
@@ -88,17 +100,25 @@ class EvaluatorSettings(ModelSettings, AlgorithmSettings):
 
 
 class PopulationSettings(EvaluatorSettings):
-    # More offspring are added until they have played this many steps.
     min_steps: Annotated[Whole, Field(le=100_000_000)] = 0
-    mutation_power: Positive  # σ
-    mutation_schedule: MutationSchedule | None = None  # how σ changes during the run
-    cutoff_growth: CutoffGrowth | None = None  # how the cutoff rises during the run
-    # The share of training episodes that feed the observation normaliser. At 0 there is none.
+    """More offspring are added until a generation has played this many steps."""
+    mutation_power: Positive
+    """σ, the deviation of the noise that is added to each weight."""
+    mutation_schedule: MutationSchedule | None = None
+    """How σ changes during the run."""
+    cutoff_growth: CutoffGrowth | None = None
+    """How the cutoff rises during the run."""
     observation_share: Fraction = 0.0
-    observation_generations: Count | None = None  # after which the normaliser is frozen
-    test_episodes: RepeatsOrZero = 30  # of the elite or the centre, after each generation
-    cut_test_episodes: bool = False  # the cutoff applies to them too
-    count_test_steps: bool = False  # against the budget
+    """The share of training episodes that feed the observation normaliser. At 0 there is none.
+    Not for Atari."""
+    observation_generations: Count | None = None
+    """The normaliser is frozen after this many generations."""
+    test_episodes: RepeatsOrZero = 30
+    """Played by the elite or the centre after each generation."""
+    cut_test_episodes: bool = False
+    """The cutoff applies to test episodes too."""
+    count_test_steps: bool = False
+    """Test episodes count against the budget."""
 
     @model_validator(mode="after")
     def _growth_has_a_start(self) -> Self:
@@ -114,6 +134,10 @@ class PopulationSettings(EvaluatorSettings):
                 f"observation_share: is {self.observation_share}, but the observations of "
                 f"{env.id} are not normalised; set it to 0"
             )
+
+    @property
+    def normalises(self) -> bool:
+        return self.observation_share > 0
 
     def test_cutoff(self, cutoff: int | None) -> int | None:
         return cutoff if self.cut_test_episodes else None

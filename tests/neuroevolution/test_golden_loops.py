@@ -10,9 +10,8 @@ from rlrepro.core.algorithm import Start
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.neuroevolution import es
-from rlrepro.neuroevolution.evaluators.jobs import Candidate
 from rlrepro.neuroevolution.ga import population_of
-from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome
 from rlrepro.neuroevolution.search.novelty import Archive
 from rlrepro.neuroevolution.search.observations import ObservationStatistics
 

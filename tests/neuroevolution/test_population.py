@@ -9,7 +9,7 @@ from evolution_helpers import MemoryJournal, Slider
 
 from rlrepro.algorithm import Context, EnvConfig
 from rlrepro.errors import InputError, RunError
-from rlrepro.neuroevolution.evaluators import journal
+from rlrepro.neuroevolution.evaluators import recall
 from rlrepro.population import EvaluatorSettings, PopulationEvaluator
 
 SLIDER = "evolution_helpers:Slider"
@@ -69,7 +69,7 @@ def test_the_cutoff_and_the_action_noise_apply():
 
 
 def test_the_journal_tells_weights_apart(monkeypatch):
-    monkeypatch.setattr(journal, "RECORD_SECONDS", 0)
+    monkeypatch.setattr(recall, "RECORD_SECONDS", 0)
     records = MemoryJournal()
 
     def returns(seed):

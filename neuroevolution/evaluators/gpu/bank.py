@@ -8,9 +8,9 @@ import numpy as np
 
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.indexed import LayerWeights, layer_weights
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec
 from rlrepro.neuroevolution.genomes.decoder import Decoder
-from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome
 from rlrepro.neuroevolution.genomes.models import start_factors
 from rlrepro.neuroevolution.genomes.noise import noise_table
 from rlrepro.system.arrays import GRAPH

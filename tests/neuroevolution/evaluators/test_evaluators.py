@@ -10,9 +10,9 @@ from rlrepro.core.players.contract import Episode
 from rlrepro.core.players.select import make_player
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.errors import RunError
-from rlrepro.neuroevolution.evaluators.jobs import Candidate, Job
+from rlrepro.neuroevolution.evaluators.jobs import Job
 from rlrepro.neuroevolution.evaluators.worker import plan_chunks
-from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome
 from rlrepro.neuroevolution.search.clouds import rebuild_offspring
 
 SLIDER = {"env": "evolution_helpers:Slider", "population": 20, "hidden": [4], "test_episodes": 5}

@@ -6,13 +6,11 @@ from evolution_helpers import build, by_first_weight
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlrepro.core.players.contract import Recording
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import Space
-from rlrepro.neuroevolution.evaluators.jobs import Candidate, EvaluatorSpec
 from rlrepro.neuroevolution.genomes import decoder
 from rlrepro.neuroevolution.genomes.decoder import Decoder
-from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, pack, unpack
 from rlrepro.neuroevolution.genomes.models import build_model, decode
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH, noise_table
 
@@ -41,7 +39,7 @@ def test_genomes_of_uneven_lengths_survive_packing_and_json(genomes):
 @seeded
 @given(st.lists(st.builds(Candidate, GENOMES, st.none() | MUTATIONS)), st.integers(0, 3))
 def test_the_cache_of_parents_changes_no_bit(candidates, parents):
-    cached = Decoder(EvaluatorSpec(MODEL, None, Recording(), parents))
+    cached = Decoder(MODEL, parents)
     for candidate in candidates:
         assert cached.weights(candidate).tobytes() == decode(MODEL, candidate.genome()).tobytes()
 

@@ -28,8 +28,8 @@ from rlrepro.neuroevolution.evaluators.gpu.evaluator import (
     distinct_jobs,
     slots_that_fit,
 )
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, Job, Vector
-from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Job
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, Vector
 from rlrepro.neuroevolution.search import problem
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm

@@ -13,7 +13,6 @@ from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu import frames
 from rlrepro.neuroevolution.evaluators.gpu.bank import Bank
 from rlrepro.neuroevolution.evaluators.gpu.group import Group
-from rlrepro.neuroevolution.genomes.decoder import Decoder
 from rlrepro.system.runtime import tf
 
 
@@ -22,17 +21,17 @@ def test_the_bank_decodes_every_kind_of_candidate_to_the_hosts_bits(init):
     task = make_task("Acrobot-v1", "SimpleClassifier", init=init, hidden=(70, 5))
     candidates, broadcast = every_kind_of_candidate(task), broadcast_for(task)
     slots = np.random.default_rng(0).permutation(len(candidates))
-    bank = Bank(task, Decoder(task), CPU, len(slots))
+    bank = Bank(task, task.decoder(), CPU, len(slots))
     bank.load(slots, candidates, broadcast)
     for slot, candidate in zip(slots, candidates, strict=True):
         parts = [[np.ravel(kernels[slot]), affines[slot, 2]] for kernels, affines in bank.weights]
         theta = np.concatenate(tf.nest.flatten(parts))
-        assert np.array_equal(theta, Decoder(task).weights(candidate, broadcast.vector))
+        assert np.array_equal(theta, task.decoder().weights(candidate, broadcast.vector))
 
 
 def test_loading_a_slot_does_not_copy_the_bank():
     task = make_task("CartPole-v1", "SimpleClassifier")
-    bank = Bank(task, Decoder(task), CPU, 3)
+    bank = Bank(task, task.decoder(), CPU, 3)
     before = bank.weights[1][0]
     bank.load(np.array([1]), every_kind_of_candidate(task)[:1], broadcast_for(task))
     assert [bool(row.any()) for row in np.array(before)] == [False, True, False]
@@ -42,7 +41,7 @@ def test_loading_a_slot_does_not_copy_the_bank():
 def test_batch_norm_on_the_device_gives_the_cpu_players_outputs(model):
     task = make_task("frostbite", model)
     candidates, broadcast = every_kind_of_candidate(task)[:2], broadcast_for(task)
-    bank = Bank(task, decoder := Decoder(task), CPU, 2)
+    bank = Bank(task, decoder := task.decoder(), CPU, 2)
     bank.load(np.array([1, 0]), candidates, broadcast)
     x = np.random.default_rng(0).random((2, 84, 84, 4), np.float32)
     found = forward(task.genome_spec.architecture.layers, bank.weights, x, np.int32([1, 0]))
@@ -116,7 +115,7 @@ def test_no_op_of_the_devices_graphs_would_fall_back_to_the_cpu(env, model):
     if not tf.test.is_built_with_cuda():
         pytest.skip("this TensorFlow has no GPU kernels")
     task = make_task(env, model)
-    group = Group(task, Decoder(task), CPU, slots=2, cores=1)
+    group = Group(task, task.decoder(), CPU, slots=2, cores=1)
     with closing(group.rollouts.env):
         assert ops_without_a_gpu_kernel(group.bank._load) == set()
         assert ops_without_a_gpu_kernel(group.rollouts.program) == set()

@@ -8,8 +8,7 @@ import pytest
 from evolution_helpers import MemoryJournal, build, untimed
 
 from rlrepro.core.players.contract import Outcome
-from rlrepro.neuroevolution.evaluators import journal as journal_module
-from rlrepro.neuroevolution.evaluators import worker
+from rlrepro.neuroevolution.evaluators import recall, worker
 from rlrepro.neuroevolution.evaluators.local import ProcessEvaluator
 from rlrepro.neuroevolution.search import problem
 
@@ -27,7 +26,7 @@ CASES = {
 
 @pytest.fixture(autouse=True)
 def record_every_episode(monkeypatch):
-    monkeypatch.setattr(journal_module, "RECORD_SECONDS", 0)
+    monkeypatch.setattr(recall, "RECORD_SECONDS", 0)
 
 
 @pytest.fixture
@@ -95,7 +94,7 @@ def test_a_lost_record_is_played_again(slot):
 
 
 def test_an_interrupt_writes_what_was_not_yet_due(slot, monkeypatch):
-    monkeypatch.setattr(journal_module, "RECORD_SECONDS", 1000)
+    monkeypatch.setattr(recall, "RECORD_SECONDS", 1000)
     journal, slot.left = MemoryJournal(), 4
     with pytest.raises(KeyboardInterrupt):
         build("rs/cartpole-quick", journal=journal, **SLIDER | VALIDATED).step()
@@ -116,7 +115,7 @@ def test_the_records_of_other_weights_are_not_used(slot):
 
 def test_recalled_episodes_keep_their_time(slot, monkeypatch):
     seconds, journal = count(), MemoryJournal()
-    monkeypatch.setattr(journal_module, "perf_counter", lambda: next(seconds))
+    monkeypatch.setattr(recall, "perf_counter", lambda: next(seconds))
     first = build("rs/cartpole-quick", journal=journal, **SLIDER).step()
     again = build("rs/cartpole-quick", journal=journal, **SLIDER).step()
     assert again["TimeElapsedTotal"] == pytest.approx(first["TimeElapsedTotal"], rel=0.2)

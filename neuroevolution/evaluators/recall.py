@@ -1,7 +1,7 @@
 """Episodes that were played since the last checkpoint, so that a stopped run need not repeat them.
 
 A generation that starts again asks for the same jobs, and an outcome depends on its job alone. So
-the journal is only a cache: whatever is missing from it is played, and the bits are the same.
+the run's journal is only a cache: whatever is missing from it is played, with the same bits.
 """
 
 import io
@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from hashlib import sha256
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,16 @@ from rlrepro.neuroevolution.genomes.genome import pack
 RECORD_SECONDS = 0.1
 _KEY_BYTES = 16
 
-Results = dict[int, tuple[Outcome, float]]  # by the job's position: its outcome and its novelty
+
+class Result(NamedTuple):
+    outcome: Outcome
+    novelty: float  # NaN where there is no archive to measure it against
 
 
-class EpisodeJournal:
+Results = dict[int, Result]  # by the job's position
+
+
+class Recall:
     """Follows one list of jobs at a time. A record is that list's key, and some of its results."""
 
     def __init__(self, journal: Journal | None) -> None:
@@ -108,5 +115,5 @@ def _unpacked(record: bytes) -> tuple[Results, float]:
         behaviour, start = behaviours[start : start + int(rows)], start + int(rows)
         own_sums = next(sums) if observed else None
         outcome = Outcome(score, signs, int(length), behaviour, bool(cut), own_sums)
-        results[int(position)] = outcome, novelty
+        results[int(position)] = Result(outcome, novelty)
     return results, float(seconds)

@@ -13,7 +13,7 @@ from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.failures import describe_exception
 
 
-def make_gymnasium(config: EnvConfig, render_mode: str | None = None) -> gymnasium.Env:
+def make_gymnasium(config: EnvConfig, render_mode: str | None = None) -> Guarded:
     """Any environment in NumPy, with its time limit. A fault in it raises RunError."""
     config = canonical(config)
     if config.id not in games.GAMES:

@@ -3,8 +3,10 @@
 from contextlib import closing
 from functools import cache
 
+import numpy as np
+
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import ids, registrations
+from rlrepro.gym_tf import ids, registrations, rescaling
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.envs import classic
 from rlrepro.gym_tf.envs.maze_dynamics import MazeDynamics
@@ -37,6 +39,14 @@ IN_GRAPH: dict[str, type] = {
     ids.MAZE: MazeDynamics,
 }
 
+# With the Atari games, the tasks that our sources published results on. Any version counts.
+_PAPERS_TASKS = {
+    *("CartPole", "Pendulum", "Acrobot", "MountainCar", "MountainCarContinuous", ids.MAZE),
+    *("LunarLander", "LunarLanderContinuous", "BipedalWalker", "BipedalWalkerHardcore"),
+    *("Ant", "HalfCheetah", "Hopper", "Humanoid", "HumanoidStandup", "InvertedPendulum"),
+    *("InvertedDoublePendulum", "Pusher", "Reacher", "Swimmer", "Walker2d"),
+}
+
 # Loading every game to count its actions would take many seconds.
 _COMMON_GAMES = ("frostbite", "breakout", "pong", "ms_pacman")
 # (observation width, action width), so that a guess loads only the engines that could match.
@@ -63,12 +73,37 @@ def canonical(config: EnvConfig) -> EnvConfig:
             f"environment {name}: our Atari games take no env.kwargs or env.wrappers; remove them, "
             "or wrap Gymnasium's own game, named as in ale_py:ALE/Pong-v5"
         )
+    if name in games.GAMES and (config.rescale or config.observation_bounds):
+        raise InputError(
+            f"environment {name}: our Atari games are already seen in [0, 1]; "
+            "remove env.rescale and env.observation_bounds"
+        )
     return config.model_copy(update={"id": name})
 
 
 def in_graph(config: EnvConfig) -> bool:
-    """Whether our TensorFlow ops play it. They know nothing of arguments or wrappers."""
-    return config.is_plain and config.id != ids.UNNAMED and resolve(config.id) in IN_GRAPH
+    """Whether our TensorFlow ops play it. They know nothing of arguments, wrappers or rescaling."""
+    return (
+        config.is_plain
+        and is_papers_task(config)
+        and not is_rescaled(config)
+        and resolve(config.id) in IN_GRAPH
+    )
+
+
+def is_papers_task(config: EnvConfig) -> bool:
+    """Whether the sources' choices hold on it. A wrapper may make anything of a task."""
+    if config.wrappers or config.id == ids.UNNAMED:
+        return False
+    name = resolve(config.id)
+    return name in games.GAMES or name.partition("-v")[0] in _PAPERS_TASKS
+
+
+def is_rescaled(config: EnvConfig) -> bool:
+    """Whether networks see it as `rescaling` says."""
+    if config.rescale is not None:
+        return config.rescale
+    return config.observation_bounds is not None or not is_papers_task(config)
 
 
 def code_of(config: EnvConfig) -> list[str]:
@@ -99,11 +134,22 @@ def describe(config: EnvConfig) -> EnvInfo:
 
 def _inspect(config: EnvConfig) -> EnvInfo:
     with closing(make_guarded(config)) as env:
+        observation, action = map(from_gymnasium, (env.observation_space, env.action_space))
+        own_actions = env.env.action_space  # before the guard flattened them and counted from 0
+        if np.any(start := getattr(own_actions, "start", 0)):
+            action = action.model_copy(update={"start": tuple(np.ravel(start).tolist())})
+        if is_rescaled(config):
+            try:
+                observation = rescaling.observations(observation, config.observation_bounds)
+            except ValueError as error:
+                raise InputError(f"env.observation_bounds for {config.id}: {error}") from error
+            if action.kind == "box":
+                action = rescaling.actions(action.model_copy(update={"shape": own_actions.shape}))
         return EnvInfo(
             kind="in_graph" if in_graph(config) else "gymnasium",
-            observation=from_gymnasium(env.observation_space),
-            action=from_gymnasium(env.action_space),
-            max_episode_steps=env.max_episode_steps,
+            observation=observation,
+            action=action,
+            max_episode_steps=env.time_limit or env.cap,
             steps_per_second=float(env.metadata.get("render_fps") or 30),
         )
 

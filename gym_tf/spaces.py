@@ -1,25 +1,36 @@
 """Between Gymnasium's spaces and ours."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rlrepro.gym_tf.spec import Space
+from rlrepro.gym_tf.spec import Side, Space
 
 
 def box(low: np.ndarray, high: np.ndarray) -> Space:
-    return Space(kind="box", shape=np.shape(low), low=_bounds(low), high=_bounds(high))
+    return Space(kind="box", shape=np.shape(low), low=side(low), high=side(high))
 
 
-def _bounds(bounds: np.ndarray) -> tuple[float | None, ...]:
+def side(values: np.ndarray) -> Side:
     with np.errstate(over="ignore"):
-        flat = np.ravel(bounds).astype(np.float32)
+        flat = np.ravel(values).astype(np.float32)
     if np.all(flat == flat[:1]):
         flat = flat[:1]
     # Old Gym wrote the largest float32 for "unbounded".
     return tuple(value if abs(value) < 1e38 else None for value in flat.tolist())
+
+
+def bounds(space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """A Box's flat float32 bounds, infinite where it has none."""
+
+    def filled(values: Side, unbounded: float) -> np.ndarray:
+        numbers = [unbounded if value is None else value for value in values or (None,)]
+        return np.broadcast_to(np.array(numbers, np.float32), prod(space.shape))
+
+    return filled(space.low, -np.inf), filled(space.high, np.inf)
 
 
 def from_gymnasium(space: spaces.Space) -> Space:
@@ -33,8 +44,8 @@ def from_gymnasium(space: spaces.Space) -> Space:
 
 
 def array_shape(space: Space) -> tuple[int, ...]:
-    """Of one observation or action, before any one-hot encoding."""
-    return (len(space.choices),) if space.kind == "multi_discrete" else space.shape
+    """Of one observation or action, as the environment gives or takes it."""
+    return (len(space.choices),) if space.kind == "multi_discrete" else (space.own or space).shape
 
 
 def action_dtype(space: Space) -> type:

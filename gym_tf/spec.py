@@ -12,6 +12,10 @@ ATARI_STARTS = 30
 FRAMES_PER_STEP = 4
 MAX_WRAPPERS = 32
 
+# Flat, or one entry that holds for every element. None is unbounded.
+Side = tuple[float | None, ...]
+Bounds = tuple[Side, Side]
+
 
 class Wrapper(Settings):
     """`entry_point(env, **kwargs)`. In a config, the entry point alone will do."""
@@ -33,12 +37,26 @@ class Wrapper(Settings):
 
 
 class EnvConfig(AtariSettings):
-    """`registry.resolve` turns whatever the user typed as `id` into its one spelling."""
+    """`ids.resolve` turns whatever the user typed as `id` into its one spelling."""
 
     id: str
     max_episode_steps: Count | None = None  # replaces the environment's own limit
+    # Cuts an episode where there is no limit, since it might never end. A cutoff replaces it.
+    episode_cap: Count | None = 10_000
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)  # for making the environment
     wrappers: tuple[Wrapper, ...] = Field((), max_length=MAX_WRAPPERS)  # innermost first
+    # Whether networks see observations and actions in about [-1, 1], and images channels last.
+    # By default they do, except on the papers' tasks, whose sources took them as they come.
+    rescale: bool | None = None
+    # [low, high] to rescale by. Without them, loose or missing bounds are measured before a run.
+    observation_bounds: Bounds | None = None
+
+    @field_validator("observation_bounds", mode="before")
+    @classmethod
+    def _one_number_for_all(cls, given: Any) -> Any:
+        if not isinstance(given, list | tuple):
+            return given
+        return [side if isinstance(side, list | tuple) else [side] for side in given]
 
     @field_validator("wrappers", mode="before")
     @classmethod
@@ -55,14 +73,16 @@ class EnvConfig(AtariSettings):
 
 
 class Space(Settings):
-    """A Box has `shape`, `low` and `high`; Discrete and MultiDiscrete have `choices`."""
+    """As a network sees it. A Box has `shape`, `low` and `high`, and the others have `choices`."""
 
     kind: Literal["box", "discrete", "multi_discrete"]
     shape: tuple[int, ...] = ()
-    # Flat, or one entry that holds for every element. None is unbounded.
-    low: tuple[float | None, ...] = ()
-    high: tuple[float | None, ...] = ()
+    low: Side = ()
+    high: Side = ()
     choices: tuple[int, ...] = ()
+    start: tuple[int, ...] = ()  # the environment's own number for choice 0, if that is not 0
+    own: "Space | None" = None  # of a rescaled Box: the environment's, with the bounds scaled by
+    axes: tuple[int, ...] = ()  # of a rescaled image: the order in which `own`'s axes are taken
 
 
 @dataclass(frozen=True)
@@ -70,7 +90,7 @@ class EnvInfo:
     kind: Literal["atari", "in_graph", "gymnasium"]
     observation: Space
     action: Space
-    max_episode_steps: int | None
+    max_episode_steps: int | None  # its time limit, or else the config's cap
     steps_per_second: float  # of real time, for video
 
 

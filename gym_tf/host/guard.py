@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from threading import get_ident
+from functools import cache
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from rlrepro.errors import InputError, RunError
-from rlrepro.gym_tf.host.watchdog import Watch
 from rlrepro.gym_tf.spaces import plain_actions, plain_observations
 from rlrepro.system.failures import describe_exception, step_failure
 
@@ -17,9 +16,14 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Guarded(gymnasium.Wrapper):
-    """Gives finite float32 observations and finite rewards, or raises RunError."""
+    """Gives finite float32 observations and finite rewards, or raises RunError.
 
-    def __init__(self, env: gymnasium.Env, name: str, max_episode_steps: int | None) -> None:
+    `cap` ends an episode where there is no `time_limit`, and `was_capped` then says so.
+    """
+
+    def __init__(
+        self, env: gymnasium.Env, name: str, time_limit: int | None, cap: int | None = None
+    ) -> None:
         super().__init__(env)
         try:
             self.observation_space, self._flatten = plain_observations(env.observation_space)
@@ -28,13 +32,12 @@ class Guarded(gymnasium.Wrapper):
             env.close()
             raise InputError(f"environment {name}: {error}") from error
         self.name = name
-        self.max_episode_steps = max_episode_steps
+        self.time_limit, self.cap, self.was_capped = time_limit, cap, False
         self._shape = self.observation_space.shape
         self._continuous = isinstance(self.action_space, gymnasium.spaces.Box)
         self._counted = not isinstance(self.observation_space, gymnasium.spaces.Box)
         self._seed: int | None = None
         self._steps = 0
-        self._watch = Watch(name)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         self._seed, self._steps = None if seed is None else int(seed), 0
@@ -57,7 +60,13 @@ class Guarded(gymnasium.Wrapper):
                 "step must return (observation, reward, terminated, truncated, info), "
                 "as in Gymnasium"
             ) from error
-        truncated = truncated or self._steps == self.max_episode_steps
+        truncated = truncated or self._steps == self.time_limit
+        self.was_capped = self._steps == self.cap and not (
+            self.time_limit or terminated or truncated
+        )
+        if self.was_capped:
+            truncated = True
+            _note_cap(self.name, self._steps)
         observation = self._checked_observation(observation)
         return observation, self._checked_reward(reward), terminated, truncated, info
 
@@ -71,13 +80,10 @@ class Guarded(gymnasium.Wrapper):
             )
 
     def _call(self, method: Callable[[Any], Any], argument: Any) -> Any:
-        self._watch.call = get_ident(), self._steps
         try:
             return method(argument)
         except (Exception, SystemExit) as error:
             raise self._failure(f"it raised {describe_exception(error)}") from error
-        finally:
-            self._watch.call = None
 
     def _checked_observation(self, given: Any) -> np.ndarray:
         try:
@@ -107,6 +113,16 @@ class Guarded(gymnasium.Wrapper):
 
     def _failure(self, problem: str) -> RunError:
         return step_failure(self.name, self._steps, problem, self._seed)
+
+
+@cache
+def _note_cap(name: str, cap: int) -> None:
+    logging.getLogger(__name__).warning(
+        "environment %s has no time limit, so its episodes are cut after %s steps; for another "
+        "length, give --set max_episode_steps=N in training, or --max-steps N in evaluate and viz",
+        name,
+        f"{cap:,}",
+    )
 
 
 def _all_finite(values: np.ndarray) -> bool:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from rlrepro.gym_tf.make import behaviour_of, make_gymnasium
@@ -14,31 +13,6 @@ from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.processes import Workers
 
 _NOT_STARTED = -1  # in place of a seed
-
-
-class PoolOfOne:
-    """The plainest pool for `HostedEnv`. It keeps no history, and rewards keep their precision."""
-
-    size = 1
-
-    def __init__(self, env: gymnasium.Env) -> None:
-        self._env = env
-
-    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> None:
-        self._observation = self._env.reset(seed=int(seeds[0]))[0]
-
-    def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[list, ...]:
-        self._observation, reward, terminated, truncated, _ = self._env.step(actions[0])
-        return [float(reward)], [terminated], [truncated]
-
-    def observation(self, slots: np.ndarray) -> np.ndarray:
-        return np.asarray(self._observation)[None]
-
-    def final_state(self, slots: np.ndarray) -> np.ndarray:
-        return np.array([behaviour_of(self._env, self._observation)])
-
-    def close(self) -> None:
-        self._env.close()
 
 
 class _Shard:

@@ -26,8 +26,8 @@ def make_guarded(config: EnvConfig, render_mode: str | None = None) -> Guarded:
     if config.wrappers:
         # The limit counts the environment's own steps, of which a wrapper may play several.
         env = user_envs.wrap(TimeLimit(env, limit) if limit else env, config, render_mode)
-        limit = min(_time_limits(env), default=None)
-    return Guarded(env, config.id, limit)
+        limit = time_limit_of(env)
+    return Guarded(env, config.id, limit, config.episode_cap)
 
 
 def _build(config: EnvConfig, render_mode: str | None) -> gymnasium.Env:
@@ -79,11 +79,17 @@ def _route_mujoco_warnings() -> None:
 
 def _without_time_limit(env: gymnasium.Env) -> tuple[gymnasium.Env, int | None]:
     """Takes off an outermost TimeLimit, so that `max_episode_steps` can also lengthen episodes."""
-    return env.env if type(env) is TimeLimit else env, min(_time_limits(env), default=None)
+    return env.env if type(env) is TimeLimit else env, time_limit_of(env)
 
 
-def _time_limits(env: gymnasium.Env) -> Iterator[int]:
+def time_limit_of(env: gymnasium.Env) -> int | None:
+    limits = [layer._max_episode_steps for layer in layers_of(env) if isinstance(layer, TimeLimit)]
+    return min(limits, default=None)
+
+
+def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    """Its wrappers from the outside in, and then the environment itself."""
     while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, TimeLimit):
-            yield env._max_episode_steps
+        yield env
         env = env.env
+    yield env

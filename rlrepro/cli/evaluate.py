@@ -28,10 +28,13 @@ def command(snapshot: str, as_json: bool, **flags: Any) -> None:
     if as_json:
         options.print_json(result)
         return
+    for sentence in result.stand_ins:
+        click.echo(f"note: {sentence}")
     click.echo("returns " + " ".join(f"{value:.6g}" for value in result.returns))
     count = len(result.returns)
     click.echo(
         f"{result.env}: mean {result.mean:,.1f} ± {result.std:,.1f} over {count} "
         + ("episode" if count == 1 else "episodes")
+        + f" with {result.actions} actions"
         + (f", {result.cut} cut at the step limit" if result.cut else "")
     )

@@ -8,26 +8,21 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.architecture import Head
+from rlrepro.gym_tf.rescaling import offset_and_scale
+from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import Space
 from rlrepro.system.arrays import NUMPY, Array
 
 _SMALLEST_VARIANCE = 1e-8  # a softplus can reach 0
 
 
-def bounds(space: Space) -> tuple[np.ndarray, np.ndarray]:
-    """A Box's flat float32 bounds, infinite where it has none."""
-
-    def side(values: tuple[float | None, ...], unbounded: float) -> np.ndarray:
-        filled = [unbounded if value is None else value for value in values or (None,)]
-        return np.broadcast_to(np.array(filled, np.float32), prod(space.shape))
-
-    return side(space.low, -np.inf), side(space.high, np.inf)
-
-
 @lru_cache(maxsize=32)
 def _bound_rows(space: Space) -> tuple[np.ndarray, ...]:
-    """[1, n]: for one environment, NumPy takes twice as long where it must broadcast."""
-    return tuple(np.array([side]) for side in bounds(space))
+    """[1, n]: for one environment, NumPy takes twice as long where it must broadcast.
+
+    They are finite, since an exported model cannot hold an infinity.
+    """
+    return tuple(np.nan_to_num([side]) for side in bounds(space))
 
 
 def groups(space: Space) -> list[slice]:
@@ -70,7 +65,10 @@ def for_environment(xp: Any, head: Head, space: Space, actions: Array) -> Array:
     """What `sample` gave, scaled, clipped and shaped as the environment takes it."""
     if space.kind != "box":
         return actions
-    if head.kind not in ("identity", "bins"):
+    if space.own:
+        (offset, scale), space = offset_and_scale(space), space.own
+        actions = xp.clip(actions * scale + offset, *_bound_rows(space))
+    elif head.kind not in ("identity", "bins"):  # evolution's sources left these unclipped
         low, high = _bound_rows(space)
         if head.kind == "squashed":
             actions = actions * (high / 2 - low / 2) + (low / 2 + high / 2)

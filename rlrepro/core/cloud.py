@@ -13,8 +13,7 @@ class Cloud:
     """Every array has a row for each offspring, so that the runner can thin them alike.
 
     `neuroevolution.search.clouds.rebuild_offspring` gives back a row's policy and episodes.
-    A row holds the means of `shared["episodes"]` episodes. Files of release 0.1.0 lack that key
-    and `shared["parent_role"]`, and have a row for each episode.
+    A row holds the means of `shared["episodes"]` episodes.
     """
 
     spec: PolicySpec  # as the offspring played it

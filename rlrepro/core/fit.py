@@ -1,12 +1,14 @@
 """Whether a policy can play an environment."""
 
 from dataclasses import replace
+from typing import Any
 
+from rlrepro.core.algorithm import Start
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.gym_tf.ids import UNNAMED
+from rlrepro.gym_tf.ids import UNNAMED, EnvName, resolve
 from rlrepro.gym_tf.spec import EnvConfig, Space
 
 
@@ -14,7 +16,7 @@ def check_fit(
     observation: Space, action: Space, env: EnvConfig, source: str, trained_on: str | None = None
 ) -> None:
     """Refuse a policy for these spaces, read from `source`, unless `env` has the same shapes."""
-    info = registry.describe(env)
+    info = registry.describe(env.model_copy(update={"rescale": False}))
     wanted, found = _summary(observation, action), _summary(info.observation, info.action)
     if wanted == found:
         return
@@ -35,9 +37,9 @@ def check_still_fits(spec: PolicySpec, source: str) -> None:
     check_fit(*spaces, spec.env, source, earlier)
 
 
-def moved_to(spec: PolicySpec, env: registry.EnvName, source: str) -> PolicySpec:
+def moved_to(spec: PolicySpec, env: EnvName, source: str) -> PolicySpec:
     """The same network, preprocessing and wrappers on another environment of the same shapes."""
-    name = registry.resolve(env)
+    name = resolve(env)
     if name == spec.env.id:
         return spec
     # Arguments and a time limit belong to one environment, but all games share Atari's limit.
@@ -47,10 +49,19 @@ def moved_to(spec: PolicySpec, env: registry.EnvName, source: str) -> PolicySpec
     return replace(spec, env=moved)
 
 
+def view_of(start: Start) -> dict[str, Any]:
+    """The [env] keys under which a run sees its environment as the policy it starts from did."""
+    if not (start.policy and start.policy.spec.is_rescaled):
+        return {"rescale": False}
+    own = start.policy.spec.observation_space.own
+    return {"rescale": True, "observation_bounds": own and (own.low, own.high)}
+
+
 def _summary(observation: Space, action: Space) -> str:
     def sized(space: Space, noun: str) -> str:
         if space.kind == "box":
-            return f"{noun} of shape {space.shape}"
+            shape = (space.own or space).shape if noun == "observations" else space.shape
+            return f"{noun} of shape {shape}"
         return f"{' x '.join(map(str, space.choices))} discrete {noun}"
 
     return f"{sized(observation, 'observations')} and {sized(action, 'actions')}"

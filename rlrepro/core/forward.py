@@ -15,7 +15,7 @@ from rlrepro.core.architecture import (
     Architecture,
     Layer,
 )
-from rlrepro.core.inputs import first_frames, one_hot, push_frame
+from rlrepro.core.inputs import encode, first_frames, push_frame
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.system.arrays import NUMPY
 
@@ -132,7 +132,7 @@ class Network(NumpyPass):
         if starts is not None:
             for state in self.states.values():
                 state[starts] = 0
-        x = one_hot(spec.observation_space, observations)
+        x = encode(spec.observation_space, observations)
         if spec.stacked_frames == 1:
             x = spec.normalised(x)
         elif spec.blank_history:

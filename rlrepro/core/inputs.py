@@ -1,11 +1,12 @@
-"""From observations to a network's inputs: one-hot, then stacked. A `Normaliser` comes last."""
+"""From observations to a network's inputs: encoded, then stacked. A `Normaliser` comes last."""
 
 from typing import Any
 
 import numpy as np
 
+from rlrepro.gym_tf.rescaling import offset_and_scale
 from rlrepro.gym_tf.spec import Space
-from rlrepro.system.arrays import Array, rows
+from rlrepro.system.arrays import NUMPY, Array, rows
 
 
 def input_shape(space: Space, frames: int = 1) -> tuple[int, ...]:
@@ -13,12 +14,26 @@ def input_shape(space: Space, frames: int = 1) -> tuple[int, ...]:
     return (frames, *shape) if frames > 1 else shape or (1,)
 
 
-def one_hot(space: Space, observations: Array) -> Array:
-    """A Box passes through. Only environments on the host have other spaces, so this is NumPy."""
+def encode(space: Space, observations: Array, xp: Any = NUMPY) -> Array:
+    """An environment's own observations as `space` has them: rescaled, one-hot, or as they are.
+
+    Only environments on the host need a change, so `xp` is for exporting a Box.
+    """
+    if own := space.own:
+        offset, scale = (part.reshape(1, *own.shape) for part in offset_and_scale(space))
+        seen = (xp.cast(observations, np.float32) - offset) / scale
+        if space.axes:
+            seen = (np if xp is NUMPY else xp).transpose(
+                seen, (0, *(axis + 1 for axis in space.axes))
+            )
+        return xp.reshape(seen, (-1, *space.shape))
     if space.kind == "box":
         return observations
     columns = zip(observations.reshape(len(observations), -1).T, space.choices, strict=True)
     return np.hstack([column[:, None] == np.arange(n) for column, n in columns], dtype=np.float32)
+
+
+one_hot = encode
 
 
 def first_frames(x: np.ndarray, frames: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TransformObservation
 from numpy.typing import ArrayLike
 
 from rlrepro.core.actions import choose
@@ -15,6 +16,12 @@ from rlrepro.core.players.contract import Episode, Outcome, Recording
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import user_path
+from rlrepro.gym_tf.atari.games import GAMES
+from rlrepro.gym_tf.host.guard import Guarded
+from rlrepro.gym_tf.host.old_gym import modernised
+from rlrepro.gym_tf.host.single import time_limit_of
+from rlrepro.gym_tf.ids import UNNAMED
+from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.system.runtime import eager
 
 
@@ -87,7 +94,8 @@ class Policy:
             np.random.default_rng(rng) if sample else None,
             self._network.logstd if self._network else None,
         )
-        return actions if self.spec.action_space.kind == "box" else actions.astype(np.int64)
+        space = self.spec.action_space
+        return actions if space.kind == "box" else actions + np.array(space.start or 0, np.int64)
 
     def rollout(
         self, env: Any = None, timestep_limit: int | None = None, *, seed: int = 0
@@ -107,20 +115,27 @@ class Policy:
         from rlrepro.core.fit import moved_to
         from rlrepro.core.players.select import make_player
         from rlrepro.core.players.stepwise import StepwisePlayer
-        from rlrepro.gym_tf.host.old_gym import modernised
 
         spec, recording = self.spec, Recording(trace=True)
         if hasattr(env, "step") and not isinstance(env, type):
-            env, shape = modernised(env), spec.observation_space.shape
+            env, shape = modernised(env), array_shape(spec.observation_space)
             if not hasattr(env.unwrapped, "ale") or env.observation_space.shape == shape:
-                self._checked(np.asarray(env.observation_space.sample())[None])
-                return StepwisePlayer(spec, recording, env).play(self.theta, [episode])[0]
+                player = StepwisePlayer(spec, recording, self._guarded(env))
+                return player.play(self.theta, [episode])[0]
             # A bare emulator lacks the preprocessing that the policy was trained with.
             env = env.spec.id
         if env is not None:
             spec = moved_to(spec, env, "rollout")
-        with closing(make_player(spec, recording)) as player:
-            return player.play(self.theta, [episode])[0]
+        with closing(make_player(spec, recording)) as fastest:
+            return fastest.play(self.theta, [episode])[0]
+
+    def _guarded(self, env: Any) -> Guarded:
+        """An environment of the caller's, whose observations are taken as `act` takes them."""
+        if self._takes_screens(env.observation_space.dtype):
+            env = TransformObservation(env, lambda screens: self._checked(screens[None])[0], None)
+        guarded = Guarded(env, self.spec.env.id, time_limit_of(env))
+        self._checked(np.asarray(guarded.observation_space.sample())[None])
+        return guarded
 
     def _uses_indexed_ops(self) -> bool:
         spec = self.spec
@@ -128,20 +143,30 @@ class Policy:
             return False
         from rlrepro.core.indexed import supports
 
-        as_observed = spec.normaliser is None and spec.stacked_frames == 1
+        as_observed = not (spec.normaliser or spec.is_rescaled) and spec.stacked_frames == 1
         discrete = spec.action_space.kind != "box"
         return as_observed and discrete and supports(spec.architecture)
 
     def _checked(self, batch: np.ndarray) -> np.ndarray:
         space = self.spec.observation_space
-        if space.kind == "box" and (batch.ndim == 0 or batch.shape[1:] != space.shape):
+        shape = array_shape(space)
+        if batch.dtype == object:
+            raise InputError(
+                "the observations are not an array of numbers; where they are a Dict or a Tuple, "
+                "give each as gymnasium.spaces.flatten(env.observation_space, observation)"
+            )
+        if space.kind == "box" and (batch.ndim == 0 or batch.shape[1:] != shape):
             raise InputError(
                 f"the observations have shape {batch.shape}, but this {self.spec.env.id} "
-                f"policy takes a batch of shape (n, {', '.join(map(str, space.shape))})"
+                f"policy takes a batch of shape (n, {', '.join(map(str, shape))})"
             )
-        if batch.dtype == np.uint8 and len(space.shape) == 3 and space.high == (1.0,):
-            return batch.astype(np.float32) / 255
-        return batch
+        return batch.astype(np.float32) / 255 if self._takes_screens(batch.dtype) else batch
+
+    def _takes_screens(self, dtype: np.dtype) -> bool:
+        """Our Atari games show [0, 1], where other programs' wrappers give bytes."""
+        space = self.spec.observation_space
+        is_unit_image = len(space.shape) == 3 and space.high == (1.0,) and not space.own
+        return dtype == np.uint8 and is_unit_image and self.spec.env.id in (*GAMES, UNNAMED)
 
 
 def _belongs_to_a_run(file: Path) -> bool:

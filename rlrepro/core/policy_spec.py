@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.architecture import Architecture
+from rlrepro.core.inputs import encode
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.system.arrays import NUMPY, Array
 
@@ -25,19 +26,26 @@ class Normaliser:
 
 @dataclass(frozen=True, eq=False)
 class PolicySpec:
-    """Discrete observations become one-hot, and are then stacked and normalised, in that order."""
+    """Observations are encoded as their space says, then stacked, and then normalised."""
 
     architecture: Architecture
     env: EnvConfig
     observation_space: Space
     action_space: Space
     normaliser: Normaliser | None = None
-    reference_batch: np.ndarray | None = None  # float32 observations, for virtual batch norm
+    reference_batch: np.ndarray | None = None  # raw float32 observations, for virtual batch norm
     # Above 1, the input is the last observations, oldest first, on a new leading axis.
     # An episode starts with its first observation repeated.
     stacked_frames: int = 1
     # Instead, each frame is normalised before it is stacked, and an episode starts with zeros.
     blank_history: bool = False
+    # Whether its published score was played with sampled actions, where an old file shows that.
+    sampled: bool | None = None
+    stand_ins: tuple[str, ...] = ()  # sentences: what an old file lacked, and what is used instead
+
+    @property
+    def is_rescaled(self) -> bool:
+        return bool(self.observation_space.own or self.action_space.own)
 
     def normalised(self, x: np.ndarray) -> np.ndarray:
         return self.normaliser(x) if self.normaliser else np.asarray(x, np.float32)
@@ -47,4 +55,4 @@ class PolicySpec:
         """The reference batch as the first layer sees it."""
         if self.reference_batch is None:
             raise ValueError("virtual batch norm needs a reference batch")
-        return self.normalised(self.reference_batch)
+        return self.normalised(encode(self.observation_space, self.reference_batch))

@@ -12,6 +12,7 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.storage import read_tree, write_tree
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.gym_tf.spec import EnvConfig, Space
 
 
@@ -25,6 +26,8 @@ def spec_to_tree(spec: PolicySpec) -> dict[str, Any]:
         "reference_batch": spec.reference_batch,
         "stacked_frames": spec.stacked_frames,
         "blank_history": spec.blank_history,
+        "sampled": spec.sampled,
+        "stand_ins": spec.stand_ins,
     }
 
 
@@ -37,7 +40,9 @@ def spec_from_tree(tree: dict[str, Any]) -> PolicySpec:
         normaliser=Normaliser(**tree["normaliser"]) if tree["normaliser"] else None,
         reference_batch=tree["reference_batch"],
         stacked_frames=tree["stacked_frames"],
-        blank_history=bool(tree.get("blank_history")),
+        blank_history=bool(tree["blank_history"]),
+        sampled=None if tree.get("sampled") is None else bool(tree["sampled"]),
+        stand_ins=tuple(map(str, tree.get("stand_ins", ()))),
     )
 
 
@@ -76,7 +81,7 @@ def _check_parts_agree(policy: Policy) -> None:
     agreements = [
         prod(shape) == prod(architecture.input_shape),
         architecture.shapes()[-1] == (each * prod(_sides(action)),),
-        all(len(side) in (0, 1, prod(action.shape)) for side in (action.low, action.high)),
+        all(map(_is_sound, (seen, action))),
         np.isfinite(policy.theta).all(),
     ]
     if normaliser:
@@ -86,9 +91,23 @@ def _check_parts_agree(policy: Policy) -> None:
         agreements += [np.isfinite(parts).all(), (normaliser.std > 0).all()]
         agreements.append(type(normaliser.clip) in (int, float) and normaliser.clip > 0)
     if architecture.needs_reference_batch:
-        agreements.append(np.shape(spec.reference_batch)[1:] == seen.shape)  # type: ignore[arg-type]
+        agreements.append(np.shape(spec.reference_batch)[1:] == array_shape(seen))  # type: ignore[arg-type]
     if not all(agreements):
         raise ValueError("its parts disagree")
+
+
+def _is_sound(space: Space) -> bool:
+    size, own = prod(space.shape), space.own
+    if own and not (
+        own.kind == space.kind == "box"
+        and prod(own.shape) == size
+        and min(own.shape, default=1) > 0
+        and sorted(space.axes) in ([], [*range(len(own.shape))])
+        and _is_sound(own)
+    ):
+        return False
+    sides_fit = all(len(side) in (0, 1, size) for side in (space.low, space.high))
+    return sides_fit and len(space.start) in (0, len(space.choices))
 
 
 def _sides(space: Space) -> tuple[int, ...]:

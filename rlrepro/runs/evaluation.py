@@ -11,10 +11,12 @@ import numpy as np
 from rlrepro.core.fit import check_still_fits, moved_to
 from rlrepro.core.players.contract import Episode, Outcome
 from rlrepro.core.policy import Policy
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import user_path
 from rlrepro.gym_tf.atari.games import GAMES, step_limit
 from rlrepro.gym_tf.ids import EnvName, resolve
+from rlrepro.gym_tf.registry import is_papers_task
 from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
@@ -25,6 +27,7 @@ from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
 
 DEFAULT_EPISODES = 10
+_DISTRIBUTIONS = ("categorical", "gaussian", "gaussian_softplus")  # the heads of policy gradients
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Evaluation:
     mean: float
     std: float
     cut: int  # episodes that a step limit ended before the environment did
+    actions: str  # "sampled" or "deterministic"
+    stand_ins: list[str]  # what an old file lacked, and what was used instead
 
 
 def evaluate(
@@ -49,7 +54,7 @@ def evaluate(
     *,
     episodes: int | None = None,
     seed: int | None = None,
-    sample: bool = False,
+    sample: bool | None = None,
     all_starts: bool = False,
     max_steps: int | None = None,
     env: EnvName | None = None,
@@ -134,11 +139,12 @@ def episodes_for(
     *,
     episodes: int | None = None,
     seed: int | None = None,
-    sample: bool = False,
+    sample: bool | None = None,
     all_starts: bool = False,
     max_steps: int | None = None,
 ) -> list[Episode]:
     """Episode k has the seed `seed` + k. An offspring plays its own unless told otherwise."""
+    asked, sample = sample, is_scored_sampled(subject.policy.spec) if sample is None else sample
     episodes = whole("episodes", episodes, most=MAX_EPISODES)
     seed, max_steps = whole("seed", seed, least=0), whole("max_steps", max_steps)
     if all_starts:
@@ -150,11 +156,27 @@ def episodes_for(
         return [Episode(start, max_steps, sample) for start in range(ATARI_STARTS)]
     if subject.episodes and seed is None and episodes in (None, 1):
         return [
-            Episode(own.seed, _shorter(own.cutoff, max_steps), own.sample or sample)
+            Episode(
+                own.seed, _shorter(own.cutoff, max_steps), own.sample if asked is None else asked
+            )
             for own in subject.episodes[:episodes]
         ]
     count = episodes or DEFAULT_EPISODES
     return [Episode((seed or 0) + k, max_steps, sample) for k in range(count)]
+
+
+def is_scored_sampled(spec: PolicySpec) -> bool:
+    """The sources scored policy gradients as they trained. Elsewhere there is no score to match."""
+    if spec.sampled is not None:
+        return spec.sampled
+    return spec.architecture.head.kind in _DISTRIBUTIONS and is_papers_task(spec.env)
+
+
+def actions_of(spec: PolicySpec, episode: Episode) -> str:
+    """How the episode is played. Some heads have nothing to sample."""
+    head = spec.architecture.head
+    is_random = head.kind in _DISTRIBUTIONS or head.noise_std > 0
+    return "sampled" if episode.sample and is_random else "deterministic"
 
 
 def score(policy: Policy, episodes: list[Episode], progress: bool = False) -> Evaluation:
@@ -171,7 +193,8 @@ def score(policy: Policy, episodes: list[Episode], progress: bool = False) -> Ev
                 so_far.append(returns[position])
                 cut += is_cut(outcome, env)
     mean, std = float(np.mean(returns)), float(np.std(returns))
-    return Evaluation(resolve(env.id), returns, lengths, mean, std, cut)
+    actions, stand_ins = actions_of(policy.spec, episodes[0]), list(policy.spec.stand_ins)
+    return Evaluation(resolve(env.id), returns, lengths, mean, std, cut, actions, stand_ins)
 
 
 def is_cut(outcome: Outcome, env: EnvConfig) -> bool:

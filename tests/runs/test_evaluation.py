@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import odd_envs
 import pytest
+from toys import cartpole_policy
 
 import rlrepro
 from rlrepro.core.architecture import Architecture, Head, Layer
@@ -22,6 +23,7 @@ from rlrepro.runs.evaluation import evaluate
 from rlrepro.system import user_code
 
 TRIPLED = {"entry_point": "odd_envs:Scaled", "kwargs": {"by": 3}}
+CARTPOLE_OF_ONES_OWN = EnvConfig(id="gymnasium.envs.classic_control:CartPoleEnv")
 
 
 @pytest.fixture(autouse=True)
@@ -117,6 +119,33 @@ def test_a_game_that_reaches_its_frame_limit_is_cut(tmp_path):
 
 def test_a_tasks_own_time_limit_cuts_nothing():
     assert evaluate(still(id="odd_envs:limited")).cut == 0
+
+
+@pytest.mark.parametrize(
+    ("head", "changes", "asked", "played"),
+    [
+        ("categorical", {}, None, "sampled"),
+        ("categorical", {}, False, "deterministic"),
+        ("argmax", {}, None, "deterministic"),
+        ("argmax", {}, True, "deterministic"),
+        ("categorical", {"env": CARTPOLE_OF_ONES_OWN}, None, "deterministic"),
+        ("categorical", {"env": CARTPOLE_OF_ONES_OWN, "sampled": True}, None, "sampled"),
+    ],
+)
+def test_a_policy_plays_as_its_published_score_was_played(head, changes, asked, played):
+    spec = cartpole_policy().spec
+    network = spec.architecture.model_copy(update={"head": Head(kind=head)})
+    undecided = Policy(replace(spec, architecture=network, **changes), np.zeros(10))
+    result = evaluate(undecided, sample=asked, progress=False)
+    # Pushed always to the left, the pole falls within 11 steps.
+    assert (result.actions, max(result.lengths) > 11) == (played, played == "sampled")
+
+
+def test_what_stood_in_for_a_missing_part_is_saved_and_said(tmp_path, answer):
+    policy = cartpole_policy()
+    Policy(replace(policy.spec, stand_ins=("Made up.",)), policy.theta).save(tmp_path / "old.h5")
+    result = answer("evaluate", tmp_path / "old.h5", "--env", "CartPole-v0", "--episodes", 1)
+    assert result["stand_ins"] == ["Made up."]
 
 
 def test_a_long_episode_shows_progress_before_it_ends(monkeypatch):

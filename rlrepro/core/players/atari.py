@@ -56,6 +56,7 @@ class AtariPlayer(Player):
             and architecture.input_shape == games.OBSERVATION_SHAPE
             and architecture.head.kind in ("argmax", "categorical")
             and spec.normaliser is None
+            and not spec.is_rescaled
         )
 
     @staticmethod

@@ -33,6 +33,7 @@ class CompiledPlayer(Player):
         architecture = spec.architecture
         return (
             registry.in_graph(spec.env)
+            and not spec.is_rescaled
             and spec.stacked_frames == 1
             and architecture.head.kind in ("argmax", "identity", "bins")
             and all(

@@ -14,7 +14,7 @@ from rlrepro.errors import RunError
 
 class Episode(NamedTuple):
     seed: int  # of the environment and of any sampled actions
-    cutoff: int | None = None  # in steps; the environment's own limit always applies
+    cutoff: int | None = None  # in steps; it replaces the cap, but a time limit always applies
     sample: bool = False  # draw from the head's distribution, or add its action noise
     observe: bool = False  # sum up the observations acted on, for their statistics
 
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
     sign_score: float  # the sum of their signs
     length: int
     behaviour: np.ndarray  # [width], or [length, width] under `Recording.trajectory`
-    cut: bool = False  # the cutoff ended it, not the environment
+    cut: bool = False  # the cutoff or the cap ended it, not the environment
     observation_sums: np.ndarray | None = None  # [2, *shape]: the sum, and the sum of squares
     trace: Trace | None = None
 

@@ -1,7 +1,6 @@
 """Environments as users bring them: with arguments and wrappers, from old Gym, or registered."""
 
 import sys
-import threading
 from contextlib import closing
 from functools import partial
 
@@ -13,11 +12,10 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import registry
-from rlrepro.gym_tf.host import watchdog
+from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.host.guard import Guarded
 from rlrepro.gym_tf.host.pool import GymnasiumPool
-from rlrepro.gym_tf.host.repeatability import repeats
+from rlrepro.gym_tf.host.trial import try_out
 from rlrepro.gym_tf.make import make_gymnasium
 from rlrepro.gym_tf.spec import EnvConfig
 
@@ -97,7 +95,7 @@ def test_gymnasiums_class_with_other_arguments_is_not_the_published_one(monkeypa
 def test_workers_make_what_only_this_process_has_defined(how, monkeypatch):
     make = partial(odd_envs.Sized, pay=67)
     monkeypatch.setitem(gymnasium.registry, "CartPole-v1", EnvSpec("CartPole-v1", lambda: make()))
-    config = EnvConfig(id=registry.resolve("CartPole-v1" if how == "registered" else make))
+    config = EnvConfig(id=ids.resolve("CartPole-v1" if how == "registered" else make))
     with closing(GymnasiumPool(config, 1, workers=2)) as pool:
         pool.reset([0], [3])
         assert pool.step([0], np.zeros((1, 2)))[0].tolist() == [67]
@@ -173,16 +171,5 @@ def test_a_reward_may_be_an_array_of_one_number(reward):
     ],
 )
 def test_an_environment_that_does_not_repeat_gets_a_note(name, workers, note, caplog):
-    assert repeats(EnvConfig(id=f"odd_envs:{name}"), workers) == (note is None)
+    assert try_out(EnvConfig(id=f"odd_envs:{name}"), workers).repeats == (note is None)
     assert note in caplog.text if note else not caplog.text
-
-
-def test_a_step_that_does_not_return_gets_a_note_that_says_where_it_is(monkeypatch, caplog):
-    noted = threading.Event()
-    monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(caplog.handler, "flush", noted.set)
-    env = Guarded(odd_envs.Faulty(lambda *result: noted.wait(60) and result), "stuck", None)
-    env.reset()
-    [env.step([0, 0]) for _ in range(3)]
-    assert "environment stuck: step 3 has not returned" in caplog.text
-    assert "(test_user_envs.py, line" in caplog.text

@@ -1,5 +1,6 @@
 """The one spelling of each environment id, and how it departs from what the papers ran."""
 
+import os
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
@@ -9,8 +10,10 @@ from typing import Any
 import gymnasium
 
 from rlrepro.errors import InputError, suggest
+from rlrepro.files import user_path
 from rlrepro.gym_tf import registrations
 from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system import user_code
 
 EnvName = str | Callable[..., Any]  # as typed, or a class or function that makes the environment
@@ -28,9 +31,15 @@ HUMANOIDS = (HUMANOID, HUMANOID_TRAP, HUMANOID_ISOTROPIC)
 _OWN_IDS = {name.lower(): name for name in (MAZE, *HUMANOIDS)}
 _OWN_IDS["humanoid-v1-deceptive-trap"] = HUMANOID_TRAP
 
-_ATARI_ID = re.compile(r"(?:ale/)?([a-z0-9_ ]+?)(noframeskip|deterministic)?(?:-v([0345]))?")
+_ATARI_ID = re.compile(r"(ale/)?([a-z0-9_ ]+?)(noframeskip|deterministic)?(?:-v([0345]))?")
 _VERSIONED_ID = re.compile(r"(.+?)(?:-v(\d{1,4}))?")
 _CALLABLE_ID = re.compile(r"\w+(\.\w+)*:[^\s:]+")
+
+_STICKY = 0.25
+_HALF_AN_HOUR = 108_000  # frames: ale-py's limit on a game
+_ONLY_FOR_ATARI = ("repeat_action_probability", "frames_per_step", "roms")
+# Registered, but they refuse the MuJoCo that we need. What replaced them is another task.
+_BROKEN = {"Pusher-v4": "Pusher-v5, whose object is heavier"}
 
 _WAYS_TO_NAME = (
     "give a Gymnasium id, an Atari game, module:callable, or PACKAGE:ID for an id that a package "
@@ -82,11 +91,13 @@ def resolve(typed: EnvName) -> str:
     if found is None:
         known = [*_OWN_IDS.values(), *games.GAMES, *_playable_ids()]
         if match := _ATARI_ID.fullmatch(name.lower()):
-            name = match[1] if match[2] or name.lower().startswith("ale/") else name
+            name = match[2] if match[1] or match[3] else name
         # A name that is merely like it, as CartPole-v1 is like CartPoleBulletEnv-v1, is no typo.
         is_typo = get_close_matches(name[:80].lower(), map(str.lower, known), cutoff=0.8)
         remedy = suggest(name[:80], known) if is_typo else _WAYS_TO_NAME
         raise InputError(f"unknown environment '{typed[:80]}': {remedy}")
+    if found in _BROKEN and not registrations.is_users(found):
+        raise InputError(f"environment {name} does not run on today's MuJoCo; use {_BROKEN[found]}")
     return REGISTERED + found if registrations.is_users(found) and _is_well_known(found) else found
 
 
@@ -96,10 +107,48 @@ def find(typed: str) -> str | None:
     return _OWN_IDS.get(name.lower()) or _game(name) or _gymnasium_id(name)
 
 
+def implied(typed: EnvName) -> dict[str, Any]:
+    """The keys of [env] that an Atari id settles, as Gym and ale-py registered it.
+
+    `resolve` drops them. A game's bare name settles none.
+    """
+    match = isinstance(typed, str) and _ATARI_ID.fullmatch(_bare(typed).lower())
+    if not match or not _game(match[0]) or (game := resolve(typed)) not in games.GAMES:
+        return {}
+    namespace, _, variant, version = match.groups()
+    if not (namespace or variant or version):
+        return {}
+    version = version or ("5" if namespace else "4")  # Gymnasium takes the newest
+    frames = None
+    if variant is None and version != "5":
+        frames = (2, 4)
+    elif variant == "deterministic" and game == "space_invaders":
+        frames = (3, 3)  # at 4, its lasers blink out of sight
+    if version not in ("0", "5"):
+        return {"repeat_action_probability": None, "frames_per_step": frames}
+    return {
+        "repeat_action_probability": _STICKY,
+        "frames_per_step": frames,
+        "max_episode_steps": 2 * _HALF_AN_HOUR // sum(frames or (4, 4)),
+    }
+
+
+def spelt_out(config: EnvConfig, name: str) -> EnvConfig:
+    """`config` with the resolved `name` for its id, and what the id said in keys left unset."""
+    if name not in games.GAMES:
+        for key in _ONLY_FOR_ATARI:
+            if getattr(config, key) is not None:
+                raise InputError(f"env.{key} is for Atari games, and {name} is not one; remove it")
+    keys = {key: said for key, said in implied(config.id).items() if getattr(config, key) is None}
+    if config.roms is not None:
+        keys["roms"] = os.path.abspath(user_path(config.roms))
+    return config.model_copy(update={"id": name, **keys})
+
+
 def departures(typed: str) -> list[str]:
     name, canonical = _bare(typed), resolve(typed)
     if canonical in games.GAMES:
-        return [*_atari_departures(name), _NEW_EMULATOR]
+        return [_NEW_EMULATOR]
     if canonical in HUMANOIDS:
         return [_REBUILT_HUMANOID]
     if ":" in canonical or _split(name)[1] in (None, _split(canonical)[1]):
@@ -128,20 +177,8 @@ def _is_well_known(name: str) -> bool:
 
 def _game(name: str) -> str | None:
     match = _ATARI_ID.fullmatch(name.lower())
-    letters = match and re.sub("[_ ]", "", match[1])
+    letters = match and re.sub("[_ ]", "", match[2])
     return next((game for game in games.GAMES if game.replace("_", "") == letters), None)
-
-
-def _atari_departures(name: str) -> list[str]:
-    match = _ATARI_ID.fullmatch(name.lower())
-    assert match
-    _, variant, version = match.groups()
-    notes = []
-    if version in ("0", "5"):
-        notes.append(f"{name} has sticky actions, which are off here, as in the papers")
-    if version in ("0", "3", "4") and variant is None:
-        notes.append(f"{name} skips 2 to 4 frames at random, but here a step is always 4 frames")
-    return notes
 
 
 @lru_cache(maxsize=1024)

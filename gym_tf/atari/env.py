@@ -1,6 +1,7 @@
 """Atari as a `BatchedEnv`, on either backend."""
 
 import os
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.atari.plain import PlainAtari
+from rlrepro.gym_tf.atari.plain import NEVER_RESET, PlainAtari
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, grey_table, taps
 from rlrepro.gym_tf.contract import Transition
 from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
-from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.runtime import Tensor, tf
 
 SCREEN_WIDTH = 160
@@ -25,7 +26,7 @@ def make_atari(config: EnvConfig, size: int, workers: int = 1) -> "BatchedAtari"
 
 
 class BatchedAtari(ABC):
-    """The stored state is each episode's no-ops and actions, which `restore` plays again.
+    """The stored state is each episode's seed and actions, which `restore` plays again.
 
     ALE's own saved states are incomplete: they omit the screen and any half-drawn frame.
     """
@@ -61,28 +62,28 @@ class BatchedAtari(ABC):
 
     @abstractmethod
     def history(self, slot: int) -> tuple[int, np.ndarray]:
-        """The no-op count, which is 0 before any reset, and the uint8 actions since."""
+        """The seed, or NEVER_RESET, and the uint8 actions since."""
 
     @abstractmethod
     def snapshot(self, slot: int) -> tuple[bytes, bytes]:
-        """ALE's serialised state, and the bytes of the frame stack and the last two screens."""
+        """ALE's serialised state, and the bytes of the rest: images, and any random state."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     def state(self) -> dict[str, np.ndarray]:
-        noops, actions = zip(*map(self.history, range(self.size)), strict=True)
+        seeds, actions = zip(*map(self.history, range(self.size)), strict=True)
         return {
-            "noops": np.array(noops, np.int64),
+            "seeds": np.array(seeds, np.int64),
             "lengths": np.array([len(episode) for episode in actions], np.int64),
             "actions": np.concatenate(actions),
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        noops, lengths = np.asarray(state["noops"]), np.asarray(state["lengths"])
+        seeds, lengths = np.asarray(state["seeds"]), np.asarray(state["lengths"])
         actions, first = np.asarray(state["actions"], np.int32), np.cumsum(lengths) - lengths
-        slots = np.flatnonzero(noops).astype(np.int32)
-        self.reset(slots, noops[slots] - 1)
+        slots = np.flatnonzero(seeds != NEVER_RESET).astype(np.int32)
+        self.reset(slots, seeds[slots])
         for step in range(lengths.max()):
             slots = np.flatnonzero(lengths > step).astype(np.int32)
             self.step(slots, actions[first[slots] + step])
@@ -100,7 +101,7 @@ class NativeAtari(BatchedAtari):
     ) -> None:
         super().__init__(config, size)
         self._ops = atari_ops()
-        rom = os.fsencode(games.rom_path(config.id))
+        rom = os.fsencode(games.rom_path(config.id, config.roms))
         self.handle, palette, height, number = self._ops.rlrepro_atari_open(rom, threads=workers)
         self.number = np.int64(number)  # stands for `handle` in a session
         self.palette: np.ndarray = palette.numpy()  # uint8 RGB [256, 3]
@@ -114,9 +115,12 @@ class NativeAtari(BatchedAtari):
             columns.weights.astype(np.float64),
             rows.cells[0],
             rows.weights.astype(np.float64),
+            np.float64(config.repeat_action_probability or 0),
             size=size,
             joystick=games.action_set(config.id),
             step_limit=games.step_limit(config),
+            least_frames=config.frame_range[0],
+            most_frames=config.frame_range[1],
             preprocess=preprocess,
             double_sums=bool(rows.weights.dtype == np.float64),
             rounding=recipe.rounding,
@@ -126,8 +130,7 @@ class NativeAtari(BatchedAtari):
         )
 
     def reset(self, slots: Tensor, seeds: Tensor) -> None:
-        noops = 1 + tf.convert_to_tensor(seeds, tf.int64) % ATARI_STARTS
-        self._ops.rlrepro_atari_reset(self.handle, slots, tf.cast(noops, tf.int32))
+        self._ops.rlrepro_atari_reset(self.handle, slots, tf.convert_to_tensor(seeds, tf.int64))
 
     def step(self, slots: Tensor, actions: Tensor) -> Transition:
         actions = tf.cast(actions, tf.int32)
@@ -154,8 +157,8 @@ class NativeAtari(BatchedAtari):
         return self._ops.rlrepro_atari_status(self.handle, slots).life_lost
 
     def history(self, slot: int) -> tuple[int, np.ndarray]:
-        noops, actions = self._ops.rlrepro_atari_history(self.handle, slot)
-        return int(noops), actions.numpy()
+        seed, actions = self._ops.rlrepro_atari_history(self.handle, slot)
+        return int(seed), actions.numpy()
 
     def snapshot(self, slot: int) -> tuple[bytes, bytes]:
         machine, pictures = self._ops.rlrepro_atari_snapshot(self.handle, slot)
@@ -170,6 +173,7 @@ class PortableAtari(BatchedAtari):
 
     def __init__(self, config: EnvConfig, size: int) -> None:
         super().__init__(config, size)
+        self._is_random = config.is_random
         self._games = [PlainAtari(config) for _ in range(size)]
 
     def reset(self, slots: Tensor, seeds: Tensor) -> None:
@@ -199,11 +203,13 @@ class PortableAtari(BatchedAtari):
 
     def history(self, slot: int) -> tuple[int, np.ndarray]:
         game = self._games[slot]
-        return game.noops, np.array(game.actions, np.uint8)
+        return game.seed, np.array(game.actions, np.uint8)
 
     def snapshot(self, slot: int) -> tuple[bytes, bytes]:
         game = self._games[slot]
-        return game.ale.cloneState().serialize(), game.stack.tobytes() + game.screens.tobytes()
+        chance = struct.pack("qQ", game.held, game.random.state) if self._is_random else b""
+        rest = game.stack.tobytes() + game.screens.tobytes() + chance
+        return game.ale.cloneState().serialize(), rest
 
     def close(self) -> None:
         self._games.clear()

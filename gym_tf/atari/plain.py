@@ -7,13 +7,28 @@ import numpy as np
 
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.preprocessing import preprocess
-from rlrepro.gym_tf.spec import ATARI_STARTS, FRAMES_PER_STEP, EnvConfig, noop_count
+from rlrepro.gym_tf.atari.settings import ATARI_STARTS, FRAMES_PER_STEP
+from rlrepro.gym_tf.spec import EnvConfig
 
 NOOP, FIRE = 0, 1  # joystick codes
+NEVER_RESET = -1  # in place of a seed
+
+
+class SplitMix64:
+    """Steele et al. 2014. ALE's own generator cannot be seeded without loading the ROM again."""
+
+    def __init__(self, seed: int) -> None:
+        self.state = seed
+
+    def __call__(self) -> int:
+        z = self.state = (self.state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        return z ^ z >> 31
 
 
 class PlainAtari(gymnasium.Env):
-    """No sticky actions, raw rewards, and a lost life does not end the episode."""
+    """Rewards are raw, and a lost life does not end the episode."""
 
     metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
         "render_modes": ["rgb_array"],
@@ -21,11 +36,12 @@ class PlainAtari(gymnasium.Env):
     }
 
     def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
-        self.ale = games.load_emulator(config.id)
+        self.ale = games.load_emulator(config.id, config.roms)
         self.render_mode = render_mode
-        self.noops = 0  # with `actions`, all that decides the episode so far
+        self.seed = NEVER_RESET  # with `actions`, all that decides the episode so far
         self.actions = bytearray()
         self.life_lost = False  # in the last step
+        self.random, self.held = SplitMix64(0), NOOP  # where the joystick is
         self.stack = np.zeros(games.OBSERVATION_SHAPE, np.float32)
         self.screens = np.zeros((2, *self.ale.getScreenDims(), 3), np.uint8)
         self._loaded = self.ale.cloneState()
@@ -39,25 +55,26 @@ class PlainAtari(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self.noops = noop_count(
-            int(self.np_random.integers(ATARI_STARTS)) if seed is None else seed
-        )
+        self.seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        self.random, self.held = SplitMix64(self.seed), NOOP
         self.actions.clear()
         self.life_lost = False
         self._rewind()
-        self._start(self.noops)
+        self._start(1 + self.seed % ATARI_STARTS)
         return self.stack.copy(), {"lives": self.ale.lives()}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """A finished episode stays as it is."""
-        if not self.noops:
+        if self.seed == NEVER_RESET:
             raise ValueError("the game has never been reset")
         if not 0 <= action < len(self._joystick):
             raise ValueError(f"action {action} is outside 0 to {len(self._joystick) - 1}")
         reward = 0.0
         if not any(self._ending()):
             lives = self.ale.lives()
-            reward = self._hold(self._joystick[action], FRAMES_PER_STEP)
+            least, most = self._config.frame_range
+            frames = least + self.random() % (most - least + 1) if most > least else least
+            reward = self._hold(self._joystick[action], frames)
             # Some games show no lives for a few frames before they end.
             self.life_lost = 0 < self.ale.lives() < lives
             if self.life_lost and self._config.restart_after_lost_life:
@@ -93,11 +110,17 @@ class PlainAtari(gymnasium.Env):
 
     def _hold(self, joystick: int, frames: int) -> float:
         """After game over the emulator stands still, so both screens are then the last one."""
-        reward = sum(self.ale.act(joystick) for _ in range(frames - 1))
+        reward = sum(self._frame(joystick) for _ in range(frames - 1))
         self.ale.getScreenRGB(self.screens[0])
-        reward += self.ale.act(joystick)
+        reward += self._frame(joystick)
         self.ale.getScreenRGB(self.screens[1])
         return float(reward)
+
+    def _frame(self, joystick: int) -> int:
+        chance = self._config.repeat_action_probability
+        if not (chance and (self.random() >> 11) / 2**53 < chance):
+            self.held = joystick
+        return self.ale.act(self.held)
 
     def _image(self) -> np.ndarray:
         return preprocess(self._config.preprocessing, self.screens)

@@ -30,6 +30,10 @@ KernelStatus = Literal["absent", "compiled", "checked"]
 NVCC_FLAGS = ("-std=c++17", "-O3", "--fmad=false")
 _SYSTEM_NVCC = "/usr/local/cuda/bin/nvcc"
 _WITHOUT_A_GPU = 80  # the compute capability that is compiled for, in tenths
+_USE_PORTABLE = (
+    "set RLREPRO_BACKEND=portable for TensorFlow's own GPU kernels, which are slower and not "
+    "exactly repeatable"
+)
 _loading = threading.Lock()
 
 
@@ -63,10 +67,8 @@ def trusted_gpus() -> list[str]:
             for device in devices:
                 check_kernels(device)
         except RunError as error:
-            raise RunError(
-                f"--device gpu: {error}. Or use --device cpu, or set RLREPRO_BACKEND=portable "
-                "for TensorFlow's own GPU kernels, which are slower and not exactly repeatable"
-            ) from error
+            remedy = f"Or use --device cpu, or {_USE_PORTABLE}"
+            raise RunError(f"--device gpu: {error}. {remedy}") from error
     return devices
 
 
@@ -74,6 +76,15 @@ def load_kernels() -> Path:
     """Needs no driver: CUDA's runtime looks for one at the first launch."""
     with _loading:
         return _load()
+
+
+def load_kernels_for_any_gpu() -> None:
+    """For ops that a user's program places. Without a kernel they would leave the GPU unseen."""
+    if tf.config.get_visible_devices("GPU") and backend() == "native":
+        try:
+            load_kernels()
+        except RunError as error:
+            raise RunError(f"{error}. Or hide the GPU, or {_USE_PORTABLE}") from error
 
 
 def find_nvcc() -> str | None:

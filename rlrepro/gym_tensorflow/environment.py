@@ -8,10 +8,10 @@ import numpy as np
 
 from rlrepro.errors import InputError
 from rlrepro.gym_tensorflow.graph_ops import make_in_ops
-from rlrepro.gym_tf import ids, registry
+from rlrepro.gym_tf import ids
 from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spaces import action_dtype, array_shape
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP, EnvConfig
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.schema import whole
 from rlrepro.system.arrays import tree_map
 from rlrepro.system.runtime import Tensor, tf
@@ -29,7 +29,7 @@ def make(game: str, batch_size: int, *, workers: int | None = None) -> "Environm
     size = cast(int, whole("batch_size", batch_size or 0, most=_MOST_SLOTS))
     workers = whole("workers", workers, most=_MOST_WORKERS)
     with tf.init_scope(), tf.device("/CPU:0"):
-        return Environment(EnvConfig(id=registry.resolve(game)), size, workers)
+        return Environment(EnvConfig(id=ids.resolve(game), **ids.implied(game)), size, workers)
 
 
 class Environment:
@@ -42,6 +42,7 @@ class Environment:
         self._env = env = make_in_ops(config, size, workers)
         self._atari, self._maze = env.info.kind == "atari", config.id == ids.MAZE
         seen, action = env.info.observation, env.info.action
+        self._frames_per_step = sum(config.frame_range) // 2 if self._atari else 1  # on average
         self.batch_size = size
         self.discrete_action = action.kind == "discrete"
         self.action_space = (action.choices if self.discrete_action else array_shape(action))[0]
@@ -147,7 +148,7 @@ class Environment:
             rules["an action is not finite"] = tf.math.is_finite(actions)
         slots = _checked(slots, rules)
         state, transition = self._env.step(self._rows(slots), actions)
-        left = tf.gather(self._frames_left, slots) - (FRAMES_PER_STEP if self._atari else 1)
+        left = tf.gather(self._frames_left, slots) - self._frames_per_step
         self._store(slots, state, left)
         return transition.reward, transition.terminated | transition.truncated | (left <= 0)
 

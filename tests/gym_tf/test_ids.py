@@ -1,5 +1,6 @@
 """What users type as an environment, and the spaces that they give it."""
 
+import re
 import sys
 from contextlib import closing
 
@@ -10,7 +11,7 @@ from gymnasium import spaces
 from odd_envs import Drift, Echo
 
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import registry
+from rlrepro.gym_tf import ids, registrations, registry
 from rlrepro.gym_tf.host.guard import Guarded
 from rlrepro.gym_tf.host.pool import GymnasiumPool
 from rlrepro.gym_tf.make import make_gymnasium
@@ -32,14 +33,13 @@ from rlrepro.gym_tf.spec import EnvConfig
         ("Humanoid-v1-deceptive-trap", "Humanoid-v1-trap", "rebuilt"),
         ("FrostbiteNoFrameskip-v4", "frostbite", "emulator"),
         ("SpaceInvaders", "space_invaders", "emulator"),
-        ("ALE/MsPacman-v5", "ms_pacman", "sticky actions"),
-        ("Pong-v4", "pong", "always 4 frames"),
+        ("ALE/MsPacman-v5", "ms_pacman", "emulator"),
         ("Maze", "maze", None),
     ],
 )
 def test_an_id_has_one_spelling_and_says_what_changed(typed, canonical, change):
-    assert registry.resolve(typed) == canonical == registry.resolve(canonical)
-    departures = registry.departures(typed)
+    assert ids.resolve(typed) == canonical == ids.resolve(canonical)
+    departures = ids.departures(typed)
     assert change in departures[0] if change else not departures
 
 
@@ -50,6 +50,8 @@ def test_an_id_has_one_spelling_and_says_what_changed(typed, canonical, change):
         ("FrostbiteNoFrameskip-v9", "unknown environment"),
         ("FrosbiteNoFrameskip-v4", "did you mean 'frostbite'"),
         ("", "unknown environment"),
+        ("Pusher-v2", "use Pusher-v5"),
+        ("Pusher-v4", "use Pusher-v5"),
         ("odd_envs.py:Drift", "write module:callable"),
         ("nowhere:make", "no module 'nowhere' in the working folder"),
         ("odd_envs:drift", "did you mean 'Drift'"),
@@ -61,6 +63,21 @@ def test_an_id_has_one_spelling_and_says_what_changed(typed, canonical, change):
 def test_a_bad_id_is_refused_with_the_remedy(typed, remedy):
     with pytest.raises(InputError, match=remedy):
         registry.describe(EnvConfig(id=typed))
+
+
+def test_every_old_version_of_gymnasiums_tasks_runs_or_names_the_id_that_does():
+    specs = [spec for spec in registrations.stock().values() if spec.namespace is None]
+    olds = {f"{spec.name}-v{version}" for spec in specs for version in range(spec.version + 1)}
+    successors = set()
+    for old in sorted(old for old in olds if not old.startswith("GymV")):
+        try:
+            successors.add(ids.resolve(old))
+        except InputError as error:
+            successors.add(re.search(r"; use ([\w-]+)", str(error))[1])
+    assert len(successors) > 35
+    for name in successors:
+        with closing(make_gymnasium(EnvConfig(id=name))) as env:
+            env.reset(seed=0)
 
 
 def test_a_missing_extra_is_named(monkeypatch):

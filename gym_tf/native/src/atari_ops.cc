@@ -28,9 +28,10 @@ struct Subset {
   }
 
   // Input 2 of an op that changes its slots: a value in [low, high] for each.
-  const int32_t* Arguments(const Call& call, const char* name, int low, int high) const {
+  template <typename T>
+  const T* Arguments(const Call& call, const char* name, T low, T high) const {
     Require(call.Input(2).shape() == call.Input(1).shape(), "give one ", name, " for each slot");
-    const int32_t* values = call.Values<int32_t>(2);
+    const T* values = call.Values<T>(2);
     std::vector<bool> seen(consoles->slots.size());
     for (int64_t i = 0; i < size; ++i) {
       Require(!seen[slots[i]], "slot ", slots[i], " is given twice");
@@ -98,6 +99,9 @@ void AtariConfigure(const Call& call) {
   consoles->rules = {
       call.Attribute<std::vector<int>>("joystick"),
       call.Attribute<int64_t>("step_limit"),
+      call.Attribute<int>("least_frames"),
+      call.Attribute<int>("most_frames"),
+      call.Scalar<double>(6),
       call.Attribute<bool>("fire_at_start"),
       call.Attribute<bool>("restart_after_lost_life"),
       call.Attribute<bool>("preprocess"),
@@ -118,9 +122,12 @@ RLREPRO_OP(AtariConfigure)
     .Input("column_weights: double")
     .Input("first_rows: int32")
     .Input("row_weights: double")
+    .Input("repeat_action_probability: double")
     .Attr("size: int >= 1")
     .Attr("joystick: list(int)")
     .Attr("step_limit: int >= 1")
+    .Attr("least_frames: int >= 1")
+    .Attr("most_frames: int >= 1")
     .Attr("fire_at_start: bool")
     .Attr("restart_after_lost_life: bool")
     .Attr("preprocess: bool")
@@ -132,7 +139,7 @@ RLREPRO_OP(AtariConfigure)
 void AtariReset(const Call& call) {
   const Subset subset(call);
   const auto& consoles = subset.consoles;
-  const int32_t* noops = subset.Arguments(call, "no-op count", 1, 30);
+  const int64_t* seeds = subset.Arguments<int64_t>(call, "seed", 0, INT64_MAX);
   subset.InParallel([&](int64_t i) {
     std::unique_ptr<Console>& console = consoles->slots[subset.slots[i]];
     if (!console) {
@@ -140,20 +147,20 @@ void AtariReset(const Call& call) {
                                                 : std::make_unique<Emulator>(consoles->rom_path);
       console = std::make_unique<Console>(std::move(emulator), consoles->rules);
     }
-    console->Reset(noops[i]);
+    console->Reset(seeds[i]);
   });
 }
 
 RLREPRO_OP(AtariReset)
     .Input("consoles: resource")
     .Input("slots: int32")
-    .Input("noops: int32")
+    .Input("seeds: int64")
     .SetShapeFn(PerSlot({}));
 
 void AtariStep(const Call& call) {
   const Subset subset(call);
   const int32_t* actions =
-      subset.Arguments(call, "action", 0, subset.consoles->rules.joystick.size() - 1);
+      subset.Arguments<int32_t>(call, "action", 0, subset.consoles->rules.joystick.size() - 1);
   float* rewards = call.Output<float>(0, {subset.size});
   bool* terminated = call.Output<bool>(1, {subset.size});
   bool* truncated = call.Output<bool>(2, {subset.size});
@@ -223,21 +230,21 @@ RLREPRO_OP(AtariStatus)
     .Output("life_lost: bool")
     .SetShapeFn(PerSlot({{kRamBytes}, {}, {}}));
 
-// A slot that was never reset has no no-ops and no actions.
+// A slot that was never reset has the seed -1 and no actions.
 void AtariHistory(const Call& call) {
   const Held<Consoles> consoles(call, 0);
   const int slot = call.Scalar<int32_t>(1);
   consoles->CheckSlot(slot);
   const Console* console = consoles->slots[slot].get();
   const auto actions = console ? console->actions() : std::vector<uint8_t>();
-  *call.Output<int32_t>(0, {}) = console ? console->noops() : 0;
+  *call.Output<int64_t>(0, {}) = console ? console->seed() : -1;
   std::copy(actions.begin(), actions.end(), call.Output<uint8_t>(1, {int64_t(actions.size())}));
 }
 
 RLREPRO_OP(AtariHistory)
     .Input("consoles: resource")
     .Input("slot: int32")
-    .Output("noops: int32")
+    .Output("seed: int64")
     .Output("actions: uint8")
     .SetShapeFn(tf::shape_inference::UnknownShape);
 
@@ -250,6 +257,9 @@ void AtariSnapshot(const Call& call) {
   pictures.append(reinterpret_cast<const char*>(frames.stack().data()),
                   kObservationSize * sizeof(float));
   pictures.append(reinterpret_cast<const char*>(frames.screens().data()), frames.screens().size());
+  if (consoles->rules.IsRandom()) {
+    pictures.append(reinterpret_cast<const char*>(&console.chance()), sizeof console.chance());
+  }
 }
 
 RLREPRO_OP(AtariSnapshot)

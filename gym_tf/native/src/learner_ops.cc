@@ -264,15 +264,20 @@ void AtariRollout(const Call& call) {
           "the network must end in ", choices, " logits and one value");
   Require(call.Input(2).shape() == tf::TensorShape{steps, size, choices} &&
               call.Input(3).shape() == tf::TensorShape{steps, size},
-          "give noise and a no-op count for each step of each console");
+          "give noise and a seed for each step of each console");
   const tf::TensorShape each{steps, size};
+  std::vector<int64_t> seeds(steps * size);
+  for (std::size_t i = 0; i < seeds.size(); ++i) {
+    const bool counts_noops = call.Input(3).dtype() == tf::DT_INT32;
+    seeds[i] = counts_noops ? call.Values<int32_t>(3)[i] - 1 : call.Values<int64_t>(3)[i];
+  }
   const Rollout rollout{int(steps),
                         int(size),
                         call.Attribute<tf::DataType>("dtype") == tf::DT_UINT8,
                         call.Attribute<bool>("stops_at_game_over"),
                         call.Attribute<bool>("stops_at_lost_life"),
                         call.Values<float>(2),
-                        call.Values<int32_t>(3),
+                        seeds.data(),
                         call.Output<char>(0, {steps, size, kSide, kSide, kStack}),
                         call.Zeros<float>(1, {steps, size, choices}),
                         call.Zeros<float>(2, each),
@@ -295,7 +300,8 @@ RLREPRO_OP(AtariRollout)
     .Input("consoles: int64")
     .Input("theta: float")
     .Input("noise: float")
-    .Input("noops: int32")
+    .Input("seeds: T")
+    .Attr("T: {int32, int64}")
     .Attr("dtype: {float, uint8}")
     .Attr("stops_at_game_over: bool")
     .Attr("stops_at_lost_life: bool")

@@ -92,7 +92,7 @@ void PlayRollout(const Kernels& kernels, const std::vector<NetworkLayer>& layers
     }
     const bool over = console.Terminated() || console.Truncated();
     stopped = (over && out.stops_at_game_over) || (console.life_lost() && out.stops_at_lost_life);
-    if (over) console.Reset(out.noops[row]);
+    if (over) console.Reset(out.seeds[row]);
     network.See(frames);
   }
   out.played[column] = step;

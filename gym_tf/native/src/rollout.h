@@ -17,7 +17,7 @@ struct Rollout {
   bool stops_at_game_over, stops_at_lost_life;  // the rows that follow are zeros
 
   const float* noise;         // Gumbel, for each action
-  const std::int32_t* noops;  // for the game that starts if this step ends one
+  const std::int64_t* seeds;  // for the game that starts if this step ends one
 
   char* observations;
   float *logits, *values;

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from rlrepro.gym_tf.atari.games import GAMES, rom_checksum
+from rlrepro.gym_tf.ids import on_mujoco
 from rlrepro.gym_tf.spec import EnvConfig
 
 _ROM = "rom-"
@@ -19,11 +20,16 @@ def shipped() -> dict[str, Any]:
 def relevant(pins: Mapping[str, str], env: EnvConfig) -> dict[str, str]:
     """Leaves out the emulator, the ROMs and the physics that `env` does not use."""
     unused = {"ale-py", "mujoco", *(_ROM + game for game in GAMES)} - set(_needed_by(env))
+    if env.roms is not None:
+        unused.add(_ROM + env.id)  # the user has chosen the cartridge
     return {name: version for name, version in pins.items() if name not in unused}
 
 
 def installed(env: EnvConfig) -> dict[str, str | None]:
-    return {name: installed_version(name) for name in _needed_by(env)}
+    versions = {name: installed_version(name) for name in _needed_by(env)}
+    if env.id in GAMES:
+        versions[_ROM + env.id] = rom_checksum(env.id, env.roms)
+    return versions
 
 
 def differences(pins: Mapping[str, str | None]) -> list[str]:
@@ -38,11 +44,7 @@ def _needed_by(env: EnvConfig) -> list[str]:
     names = ["tensorflow", "numpy", "gymnasium"]
     if env.id in GAMES:
         return [*names, "ale-py", _ROM + env.id]
-    import gymnasium
-
-    spec = gymnasium.registry.get(env.id)
-    uses_mujoco = env.id.startswith("Humanoid") or (spec and "mujoco" in str(spec.entry_point))
-    return [*names, "mujoco"] if uses_mujoco else names
+    return [*names, "mujoco"] if on_mujoco(env.id) else names
 
 
 def installed_version(name: str) -> str | None:

@@ -173,7 +173,6 @@ def test_doctor_gives_the_remedy_for_a_missing_compiler_rom_extra_or_pin(
     no_compiler, monkeypatch, tmp_path, capsys
 ):
     monkeypatch.setenv("ALE_ROMS_DIR", str(tmp_path))
-    monkeypatch.setattr(games, "rom_path", games.rom_path.__wrapped__)
     monkeypatch.setitem(diagnosis._OPTIONAL, "absent-package", ("extra", "a use"))
     monkeypatch.setattr(diagnosis.pins, "shipped", lambda: {"numpy": "0.1"})
     code, found = doctor(capsys)

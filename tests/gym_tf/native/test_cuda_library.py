@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from batched_cases import broadcast_for, make_task, plain, ragged_jobs
 
+from rlrepro import gym_tensorflow
 from rlrepro.core.algorithm import Context
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.native import cuda, cuda_memory, ops
@@ -44,6 +45,15 @@ def test_the_library_loads_and_registers_its_kernels(nvcc):
         registered = kernels.get_registered_kernels_for_op(op).kernel
         [kernel] = [k for k in registered if k.device_type == "GPU"]
         assert kernel.host_memory_arg == ["index"]
+
+
+@pytest.mark.parametrize("gpus", [[], ["a GPU"]])
+def test_upstreams_op_loads_the_kernels_where_a_gpu_is_visible(native, monkeypatch, gpus):
+    loads = []
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: gpus)
+    monkeypatch.setattr(cuda, "load_kernels", lambda: loads.append("a GPU"))
+    assert gym_tensorflow.ops.indexed_matmul([[[2.0]]], [[[3.0]]], [0]).numpy().item() == 6
+    assert loads == gpus
 
 
 def test_no_cuda_symbol_is_left_to_bind_to_tensorflows_stubs(nvcc):

@@ -4,6 +4,9 @@ import os
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from logging import getLogger
 from typing import Any
 
 import numpy as np
@@ -12,17 +15,51 @@ from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.plain import NEVER_RESET, PlainAtari
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, grey_table, taps
 from rlrepro.gym_tf.contract import Transition
-from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
+from rlrepro.gym_tf.native.backend import ALE_VERSION, atari_backend, atari_ops
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.runtime import Tensor, tf
 
 SCREEN_WIDTH = 160
+
+# In the serialised state of ALE_VERSION: its two frame counters, and the timer chip's record.
+_FRAME_COUNTERS = slice(8, 16)
+_TIMER_CHIP = b"M6532"
+_INTERRUPT_CLOCK = len(_TIMER_CHIP) + 4 * (1 + 128 + 3)
+_FALSE = (0xBAD1BAD2).to_bytes(4, "little")
 
 
 def make_atari(config: EnvConfig, size: int, workers: int = 1) -> "BatchedAtari":
     if atari_backend() == "native":
         return NativeAtari(config, size, workers)
     return PortableAtari(config, size)
+
+
+def without_age(machine: bytes) -> bytes:
+    """ALE's serialised state, less what counts time and decides nothing."""
+    if not _knows_layout():
+        return machine
+    state = bytearray(machine)
+    # The timer's interrupt clock drifts with the episode's age. While the flag that follows it is
+    # false, it is never read before it is written.
+    clock = state.find(_TIMER_CHIP) + _INTERRUPT_CLOCK
+    if state[clock + 4 : clock + 8] == _FALSE:
+        state[clock : clock + 4] = bytes(4)
+    del state[_FRAME_COUNTERS]
+    return bytes(state)
+
+
+@cache
+def _knows_layout() -> bool:
+    from ale_py import __version__
+
+    if not (known := __version__.partition("+")[0] == ALE_VERSION):
+        getLogger(__name__).warning(
+            "episodes that merge or stall are played in full, since ale-py is %s; "
+            "run `pip install ale-py==%s`",
+            __version__,
+            ALE_VERSION,
+        )
+    return known
 
 
 class BatchedAtari(ABC):
@@ -70,6 +107,13 @@ class BatchedAtari(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def state_key(self, slot: int) -> bytes:
+        """Equal for two states only if the same actions must lead to the same future."""
+        machine, rest = self.snapshot(slot)
+        digest = sha256(without_age(machine))
+        digest.update(rest)
+        return digest.digest()
 
     def state(self) -> dict[str, np.ndarray]:
         seeds, actions = zip(*map(self.history, range(self.size)), strict=True)

@@ -1,4 +1,4 @@
-"""Atari on ale-py's Python interface: the readable twin of src/console.h. No TensorFlow."""
+"""Atari on ale-py's Python interface: the twin of src/emulator/console.h. No TensorFlow."""
 
 from typing import Any, ClassVar
 

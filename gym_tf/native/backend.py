@@ -15,7 +15,7 @@ from rlrepro.system.runtime import tf
 
 Backend = Literal["native", "portable"]
 
-# The one release whose exported symbols src/emulator.cc is written for.
+# The one release whose exported symbols src/emulator/ is written for.
 ALE_VERSION = "0.12.1"
 
 _first_use = threading.RLock()

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -22,12 +23,20 @@ from rlrepro.system.runtime import tf
 
 SOURCES = Path(__file__).parent / "src"
 
+_INCLUDE = re.compile(r'#include "(.+)"')
 _COMMON = ("-std=c++17", "-fPIC", "-DNDEBUG")
 # Only the multiply-adds that the source asks for are fused, or bits would vary with the compiler.
 _ARITHMETIC = ("-O3", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno")
 _PLAIN_SOURCES = (
-    "actor", "convolution", "emulator", "frames", "network", "patches", "rollout", "threads"
-)  # fmt: skip
+    "common/threads.cc",
+    "emulator/emulator.cc",
+    "emulator/frames.cc",
+    "emulator/rollout.cc",
+    "layers/actor.cc",
+    "learner/convolution.cc",
+    "learner/network.cc",
+    "learner/patches.cc",
+)
 _X86_INSTRUCTIONS = {"avx2": ("-mavx2", "-mfma"), "avx512": ("-mavx512f", "-mfma")}
 
 
@@ -70,20 +79,26 @@ def tensorflow_unit(source: str) -> Unit:
     return Unit(source, (*find_compiler(), *flags))
 
 
+def arithmetic_unit(source: str, *flags: str) -> Unit:
+    return Unit(source, (*find_compiler(), *_COMMON, *_ARITHMETIC, "-fvisibility=hidden", *flags))
+
+
+def kernel_units(source: str) -> list[Unit]:
+    """One for each instruction set, so that a library runs on any CPU that shares the cache."""
+    wider = _X86_INSTRUCTIONS if platform.machine() == "x86_64" else {}
+    return [
+        arithmetic_unit(source, *flags, f"-DINSTRUCTIONS={name}")
+        for name, flags in {"generic": (), **wider}.items()
+    ]
+
+
 def build_ops() -> Path:
-    """The library of every CPU op."""
-    compiler = (*find_compiler(), *_COMMON, *_ARITHMETIC, "-fvisibility=hidden")
-    instructions: dict[str, tuple[str, ...]] = {"generic": ()}
-    if platform.machine() == "x86_64":
-        instructions |= _X86_INSTRUCTIONS
+    """The library of the layers, the learner and Atari."""
     units = [
         tensorflow_unit("all_ops.cc"),
-        *(Unit(f"{source}.cc", compiler) for source in _PLAIN_SOURCES),
-        *(
-            Unit(source, (*compiler, *flags, f"-DINSTRUCTIONS={name}"))
-            for source in ("kernels.cc", "training_kernels.cc")
-            for name, flags in instructions.items()
-        ),
+        *map(arithmetic_unit, _PLAIN_SOURCES),
+        *kernel_units("layers/kernels.cc"),
+        *kernel_units("learner/kernels.cc"),
     ]
     return build_library("ops", units, ["-ldl", "-pthread"])
 
@@ -115,7 +130,7 @@ def _fingerprint(units: Sequence[Unit], link_flags: Sequence[str]) -> str:
 
 def _with_includes(sources: set[str]) -> set[str]:
     text = "".join((SOURCES / source).read_text(encoding="utf-8") for source in sources)
-    included = {path.name for path in SOURCES.iterdir() if f'#include "{path.name}"' in text}
+    included = {name for name in _INCLUDE.findall(text) if (SOURCES / name).is_file()}
     return sources if included <= sources else _with_includes(sources | included)
 
 
@@ -138,7 +153,7 @@ def _compile(units: Sequence[Unit], link_flags: Sequence[str], log: Path) -> byt
     with tempfile.TemporaryDirectory(prefix="rlrepro-build-") as scratch:
         objects = [Path(scratch, f"{number}.o") for number in range(len(units))]
         commands = [
-            (*unit.command, "-c", SOURCES / unit.source, "-o", target)
+            (*unit.command, f"-I{SOURCES}", "-c", SOURCES / unit.source, "-o", target)
             for unit, target in zip(units, objects, strict=True)
         ]
         with ThreadPoolExecutor(os.cpu_count()) as pool:

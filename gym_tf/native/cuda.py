@@ -134,7 +134,7 @@ def _build() -> Path:
     # CUDA's runtime goes in whole and hidden, ahead of TensorFlow's library. That library has
     # stubs of the same names, for another CUDA release, to which our calls would silently bind.
     runtime = ["-lcudart_static", "-Wl,--exclude-libs,ALL", "-ldl", "-lpthread", "-lrt"]
-    units = [tensorflow_unit("cuda_ops.cc"), Unit("cuda_kernels.cu", command)]
+    units = [tensorflow_unit("layers/cuda/ops.cc"), Unit("layers/cuda/kernels.cu", command)]
     return build_library("cuda", units, [*folders, *runtime])
 
 

@@ -19,9 +19,8 @@ class HostKernels:
         compiled_ops()
         # The builder knows nothing of this header, and would keep a library made with an old one.
         version = f"-DRUNTIME={sha256((HOST / 'cuda_runtime.h').read_bytes()).hexdigest()}"
-        glue = tensorflow_unit(str(HOST / "host_ops.cc"))
         units = [
-            Unit(glue.source, (*glue.command, f"-I{SOURCES}")),
+            tensorflow_unit(str(HOST / "host_ops.cc")),
             Unit(str(HOST / "host_kernels.cc"), (*find_compiler(), *FLAGS, "-fPIC", version)),
         ]
         path = str(build_library("cuda-on-host", units))

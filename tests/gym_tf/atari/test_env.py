@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rlrepro.gym_tf.atari import env as atari
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
 from rlrepro.gym_tf.atari.plain import PlainAtari
@@ -179,6 +180,21 @@ def test_a_state_saved_on_either_backend_goes_on_natively(native, either_backend
         env.step([0, 2], [2, 5])
     assert view(first, [0, 2]) == view(second, [0, 2])
     assert first.snapshot(2)[0] == second.snapshot(2)[0]
+
+
+def test_a_key_heeds_every_byte_but_the_frame_counters_and_the_idle_clock(native):
+    env = NativeAtari(FROSTBITE, 1)
+    env.reset([0], seeds(0))
+    machine, _ = env.snapshot(0)
+    flipped = [machine[:i] + bytes([byte ^ 1]) + machine[i + 1 :] for i, byte in enumerate(machine)]
+    assert list(map(atari.without_age, flipped)).count(atari.without_age(machine)) == 8 + 4
+
+
+def test_the_state_of_another_ale_release_is_taken_whole(monkeypatch, caplog):
+    monkeypatch.setattr("ale_py.__version__", "0.13.0")
+    monkeypatch.setattr(atari, "_knows_layout", atari._knows_layout.__wrapped__)
+    assert atari.without_age(bytes(range(99))) == bytes(range(99))
+    assert "played in full" in caplog.text
 
 
 def test_misuse_is_refused_with_the_reason(either_backend):

@@ -18,7 +18,7 @@ from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.config import pins
 
 STICKY = EnvConfig(id="seaquest", repeat_action_probability=0.25, frames_per_step=(2, 4))
-BOXER_X = 32  # in Boxing's RAM: the player, who moves a pixel in each frame that he is pushed
+BOXER_X = 32  # in Boxing's RAM: the player
 RIGHT, LEFT = 3, 4
 
 
@@ -71,33 +71,41 @@ def test_ataris_keys_are_refused_elsewhere():
         spelt_out("CartPole-v1", repeat_action_probability=0.25)
 
 
-def share_of_frames_that_stick(act, ram):
-    """The boxer is pushed against his last move, so a frame that sticks shows as a repeat."""
-    repeats, frames, last = 0, 0, 0
+def frames_to_turn(act, ram):
+    """The mean time that the boxer takes to follow the joystick, which turns every 8 frames."""
+    delays = []
+    for turn in range(800):
+        action, direction = (RIGHT, 1) if turn % 2 else (LEFT, -1)
+        places = [int(ram()[BOXER_X])]
+        for _ in range(8):
+            act(action)
+            places.append(int(ram()[BOXER_X]))
+        delays += np.flatnonzero(np.diff(places) == direction)[:1].tolist()
+    assert len(delays) > 600
+    return np.mean(delays)
+
+
+def test_actions_stick_as_often_as_in_ales_own():
+    def in_ale(chance):
+        ale = games.load_emulator("boxing")
+        ale.setFloat("repeat_action_probability", chance)
+        ale.loadROM(games.rom_path("boxing"))
+        return frames_to_turn(ale.act, ale.getRAM)
+
+    game = PlainAtari(EnvConfig(id="boxing", repeat_action_probability=0.25))
+    game.reset(seed=0)
+    ours, theirs, prompt = frames_to_turn(game._frame, game.behaviour), in_ale(0.25), in_ale(0)
+    assert theirs - prompt > 0.2
+    assert ours == pytest.approx(theirs, abs=0.05)
+
+
+def test_a_quarter_of_the_frames_stick():
+    game, stuck = PlainAtari(EnvConfig(id="boxing", repeat_action_probability=0.25)), 0
+    game.reset(seed=0)
     for _ in range(4000):
-        before = int(ram()[BOXER_X])
-        act(LEFT if last > 0 or (last == 0 and before > 70) else RIGHT)
-        moved = int(ram()[BOXER_X]) - before
-        frames += bool(moved and last)
-        repeats += moved * last > 0
-        last = moved
-    assert frames > 1500
-    return repeats / frames
-
-
-def test_actions_stick_as_often_as_in_ales_own(native):
-    ale = games.load_emulator("boxing")
-    ale.setFloat("repeat_action_probability", 0.25)
-    ale.loadROM(games.rom_path("boxing"))
-    env = NativeAtari(EnvConfig(id="boxing", repeat_action_probability=0.25, frames_per_step=1), 1)
-    env.reset([0], np.array([0]))
-    theirs = share_of_frames_that_stick(ale.act, ale.getRAM)
-    ours = share_of_frames_that_stick(
-        lambda action: env.step([0], [action]), lambda: env.final_state([0]).numpy()[0]
-    )
-    print(ours, theirs)
-    assert ours == pytest.approx(theirs, abs=0.03)
-    assert ours == pytest.approx(0.25, abs=0.03)
+        game._frame(pushed := RIGHT if game.held == LEFT else LEFT)
+        stuck += game.held != pushed
+    assert stuck == pytest.approx(1000, abs=82)  # three standard errors
 
 
 def play_alike(config, steps=60):
@@ -152,9 +160,9 @@ def test_both_backends_play_a_pal_cartridge(native, papers_roms, game):
 
 
 def test_the_cartridge_in_the_folder_is_played_and_recorded(native, tmp_path, monkeypatch):
-    # An unused byte of ale-py's own ROM stands in for the papers' cartridge.
+    # ale-py's own ROM with one bit changed stands in for the papers' cartridge.
     rom = bytearray(games.rom_path("pong").read_bytes())
-    rom[-1] ^= 1
+    rom[-5] ^= 1
     (tmp_path / "pong.bin").write_bytes(rom)
     monkeypatch.setitem(games._PAPERS_MD5, "pong", md5 := hashlib.md5(rom).hexdigest())
     monkeypatch.chdir(tmp_path)

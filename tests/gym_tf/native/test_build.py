@@ -1,10 +1,12 @@
 import ctypes
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import pytest
 import tiny_build
@@ -66,6 +68,14 @@ def doctor(capsys):
 
 def test_where_a_compiler_exists_the_backend_is_native(compiler):
     assert backend.atari_problem() is None
+
+
+def test_the_sources_include_one_way():
+    rank = {"common": 0, "layers": 1, "learner": 2, "emulator": 3, "physics": 3}
+    for path in filter(Path.is_file, build.SOURCES.glob("*/**/*")):
+        own = path.relative_to(build.SOURCES).parts[0]
+        included = set(re.findall(r'#include "(\w+)/', path.read_text())) & set(rank) - {own}
+        assert all(rank[folder] < rank[own] for folder in included), path
 
 
 def test_a_library_is_built_once(sources):

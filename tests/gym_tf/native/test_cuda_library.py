@@ -69,7 +69,7 @@ def test_no_cuda_symbol_is_left_to_bind_to_tensorflows_stubs(nvcc):
 def test_the_standalone_program_needs_only_nvcc_and_spills_no_register(nvcc, tmp_path):
     program = tmp_path / "cuda_bench"
     flags = [*cuda.NVCC_FLAGS, "-arch=sm_80", "--resource-usage", "-ldl"]
-    command = [nvcc, SOURCES / "cuda_bench.cu", *flags, "-o", program]
+    command = [nvcc, f"-I{SOURCES}", SOURCES / "layers/cuda/bench.cu", *flags, "-o", program]
     usage = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", usage)) == {"0"}
     done = subprocess.run([program, "0"], capture_output=True, text=True)

@@ -17,7 +17,7 @@ def test_the_standalone_program_passes_with_every_access_checked(tmp_path):
     """It holds the ragged shapes. Its timings mean nothing here, but their code runs."""
     sanitisers = ["-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all"]
     for arguments in (
-        [*sanitisers, "-x", "c++", SOURCES / "cuda_bench.cu", "-ldl", "-o", "bench"],
+        [*sanitisers, "-x", "c++", SOURCES / "layers/cuda/bench.cu", "-ldl", "-o", "bench"],
         ["-shared", "-fPIC", HOST / "cublas.cc", "-o", "libcublas.so"],
     ):
         subprocess.run([*find_compiler(), *FLAGS, *arguments], cwd=tmp_path, check=True)

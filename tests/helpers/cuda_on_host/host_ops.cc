@@ -1,5 +1,5 @@
 // The GPU's ops, launchers and kernels on the host, in place of the CPU's own kernels.
-#include "cuda_ops.cc"
+#include "layers/cuda/ops.cc"
 
 namespace rlrepro {
 

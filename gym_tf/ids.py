@@ -96,8 +96,6 @@ def resolve(typed: EnvName) -> str:
         is_typo = get_close_matches(name[:80].lower(), map(str.lower, known), cutoff=0.8)
         remedy = suggest(name[:80], known) if is_typo else _WAYS_TO_NAME
         raise InputError(f"unknown environment '{typed[:80]}': {remedy}")
-    if found in _BROKEN and not registrations.is_users(found):
-        raise InputError(f"environment {name} does not run on today's MuJoCo; use {_BROKEN[found]}")
     return REGISTERED + found if registrations.is_users(found) and _is_well_known(found) else found
 
 
@@ -135,6 +133,8 @@ def implied(typed: EnvName) -> dict[str, Any]:
 
 def spelt_out(config: EnvConfig, name: str) -> EnvConfig:
     """`config` with the resolved `name` for its id, and what the id said in keys left unset."""
+    if name in _BROKEN:
+        raise InputError(f"{config.id} does not run on today's MuJoCo; use {_BROKEN[name]}")
     if name not in games.GAMES:
         for key in _ONLY_FOR_ATARI:
             if getattr(config, key) is not None:

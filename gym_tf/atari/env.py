@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrepro.errors import pip_install
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.plain import NEVER_RESET, PlainAtari
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, grey_table, taps
@@ -54,10 +55,9 @@ def _knows_layout() -> bool:
 
     if not (known := __version__.partition("+")[0] == ALE_VERSION):
         getLogger(__name__).warning(
-            "episodes that merge or stall are played in full, since ale-py is %s; "
-            "run `pip install ale-py==%s`",
+            "episodes that merge or stall are played in full, since ale-py is %s; run %s",
             __version__,
-            ALE_VERSION,
+            pip_install(f"ale-py=={ALE_VERSION}"),
         )
     return known
 

@@ -10,7 +10,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from rlrepro.errors import InputError, RunError, suggest
+from rlrepro.errors import InputError, RunError, pip_install, suggest
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 
 OBSERVATION_SHAPE = (84, 84, 4)
@@ -76,7 +76,7 @@ def _todays_rom(game: str) -> Path:
     except OSError as error:
         raise RunError(
             f"the ROM of {game} is missing or damaged ({str(error).splitlines()[0]}); "
-            "unset ALE_ROMS_DIR, or run `pip install --force-reinstall --no-deps ale-py`"
+            f"unset ALE_ROMS_DIR, or run {pip_install('--force-reinstall', '--no-deps', 'ale-py')}"
         ) from error
 
 

@@ -9,7 +9,7 @@ from inspect import getfile
 from logging import getLogger
 from typing import Any, Literal
 
-from rlrepro.errors import InputError, RunError
+from rlrepro.errors import InputError, RunError, pip_install
 from rlrepro.gym_tf.native import build
 from rlrepro.system.runtime import tf
 
@@ -105,7 +105,7 @@ def _bind_emulator() -> str | None:
     from tensorflow.python.eager import context
 
     if __version__.partition("+")[0] != ALE_VERSION:
-        return f"ale-py is {__version__}; run `pip install ale-py=={ALE_VERSION}`"
+        return f"ale-py is {__version__}; run {pip_install(f'ale-py=={ALE_VERSION}')}"
     ALEInterface.setLoggerMode(LoggerMode.Error)
     try:
         with context.eager_mode():  # the first use may come while a graph is being built

@@ -17,7 +17,7 @@ from logging import getLogger
 from pathlib import Path
 from typing import Literal
 
-from rlrepro.errors import InputError, RunError
+from rlrepro.errors import InputError, MachineError, RunError, install_extra
 from rlrepro.gym_tf.native.backend import backend, compiled_ops
 from rlrepro.gym_tf.native.build import BuildError, Unit, build_library, tensorflow_unit
 from rlrepro.gym_tf.native.cuda_check import check_kernels
@@ -68,7 +68,7 @@ def trusted_gpus() -> list[str]:
                 check_kernels(device)
         except RunError as error:
             remedy = f"Or use --device cpu, or {_USE_PORTABLE}"
-            raise RunError(f"--device gpu: {error}. {remedy}") from error
+            raise MachineError(f"--device gpu: {error}. {remedy}") from error
     return devices
 
 
@@ -84,7 +84,7 @@ def load_kernels_for_any_gpu() -> None:
         try:
             load_kernels()
         except RunError as error:
-            raise RunError(f"{error}. Or hide the GPU, or {_USE_PORTABLE}") from error
+            raise MachineError(f"{error}. Or hide the GPU, or {_USE_PORTABLE}") from error
 
 
 def find_nvcc() -> str | None:
@@ -123,7 +123,7 @@ def _load() -> Path:
 
 def _build() -> Path:
     if not (nvcc := find_nvcc()):
-        raise BuildError("there is no nvcc; run `pip install 'rlrepro[gpu]'`, or set CUDA_HOME")
+        raise BuildError(f"there is no nvcc; run {install_extra('gpu')}, or set CUDA_HOME")
     known = map(int, re.findall(r"compute_(\d+)\b", _ask(nvcc, "--list-gpu-arch")))
     targets = architecture_flags(_capabilities() or [_WITHOUT_A_GPU], known)
     command = (nvcc, *NVCC_FLAGS, *targets, "-Xcompiler=-fPIC,-fvisibility=hidden")

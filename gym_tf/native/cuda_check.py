@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.errors import RunError
+from rlrepro.errors import MachineError
 from rlrepro.gym_tf.native import ops, portable
 from rlrepro.system.runtime import tf
 
@@ -35,9 +35,11 @@ def check_kernels(device: str) -> None:
         label = f"{name} of {x_shape} by {bank_shape}"
         found = _run(device, name, x, bank, _INDEX, *attributes)
         if found.shape != expected.shape or not np.allclose(found, expected, 1e-4, 1e-3):
-            raise RunError(f"on {device}, {label} differs from its plain twin; please report this")
+            raise MachineError(
+                f"on {device}, {label} differs from its plain twin; please report this"
+            )
         if not np.array_equal(_run(device, name, x[2:], bank, _INDEX[2:], *attributes), found[2:]):
-            raise RunError(f"on {device}, {label} changes with its batch; please report this")
+            raise MachineError(f"on {device}, {label} changes with its batch; please report this")
 
 
 def _run(device: str, name: str, *arguments: Any) -> np.ndarray:
@@ -46,11 +48,11 @@ def _run(device: str, name: str, *arguments: Any) -> np.ndarray:
             result = getattr(ops, name)(*arguments)
         values = result.numpy()
     except tf.errors.OpError as error:
-        raise RunError(
+        raise MachineError(
             f"on {device}, {name} failed ({error.message.splitlines()[0]}); "
             "update the NVIDIA driver, or set CUDA_HOME to a release that it supports"
         ) from error
     # TensorFlow moves an op without a kernel to the CPU, and says nothing.
     if not result.device.endswith(device.removeprefix("/")):
-        raise RunError(f"{name} ran on {result.device}, not on {device}; please report this")
+        raise MachineError(f"{name} ran on {result.device}, not on {device}; please report this")
     return values

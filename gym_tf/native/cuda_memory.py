@@ -4,7 +4,7 @@ import ctypes
 from ctypes import byref
 from typing import Any
 
-from rlrepro.errors import RunError
+from rlrepro.errors import MachineError
 from rlrepro.system.runtime import tf
 
 _DRIVER = "libcuda.so.1"
@@ -22,7 +22,9 @@ def driver_free_bytes(ordinal: int) -> int:
 
     def call(name: str, *arguments: Any) -> None:
         if code := getattr(driver, name)(*arguments):
-            raise RunError(f"GPU {ordinal}: {name} failed with CUDA error {code}; see `nvidia-smi`")
+            raise MachineError(
+                f"GPU {ordinal}: {name} failed with CUDA error {code}; see `nvidia-smi`"
+            )
 
     gpu, context = ctypes.c_int(), ctypes.c_void_p()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()

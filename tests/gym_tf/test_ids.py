@@ -50,8 +50,6 @@ def test_an_id_has_one_spelling_and_says_what_changed(typed, canonical, change):
         ("FrostbiteNoFrameskip-v9", "unknown environment"),
         ("FrosbiteNoFrameskip-v4", "did you mean 'frostbite'"),
         ("", "unknown environment"),
-        ("Pusher-v2", "use Pusher-v5"),
-        ("Pusher-v4", "use Pusher-v5"),
         ("odd_envs.py:Drift", "write module:callable"),
         ("nowhere:make", "no module 'nowhere' in the working folder"),
         ("odd_envs:drift", "did you mean 'Drift'"),
@@ -71,7 +69,7 @@ def test_every_old_version_of_gymnasiums_tasks_runs_or_names_the_id_that_does():
     successors = set()
     for old in sorted(old for old in olds if not old.startswith("GymV")):
         try:
-            successors.add(ids.resolve(old))
+            successors.add(ids.spelt_out(EnvConfig(id=old), ids.resolve(old)).id)
         except InputError as error:
             successors.add(re.search(r"; use ([\w-]+)", str(error))[1])
     assert len(successors) > 35

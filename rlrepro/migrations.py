@@ -49,6 +49,22 @@ def _written_config(config: Tree) -> None:
 def _config(config: Tree) -> None:
     """Also the old value of each default that has changed."""
     _written_config(config)
+    _as_it_came(config["env"], episode_cap=None)
+
+
+# Our Atari games and the maze are the ids in lower case.
+_PAPERS_TASK = re.compile(
+    r"[a-z0-9_]+|(CartPole|Pendulum|Acrobot|MountainCar(Continuous)?|LunarLander(Continuous)?"
+    r"|BipedalWalker(Hardcore)?|Ant|HalfCheetah|Hopper|Humanoid(Standup)?|Pusher|Reacher|Swimmer"
+    r"|Inverted(Double)?Pendulum|Walker2d)-v.*"
+)
+
+
+def _as_it_came(env: Tree, episode_cap: int | None) -> None:
+    """No environment was rescaled, and none had a cap. The papers' tasks still are as they were."""
+    if env.get("wrappers") or not _PAPERS_TASK.fullmatch(env["id"]):
+        env.setdefault("rescale", False)
+        env.setdefault("episode_cap", episode_cap)
 
 
 def _sweep(sweep: Tree) -> None:
@@ -63,6 +79,9 @@ def _baseline(baseline: Tree) -> None:
 
 def _snapshot(policy: Tree) -> None:
     policy.setdefault("blank_history", False)
+    policy |= {"sampled": None, "stand_ins": []}
+    # Where a recorded episode was stopped. Without any cap, scoring it might never end.
+    _as_it_came(policy["env"], episode_cap=1_000_000)
 
 
 def _cloud(cloud: Tree) -> None:

@@ -3,7 +3,7 @@
 import traceback
 from pathlib import Path
 
-from rlrepro.errors import RunError
+from rlrepro.errors import InputError, MachineError, RunError
 
 
 def describe_exception(error: BaseException) -> str:
@@ -13,6 +13,15 @@ def describe_exception(error: BaseException) -> str:
     if not frames or isinstance(error, SyntaxError):
         return text
     return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+
+
+def portable(error: Exception, worker: str) -> Exception:
+    """What a worker raised, as an error that any process can unpickle, with the same culprit."""
+    for kind in (InputError, MachineError, RunError):
+        if isinstance(error, kind):
+            return kind(str(error))
+    kind = MachineError if isinstance(error, MemoryError) else RunError
+    return kind(f"{worker} raised {describe_exception(error)}")
 
 
 def step_failure(name: str, step: int, problem: str, seed: int | None = None) -> RunError:

@@ -26,9 +26,9 @@ from typing import Any
 import cloudpickle
 
 from rlrepro import streams
-from rlrepro.errors import InputError, MachineError, RunError
+from rlrepro.errors import MachineError, RunError
 from rlrepro.system import definitions, signals
-from rlrepro.system.failures import describe_exception
+from rlrepro.system.failures import portable
 
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; from rlrepro.system.processes import serve; "
@@ -196,18 +196,10 @@ def _answer_calls(connection: Connection) -> None:
             try:
                 reply = pickle.dumps((None, answer(message)), pickle.HIGHEST_PROTOCOL)
             except Exception as error:
-                reply = pickle.dumps((_portable(error), traceback.format_exc()))
+                reply = pickle.dumps((portable(error, "a worker process"), traceback.format_exc()))
             connection.send_bytes(reply)
     if hasattr(held, "close"):
         held.close()
-
-
-def _portable(error: Exception) -> Exception:
-    for kind in (InputError, MachineError, RunError):
-        if isinstance(error, kind):
-            return kind(str(error))
-    kind = MachineError if isinstance(error, MemoryError) else RunError
-    return kind(f"a worker process raised {describe_exception(error)}")
 
 
 def _die_with_parent(lifeline: int) -> None:

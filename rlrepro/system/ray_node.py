@@ -14,9 +14,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import rlrepro
-from rlrepro.errors import InputError, RunError
 from rlrepro.system import definitions
-from rlrepro.system.failures import describe_exception
+from rlrepro.system.failures import portable
 
 _PACKAGES = ("rlrepro", "tensorflow", "numpy", "gymnasium", "ale_py", "mujoco", "Box2D")
 _SOURCE_SUFFIXES = (".py", ".h", ".cc")
@@ -102,9 +101,5 @@ def _source_checksum() -> str:
 def _answer(function: Any, *arguments: Any) -> tuple[Exception | None, Any]:
     try:
         return None, function(*arguments)
-    except InputError as error:
-        return InputError(str(error)), None
-    except RunError as error:
-        return RunError(str(error)), None
     except Exception as error:
-        return RunError(f"a worker on {platform.node()} raised {describe_exception(error)}"), None
+        return portable(error, f"a worker on {platform.node()}"), None

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlrepro.core.players.contract import Episode
-from rlrepro.errors import InputError, RunError
+from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.neuroevolution.evaluators.jobs import (
     Candidate,
     Job,
@@ -25,7 +25,7 @@ from rlrepro.neuroevolution.evaluators.jobs import (
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
 from rlrepro.runs.parallel import cluster
-from rlrepro.system import ray_connection
+from rlrepro.system import ray_connection, ray_node
 from rlrepro.system.ray_node import first_difference
 from rlrepro.system.ray_pool import even_shares
 from support import ROOT
@@ -76,6 +76,17 @@ def test_a_node_that_does_not_share_the_folder_says_so(tmp_path):
     assert list((tmp_path / "out").iterdir()) == []
     with pytest.raises(RunError, match=r"does not see the driver's files in .*out"):
         cluster._Runs(print, token).probe()
+
+
+@pytest.mark.parametrize(
+    ("raised", "kind"),
+    [(MemoryError, MachineError), (MachineError, MachineError), (ZeroDivisionError, RunError)],
+)
+def test_a_nodes_own_trouble_is_not_the_runs(raised, kind):
+    def work():
+        raise raised
+
+    assert type(ray_node._answer(work)[0]) is kind
 
 
 @pytest.fixture

@@ -1,15 +1,29 @@
-"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+"""What the status line says while a run trains, and while a policy is scored."""
 
-import sys
 import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from statistics import fmean
 from typing import NamedTuple
 
 from tqdm import tqdm
 
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.streams import say
+from rlrepro.streams import StatusLine, watched
 
-_LINE_SECONDS = 10.0
+
+def scoring_progress(
+    env: str, returns: Sequence[float], total: int, visible: bool = True
+) -> AbstractContextManager[None]:
+    """Reports on `returns` as the caller adds to it, and meanwhile: one game can take minutes."""
+    started = time.monotonic()
+
+    def status() -> str:
+        played, elapsed = list(returns), tqdm.format_interval(time.monotonic() - started)
+        text = f"scoring on {env}: {len(played):,} of {total:,} episodes in {elapsed}"
+        return f"{text}, mean {fmean(played):,.6g}" if played else text
+
+    return watched(status, visible)
 
 
 class _Mark(NamedTuple):
@@ -26,24 +40,14 @@ class Progress:
         self._first_phase: str | None = None
         self._phase_started, self._phase_done = 0.0, 0  # at its first result
         self._running_steps = 0
-        self._last_line = -float("inf")
+        self._line = StatusLine()
         self.begin(0, 0)
-        self._bar = tqdm(
-            total=1.0,
-            bar_format="{percentage:3.0f}%|{bar:12}|{desc}" if self._bounded else "{desc}",
-            dynamic_ncols=True,
-            disable=not (visible and sys.stderr and sys.stderr.isatty()),
-        )
         self._show(f"starting {experiment.name} on {experiment.env.id}")
 
     def begin(self, iteration: int, steps: int) -> None:
         self._iteration, self._steps = iteration, steps
         self._share = self._share_at(iteration, steps)
         self._first: _Mark | None = None
-
-    @property
-    def _bounded(self) -> bool:
-        return bool(self._experiment.steps or self._experiment.iterations)
 
     def within(self, phase: str, done: int, total: int, steps: int) -> None:
         now = time.monotonic()
@@ -72,7 +76,7 @@ class Progress:
         self._show(self._with_totals(f"iteration {iteration}"), always=finished or iteration <= 2)
 
     def close(self) -> None:
-        self._bar.close()
+        self._line.close()
 
     def _share_at(self, iterations: float, steps: int) -> float:
         budgets = ((steps, self._experiment.steps), (iterations, self._experiment.iterations))
@@ -99,13 +103,9 @@ class Progress:
         return ", ".join(parts)
 
     def _show(self, text: str, always: bool = False) -> None:
-        now = time.monotonic()
-        interval = _LINE_SECONDS if self._bar.disable else 0.1
-        if not self._visible or not (always or now - self._last_line >= interval):
+        if not self._visible:
             return
-        self._last_line = now
-        if self._bar.disable:
-            say(f"{self._share:4.0%} {text}" if self._bounded else text)
-        else:
-            self._bar.n = self._share
-            self._bar.set_description_str(f" {text}")
+        if self._experiment.steps or self._experiment.iterations:
+            bar = f"|{'#' * int(12 * self._share):12}|" if self._line.on_terminal else ""
+            text = f"{self._share:4.0%}{bar} {text}"
+        self._line.show(text, always)

@@ -27,7 +27,7 @@ import cloudpickle
 
 from rlrepro import streams
 from rlrepro.errors import MachineError, RunError
-from rlrepro.system import definitions, signals
+from rlrepro.system import signals, user_code
 from rlrepro.system.failures import portable
 
 _BOOTSTRAP = (
@@ -53,7 +53,7 @@ class Workers:
         self._workers: list[_Worker] = []
         self._finalizer = weakref.finalize(self, _stop, self._workers)
         try:
-            defined = definitions.definition(env or "")
+            defined = user_code.export(env or "")
             with signals.blocked():
                 self._workers.extend(_Worker() for _ in arguments)
             for index, own in enumerate(arguments):
@@ -186,7 +186,7 @@ def _answer_calls(connection: Connection) -> None:
             method, arguments = pickle.loads(message)
             return getattr(held, method)(*arguments)
         defined, factory, arguments = pickle.loads(message)
-        definitions.adopt(defined)
+        user_code.adopt(defined)
         held = factory(*arguments)
         return None
 

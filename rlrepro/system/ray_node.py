@@ -4,44 +4,36 @@ import os
 import pickle
 import platform
 import sys
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import cloudpickle
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-import rlrepro
-from rlrepro.system import definitions
+from rlrepro.system import source, user_code
 from rlrepro.system.failures import portable
+from rlrepro.system.pool import Facts, Service
 
 _PACKAGES = ("rlrepro", "tensorflow", "numpy", "gymnasium", "ale_py", "mujoco", "Box2D")
-_SOURCE_SUFFIXES = (".py", ".h", ".cc")
-
-Facts = dict[str, str]
-
-
-class Service(Protocol):
-    """The work of a cluster. It is pickled, and each process on a node gets its own copy."""
-
-    def probe(self) -> Facts:
-        """Results of a little fixed work, by name. The driver runs this too."""
-
-    def start(self, threads: int) -> None:
-        """From now on, this many calls may run at once."""
-
-    def call(self, *request: Any) -> Any: ...
 
 
 def packed(service: Service, env: str | None) -> bytes:
     """`env` is an environment that this process alone may have defined."""
-    return cloudpickle.dumps((service, definitions.definition(env or "")))
+    return cloudpickle.dumps((service, user_code.export(env or "")))
 
 
 class ServiceActor:
     """A worker process. Its methods answer (error, value), since Ray would wrap a raised error."""
+
+    def __init__(self) -> None:
+        self._fetching = threading.Lock()
+        self._listing: Any = None  # the reference to the shared values' own references
+        self._references: dict[str, Any] = {}
+        self._shared: dict[str, Any] = {}
 
     def prepare(self, service: bytes, folder: str, threads: int, examine: bool) -> tuple:
         """The value is the node's facts, if they are asked for."""
@@ -50,15 +42,26 @@ class ServiceActor:
             with suppress(OSError):  # a node need not have the driver's working folder
                 os.chdir(folder)
             self._service, defined = pickle.loads(service)
-            definitions.adopt(defined)
+            user_code.adopt(defined)
             found = facts(self._service) if examine else None
             self._service.start(threads)
             return found
 
         return _answer(work)
 
-    def call(self, *request: Any) -> tuple:
-        return _answer(self._service.call, *request)
+    def call(self, shared: list[Any], *request: Any) -> tuple:
+        return _answer(lambda: self._service.call(*request, **self._fetched(shared[0])))
+
+    def _fetched(self, listing: Any) -> dict[str, Any]:
+        import ray
+
+        with self._fetching:
+            if self._listing is None or listing != self._listing:
+                for name, reference in ray.get(listing).items():
+                    if name not in self._references or reference != self._references[name]:
+                        self._references[name], self._shared[name] = reference, ray.get(reference)
+                self._listing = listing
+            return self._shared
 
 
 def facts(service: Service) -> Facts:
@@ -69,7 +72,7 @@ def facts(service: Service) -> Facts:
     return {
         "Python version": platform.python_version(),
         **{f"{name} version": str(sys.modules[name].__version__) for name in loaded},
-        "checksum of rlrepro's source": _source_checksum(),
+        "checksum of rlrepro's source": source.sha256("rlrepro") or "",
         **results,
     }
 
@@ -86,20 +89,8 @@ def checksum(*arrays: Any) -> str:
     return sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()[:12]
 
 
-def _source_checksum() -> str:
-    """Two commits can share a version number."""
-    root = Path(rlrepro.__file__).parent
-    paths = [
-        Path(folder, name)
-        for folder, _, names in os.walk(root, followlinks=True)
-        for name in names
-        if name.endswith(_SOURCE_SUFFIXES)
-    ]
-    return sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:12]
-
-
-def _answer(function: Any, *arguments: Any) -> tuple[Exception | None, Any]:
+def _answer(work: Callable[[], Any]) -> tuple[Exception | None, Any]:
     try:
-        return None, function(*arguments)
+        return None, work()
     except Exception as error:
         return portable(error, f"a worker on {platform.node()}"), None

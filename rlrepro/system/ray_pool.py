@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter, deque
-from collections.abc import Generator, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Any
 
 from rlrepro.errors import MachineError
-from rlrepro.system import ray_node
+from rlrepro.system import pool, ray_node
 from rlrepro.system.ray_connection import connection, first_sentence
 
 ATTEMPTS = 4  # at a request whose worker keeps dying, and at starting a node's worker
@@ -52,7 +52,7 @@ class _Worker:
         return self.node.workers.get(self.share) is not self
 
 
-class Pool:
+class RayPool(pool.Pool[_Worker]):
     """Each worker is a process that serves up to `threads` requests at once, on `cores` each.
 
     A node's first worker is examined, and meanwhile builds the ops and draws the noise table for
@@ -62,7 +62,7 @@ class Pool:
     def __init__(
         self,
         address: str,
-        service: ray_node.Service,
+        service: pool.Service,
         *,
         env: str | None,
         threads: int = 1,
@@ -73,13 +73,14 @@ class Pool:
         self._most_workers = most_workers
         self._nodes: dict[str, _Node] = {}
         self._answers: SimpleQueue[tuple[_Worker, int | None, Future]] = SimpleQueue()
-        self._idle: deque[_Worker] = deque()  # once for each free thread
-        self._waiting: deque[int] = deque()
+        self._idle, self._waiting = deque(), deque()
+        self._sent: dict[str, Any] = {}
+        self._references: dict[str, Any] = {}  # to what has been sent, in the object store
         self._losses: Counter[int] = Counter()
         self._next_survey = 0.0
         with ExitStack() as stack:
             self.ray = stack.enter_context(connection(address))
-            stack.callback(self._dismiss_all)
+            stack.callback(self._abandon)
             self._actor_type = self.ray.remote(ray_node.ServiceActor)
             self._service = self.ray.put(ray_node.packed(service, env))
             self._survey()
@@ -91,69 +92,61 @@ class Pool:
         """How many requests will run at once, when every node has started."""
         return max(1, sum(sum(node.shares) for node in self._usable_nodes()))
 
-    def results(self, requests: Sequence[tuple]) -> Generator[tuple[int, Any], None, None]:
-        """Each request's position and the service's answer, once, in any order.
-
-        The caller may append more requests after any answer.
-        """
-        self._waiting, self._losses = deque(range(len(requests))), Counter()
-        # Neighbouring requests go to one process, where they can share their preparation.
-        self._idle = deque(w for w in self._workers() if w.ready for _ in range(w.threads))
-        try:
-            for _ in requests:
-                answer = self._next_answer(requests)
-                self._hand_out(requests)
-                known = len(requests)
-                yield answer
-                self._waiting.extendleft(range(known, len(requests)))
-        except BaseException:
-            self._dismiss_all()
-            raise
-
     def close(self) -> None:
+        self._references.clear()
+        self._shared: list[Any] = []
         self._cleanup.close()
 
-    def _next_answer(self, requests: Sequence[tuple]) -> tuple[int, Any]:
-        served, noticed = monotonic(), False
-        while True:
-            if monotonic() >= self._next_survey:
-                self._survey()
-            self._hand_out(requests)
-            if any(worker.ready for worker in self._workers()):
-                served = monotonic()
-            else:
-                noticed = self._bear_with_no_worker(monotonic() - served, noticed)
-            try:
-                worker, position, future = self._answers.get(timeout=_SURVEY_SECONDS)
-            except Empty:
-                continue
-            if worker.dismissed:
-                continue
-            if lost := future.exception():
-                self._lose(worker, lost)
-                continue
-            error, value = future.result()
-            if position is None:
-                self._welcome(worker, error, value)
-                continue
-            if error:
-                raise error
-            worker.running.remove(position)
-            self._idle.append(worker)
-            return position, value
+    def _begin(self, shared: pool.Shared) -> Iterable[_Worker]:
+        self._losses, self._served, self._noticed = Counter(), monotonic(), False
+        news = pool.changed(shared, self._sent)
+        self._sent |= news
+        self._references |= {name: self.ray.put(value) for name, value in news.items()}
+        # In a list, or Ray would fetch it for every request.
+        self._shared = [self.ray.put(self._references)]
+        # Neighbouring requests go to one process, where they can share their preparation.
+        return [w for w in self._workers() if w.ready for _ in range(w.threads)]
 
-    def _hand_out(self, requests: Sequence[tuple]) -> None:
-        while self._waiting and self._idle:
-            if not (worker := self._idle.popleft()).dismissed:
-                worker.running.add(position := self._waiting.popleft())
-                self._await(worker, position, worker.actor.call.remote(*requests[position]))
+    def _send(self, worker: _Worker, position: int, request: tuple) -> None:
+        worker.running.add(position)
+        self._await(worker, position, worker.actor.call.remote(self._shared, *request))
+
+    def _receive(self) -> pool.Answer | None:
+        if monotonic() >= self._next_survey:
+            self._survey()
+            return None  # a node that has gone leaves work to hand out
+        if any(worker.ready for worker in self._workers()):
+            self._served = monotonic()
+        else:
+            self._bear_with_no_worker(monotonic() - self._served)
+        try:
+            worker, position, future = self._answers.get(timeout=_SURVEY_SECONDS)
+        except Empty:
+            return None
+        if worker.dismissed:
+            return None
+        if lost := future.exception():
+            self._lose(worker, lost)
+            return None
+        error, value = future.result()
+        if position is None:
+            self._welcome(worker, error, value)
+            return None
+        if error:
+            raise error
+        worker.running.remove(position)
+        self._idle.append(worker)
+        return position, value
+
+    def _abandon(self, error: BaseException | None = None) -> None:
+        for worker in self._workers():
+            self._dismiss(worker)
 
     def _await(self, worker: _Worker, position: int | None, reference: Any) -> None:
         reference.future().add_done_callback(lambda f: self._answers.put((worker, position, f)))
 
     def _survey(self) -> None:
         """Forgets the nodes that have gone, and starts workers wherever there is room."""
-        self._next_survey = monotonic() + _SURVEY_SECONDS
         alive = {record["NodeID"]: record for record in self.ray.nodes() if record["Alive"]}
         for gone in self._nodes.keys() - alive.keys():
             node = self._nodes.pop(gone)
@@ -175,6 +168,7 @@ class Pool:
         room = min(self._most_workers - len(self._workers()), len(vacancies))
         for share, node in sorted(vacancies, key=lambda vacancy: vacancy[0])[: int(room)]:
             self._start(node, share)
+        self._next_survey = monotonic() + _SURVEY_SECONDS
 
     def _start(self, node: _Node, share: int) -> None:
         threads = node.shares[share]
@@ -224,8 +218,7 @@ class Pool:
                 "give the nodes the driver's installation and kind of CPU"
             )
 
-    def _bear_with_no_worker(self, seconds: float, noticed: bool) -> bool:
-        """Whether the user has been told by now."""
+    def _bear_with_no_worker(self, seconds: float) -> None:
         # Ray's workers run at a low priority, so a node that is busy starves them.
         need = (
             f"each needs {self._cores} free CPU{'s' * (self._cores > 1)}, "
@@ -237,18 +230,15 @@ class Pool:
                 f"({need}); see `ray status`, add a node, and go on with `rlrepro resume`"
             )
         overdue = seconds > _NOTICE_SECONDS or not self._usable_nodes()
-        if overdue and not noticed:
+        if overdue and not self._noticed:
+            self._noticed = True
             _log.warning("--ray %s: still waiting for a worker; %s", self._address, need)
-        return noticed or overdue
 
     def _dismiss(self, worker: _Worker) -> None:
         del worker.node.workers[worker.share]
+        self._idle = deque(other for other in self._idle if other is not worker)
         self._waiting.extendleft(sorted(worker.running, reverse=True))
         self.ray.kill(worker.actor)
-
-    def _dismiss_all(self) -> None:
-        for worker in self._workers():
-            self._dismiss(worker)
 
     def _workers(self) -> list[_Worker]:
         return [worker for node in self._nodes.values() for worker in node.workers.values()]
@@ -267,3 +257,6 @@ def _cause(error: BaseException) -> str:
     """Ray ends its message with the traceback of an actor that could not be made."""
     text = str(error).strip()
     return text.splitlines()[-1] if "Traceback" in text else first_sentence(error)
+
+
+Pool = RayPool

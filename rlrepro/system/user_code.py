@@ -17,7 +17,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
-from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -68,7 +67,7 @@ def load(name: str, what: str) -> Any:
 
 def import_module(name: str, what: str) -> ModuleType:
     """The module of `name`, from the installed packages or the working folder."""
-    _search_working_folder()
+    search_working_folder()
     module = module_of(name)
     try:
         return importlib.import_module(module)
@@ -177,40 +176,33 @@ def _names_in(value: Any) -> Iterator[str]:
         yield value.strip()
 
 
-def export() -> bytes:
-    """What a worker process must `adopt` to load and trust the same names."""
+def export(env: str) -> Any:
+    """What a worker process must `adopt` to trust the same names, and to find what only this
+    process has defined: code given from Python, and the registration of the environment `env`."""
+    import gymnasium
+
+    registration = gymnasium.registry.get(env.removeprefix("__main__:"))
+    if env.startswith("__main__:") and registration is None:
+        load(env, "environment")
     portable = {}
     for name, code in _given.items():
         # It may be left from an earlier run; if this one needs it, `load` says what is missing.
         with suppress(Exception):
             portable[name] = cloudpickle.dumps(code)
-    return cloudpickle.dumps((_trusted, _calls, portable))
+    return _trusted, _calls, portable, registration
 
 
-def adopt(exported: bytes) -> None:
+def adopt(exported: Any) -> None:
+    import gymnasium
+
     global _calls
-    trusted, _calls, portable = cloudpickle.loads(exported)
+    trusted, _calls, portable, registration = exported
     allow(trusted)
     for name, pickled in portable.items():
         with suppress(ImportError):  # as in `export`
             _given[name] = cloudpickle.loads(pickled)
-
-
-def source_sha256(package: str) -> str | None:
-    """Of a top-level module's or package's Python files, found without running them."""
-    _search_working_folder()
-    if module := sys.modules.get(package):
-        places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
-    else:
-        spec = find_spec(package) if package.isidentifier() else None
-        places = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    paths = [Path(place) for place in places if place]
-    files = [file for path in paths for file in (path, *sorted(path.rglob("*.py")))]
-    return files_sha256(files) if any(file.is_file() for file in files) else None
-
-
-def files_sha256(files: Iterable[Path]) -> str:
-    return hashlib.sha256(b"\0".join(f.read_bytes() for f in files if f.is_file())).hexdigest()
+    if registration is not None:
+        gymnasium.registry[registration.id] = registration
 
 
 def _attribute(module: ModuleType | None, dotted: str) -> Any:
@@ -240,7 +232,7 @@ def _essence(value: Any, depth: int = 8) -> Any:
     return [_essence(part, depth - 1) for part in parts]
 
 
-def _search_working_folder() -> None:
+def search_working_folder() -> None:
     # Last, so that the user's `agents.py` or `random.py` hides nothing that we import.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())

@@ -22,7 +22,7 @@ from rlrepro.neuroevolution.evaluators import worker
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 from rlrepro.system import ray_pool
-from rlrepro.system.ray_pool import Pool
+from rlrepro.system.ray_pool import RayPool
 from support import ROOT
 
 pytestmark = pytest.mark.cluster
@@ -195,7 +195,7 @@ def test_nodes_that_differ_are_refused_by_name_and_the_rest_go_on(cluster, erran
     kill_second_node(cluster)
     other_backend = add_node(cluster, RLREPRO_BACKEND="portable")
     other_results = add_node(cluster, KERNEL_RESULTS="off")
-    with closing(Pool(cluster.address, errands, env=None)) as pool:
+    with closing(RayPool(cluster.address, errands, env=None)) as pool:
 
         def whereabouts():
             time.sleep(0.2)
@@ -229,7 +229,7 @@ def test_a_dead_worker_is_replaced_until_its_work_has_killed_too_many(
         return "done"
 
     monkeypatch.setattr(ray_pool, "ATTEMPTS", 2)
-    with closing(Pool(running_cluster.address, errands, env=None, most_workers=1)) as pool:
+    with closing(RayPool(running_cluster.address, errands, env=None, most_workers=1)) as pool:
         assert list(pool.results([(dies_once,)])) == [(0, "done")]
         with pytest.raises(RunError, match="lost with its worker 2 times, last on node"):
             list(pool.results([(lambda: os._exit(1),)]))
@@ -240,7 +240,7 @@ def test_a_dead_worker_is_replaced_until_its_work_has_killed_too_many(
 def test_waiting_for_a_worker_is_announced_once_and_ends(cluster, errands, monkeypatch, caplog):
     monkeypatch.setattr(ray_pool, "_PATIENCE_SECONDS", 2)
     with (
-        closing(Pool(cluster.address, errands, env=None, cores=2)) as pool,
+        closing(RayPool(cluster.address, errands, env=None, cores=2)) as pool,
         pytest.raises(RunError, match=r"no worker started .*each needs 2 free CPUs"),
     ):
         list(pool.results([(os.getpid,)]))
@@ -249,7 +249,7 @@ def test_waiting_for_a_worker_is_announced_once_and_ends(cluster, errands, monke
 
 def test_a_cluster_of_unfit_nodes_is_an_error(running_cluster, errands, monkeypatch):
     monkeypatch.setenv("KERNEL_RESULTS", "the driver's own")
-    pool = Pool(running_cluster.address, errands, env=None)
+    pool = RayPool(running_cluster.address, errands, env=None)
     with closing(pool), pytest.raises(RunError, match=r"is refused: .* no other node is left"):
         list(pool.results([(os.getpid,)]))
 

@@ -24,7 +24,7 @@ from rlrepro.neuroevolution.evaluators.jobs import (
 )
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
-from rlrepro.runs.parallel import cluster
+from rlrepro.runs import together
 from rlrepro.system import ray_connection, ray_node
 from rlrepro.system.ray_node import first_difference
 from rlrepro.system.ray_pool import even_shares
@@ -71,11 +71,11 @@ def test_the_first_difference_names_both_values():
 
 
 def test_a_node_that_does_not_share_the_folder_says_so(tmp_path):
-    with cluster._token_in(tmp_path / "out") as token:
+    with together._token_in(tmp_path / "out") as token:
         assert token.exists()
     assert list((tmp_path / "out").iterdir()) == []
     with pytest.raises(RunError, match=r"does not see the driver's files in .*out"):
-        cluster._Runs(print, token).probe()
+        together._Trainings(print, [], None, token).probe()
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_the_missing_extra_is_named(no_ray):
 def test_ray_is_not_imported_without_the_flag(tmp_path):
     script = (
         "import sys, rlrepro; rlrepro.train('ga/cartpole-quick', 'run', iterations=1, workers=1);"
-        "import rlrepro.runs.parallel.cluster, rlrepro.neuroevolution.evaluators.cluster;"
+        "import rlrepro.runs.together;"
         "print('ray' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)

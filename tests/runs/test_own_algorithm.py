@@ -67,10 +67,11 @@ def test_a_class_from_python_needs_no_module(tmp_path):
 
 def test_a_class_of_the_users_script_reaches_the_workers(tmp_path):
     program = """
-import json, toys
+import json, toys, types
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.runs.parallel.local import run_all
-from rlrepro.runs.runner import start_run
+from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.runs.runner import Resources, start_run
+from rlrepro.runs.together import train_together
 
 class Settings(toys.WalkSettings):
     pace: int = 7
@@ -81,8 +82,9 @@ class Mine(toys.RandomWalk):
         return super().step() | {"score": self.settings.pace}
 
 experiment = load_experiment({"algorithm": Mine, "env": "CartPole-v1", "steps": 10})
-jobs = [(experiment, "a"), (experiment, "b")]
-print(json.dumps(run_all(lambda job: start_run(*job).score, jobs, workers=2)))
+runs = [types.SimpleNamespace(folder=RunFolder(name)) for name in "ab"]
+train = lambda run, each: start_run(experiment, run.folder.path, each).score
+print(json.dumps(train_together(train, runs, Resources(2), env="CartPole-v1", out=None)))
 """
     env = environment(RLREPRO_BACKEND="portable")
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=env)

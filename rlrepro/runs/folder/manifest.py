@@ -6,7 +6,6 @@ import platform
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,11 @@ import rlrepro
 from rlrepro.gym_tf import registry
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.system import user_code
+from rlrepro.system import source, user_code
 
 # The scoreboard saves each row in these, which must not mark the runs of the next row as dirty.
 _NOT_RESULTS = (":!benchmarks/scoreboard/results", ":!benchmarks/scoreboard/curves")
 _PLATFORM = ("versions", "backend", "device", "cpu")
-_TRAINING_CODE = ("agents", "core", "gym_tf", "neuroevolution", "system")
-_SOURCE_SUFFIXES = (".py", ".cc", ".cu", ".h")
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +63,7 @@ def code_of(experiment: Experiment) -> dict[str, str | None]:
     names = [experiment.algorithm, *experiment.settings.user_code()]
     names += registry.code_of(experiment.env)
     packages = {user_code.module_of(name).partition(".")[0] for name in names if ":" in name}
-    return {name: _source_sha256(name) for name in sorted(packages - {"gymnasium"} | {"rlrepro"})}
+    return {name: source.sha256(name) for name in sorted(packages - {"gymnasium"} | {"rlrepro"})}
 
 
 def latest(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -76,17 +73,6 @@ def latest(manifest: dict[str, Any]) -> dict[str, Any]:
 def _differing(before: dict[str, str | None], now: dict[str, str | None]) -> list[str]:
     """None stands for source that cannot be found, of which nothing is known."""
     return [name for name, old in before.items() if old and now.get(name) not in (None, old)]
-
-
-def _source_sha256(package: str) -> str | None:
-    return _our_sha256() if package == "rlrepro" else user_code.source_sha256(package)
-
-
-@cache
-def _our_sha256() -> str:
-    root = Path(rlrepro.__file__).parent
-    files = (file for name in _TRAINING_CODE for file in sorted((root / name).rglob("*")))
-    return user_code.files_sha256(file for file in files if file.suffix in _SOURCE_SUFFIXES)
 
 
 def cpu_name() -> str:

@@ -22,11 +22,10 @@ from rlrepro.runs.config.experiment import Experiment, first_difference
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.config.validation import validate_stored
 from rlrepro.runs.folder.layout import RunFolder, read_json, write_json
-from rlrepro.runs.parallel.local import run_all
-from rlrepro.runs.parallel.sharing import progress_shown, share_of
 from rlrepro.runs.resources import EVERY_CORE, Resources, check_memory
 from rlrepro.runs.runner import start_run
 from rlrepro.runs.sweep.search_space import Space, search_space, with_settings
+from rlrepro.runs.together import train_together
 from rlrepro.streams import say
 
 DEFAULT_TRIALS = 20
@@ -155,21 +154,9 @@ class _Search:
         ]
 
     def _play(self, trials: list[Trial]) -> list[Trial]:
-        resources, each = self.resources, share_of(self.resources, len(trials))
-        folders = {trial.name: RunFolder(self.folder.path / trial.name) for trial in trials}
-        jobs = [
-            _Job(self.base, trial, folders[trial.name], self.episodes, each) for trial in trials
-        ]
-        with progress_shown(folders, resources.progress and not each.progress):
-            return run_all(
-                _finished,
-                jobs,
-                self.resources.cores,
-                resources.ray_address,
-                env=self.base.env.id,
-                cores=each.workers or 1,
-                folder=self.folder.path,
-            )
+        out = self.folder.path
+        jobs = [_Job(self.base, one, RunFolder(out / one.name), self.episodes) for one in trials]
+        return train_together(_finished, jobs, self.resources, env=self.base.env.id, out=out)
 
     def _plan(self) -> dict[str, Any]:
         """All that decides the trials."""
@@ -207,26 +194,29 @@ class _Job:
     trial: Trial
     folder: RunFolder
     episodes: int
-    resources: Resources
+
+    @property
+    def label(self) -> str:
+        return self.trial.name
 
 
-def _finished(job: _Job) -> Trial:
+def _finished(job: _Job, resources: Resources) -> Trial:
     """Settings that clash, or that diverge, fail their own trial and no other."""
     try:
         experiment = with_settings(job.base, job.trial.settings)
-        check_memory(experiment, job.resources)
+        check_memory(experiment, resources)
     except InputError as error:
         return replace(job.trial, state="failed", error=str(error))
     try:
-        return replace(job.trial, state="complete", score=_trained_score(experiment, job))
+        return replace(job.trial, state="complete", score=_score(experiment, job, resources))
     except MachineError:
         raise  # it says nothing about the settings, and a failure is never tried again
     except (RunError, MemoryError) as error:
         return replace(job.trial, state="failed", error=str(error) or "out of memory")
 
 
-def _trained_score(experiment: Experiment, job: _Job) -> float:
-    start_run(experiment, job.folder.path, job.resources, resume=True)
+def _score(experiment: Experiment, job: _Job, resources: Resources) -> float:
+    start_run(experiment, job.folder.path, resources, resume=True)
     subject = evaluation.select(job.folder.last)
     episodes = evaluation.episodes_for(subject, episodes=job.episodes)
     if not math.isfinite(score := evaluation.score(subject.policy, episodes).mean):

@@ -103,7 +103,11 @@ ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over this R
 strict_pins = click.option(
     "--strict-pins", is_flag=True, help="Refuse versions other than the config's."
 )
-sample = click.option("--sample", is_flag=True, help="Sample actions instead of taking the best.")
+sample = click.option(
+    "--sample/--deterministic",
+    default=None,
+    help="Sample actions, or take the likeliest. By default, as its published score was played.",
+)
 max_steps = click.option("--max-steps", type=COUNT, help="Cut each episode at this many steps.")
 generation = click.option("--generation", type=WHOLE, help="Take this generation of a run.")
 offspring = click.option("--offspring", type=WHOLE, help="Replay this offspring of --generation.")

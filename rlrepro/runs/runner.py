@@ -12,13 +12,14 @@ from uuid import uuid4
 import numpy as np
 
 from rlrepro.core.algorithm import Algorithm, Context, HasPopulation, Journal, Start, WarmStart
-from rlrepro.core.fit import check_still_fits
+from rlrepro.core.fit import check_still_fits, view_of
 from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
-from rlrepro.gym_tf.host.repeatability import repeats
+from rlrepro.gym_tf.host.trial import try_out
 from rlrepro.gym_tf.native.backend import backend
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs import contract, resuming
 from rlrepro.runs.algorithms import algorithm_class, is_users
 from rlrepro.runs.config.experiment import Experiment
@@ -177,9 +178,9 @@ class _Session:
             stack.enter_context(closing(self.progress))
             if isinstance(origin, Checkpoint):
                 self.position = origin.position
-            self._write_manifest()
+            self._write_manifest(origin)
             algorithm = make_algorithm(
-                self.experiment, self.resources, self.progress.within, self.journal
+                self._as_viewed(), self.resources, self.progress.within, self.journal
             )
             self.algorithm = stack.enter_context(closing(algorithm))
             self._rewind(origin)
@@ -197,17 +198,25 @@ class _Session:
                 raise
             return self._summary()
 
-    def _write_manifest(self) -> None:
+    def _write_manifest(self, origin: Checkpoint | dict[str, Start]) -> None:
         now = manifest.describe(self.experiment, backend(), self.resources.device)
         if self.folder.manifest_path.exists():
             before = self.folder.manifest()
             now = manifest.resumed(before, now, self.position.iteration)
             if now.get("moves") != before.get("moves"):
                 self.journal.clear()  # its episodes might now end otherwise
-        elif not repeats(self.experiment.env, self.resources.cores):
-            now["repeatable"] = False
+        else:
+            trial = try_out(self.experiment.env, self.resources.cores)
+            now["repeatable"] &= trial.repeats
+            start = None if isinstance(origin, Checkpoint) else next(iter(origin.values()), None)
+            now["view"] = view_of(start) if start else trial.view
         user_code.remember_run(now.setdefault("id", uuid4().hex), self.experiment.user_code())
         self.folder.write_manifest(now)
+
+    def _as_viewed(self) -> Experiment:
+        """With the [env] keys that the run settled at its start, such as observations' bounds."""
+        env = self.experiment.env.model_dump() | self.folder.manifest().get("view", {})
+        return self.experiment.model_copy(update={"env": EnvConfig(**env)})
 
     def _rewind(self, origin: Checkpoint | dict[str, Start]) -> None:
         """Brings the algorithm and the folder to a checkpoint, or else to the start."""

@@ -35,14 +35,14 @@ from rlrepro.neuroevolution.search.observations import (
     statistics_state,
 )
 from rlrepro.neuroevolution.search.problem import Problem
-from rlrepro.neuroevolution.search.settings import PopulationSettings
+from rlrepro.neuroevolution.search.settings import MutationSettings
 from rlrepro.neuroevolution.search.warm_start import loaded_statistics, loaded_weights
 
 CENTRE = Candidate(None)  # θ itself
 _MUJOCO_OUTPUT_SCALE = 0.01
 
 
-class MirroredSettings(PopulationSettings):
+class MirroredSettings(MutationSettings):
     """Of every algorithm that follows ES's gradient."""
 
     output_scale: Annotated[float, Field(ge=0)] | None = Field(None, validate_default=True)

@@ -28,10 +28,8 @@ from rlrepro.neuroevolution.search.novelty import Distance, PointArchive
 from rlrepro.neuroevolution.search.observations import restored_statistics, statistics_state
 from rlrepro.neuroevolution.search.problem import Problem
 from rlrepro.neuroevolution.search.settings import (
-    EPISODE_BYTES,
-    MOST_EPISODES,
+    MutationSettings,
     PopulationSettings,
-    Positive,
 )
 from rlrepro.neuroevolution.search.warm_start import loaded_statistics
 from rlrepro.schema import Batch, BatchOrZero, Fraction, Repeats
@@ -41,7 +39,9 @@ _log = logging.getLogger(__name__)
 Member = TypeVar("Member")
 
 
-class GASettings(PopulationSettings):
+class SelectionSettings(PopulationSettings):
+    """Of the GA and of random search."""
+
     parents: BatchOrZero
     """T: how many of a generation's best the next one mutates."""
     elites: BatchOrZero = 0
@@ -79,21 +79,9 @@ class GASettings(PopulationSettings):
             raise InputError(f"model: {self.model} has no genome; use GAAtariPolicy or Model")
         if self.load_population and not self.parents:
             raise InputError("load_population: there are no parents to load; remove it")
-        for keys, episodes in self._episodes().items():
-            if episodes > MOST_EPISODES:
-                raise InputError(
-                    f"{keys}: is {episodes:,} episodes in a generation; "
-                    f"lower either, to at most {MOST_EPISODES:,}"
-                )
         super().check(env, info, steps)
 
-    def memory_bytes(
-        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
-    ) -> dict[str, int]:
-        shared = super().memory_bytes(env, info, workers, steps) | {"population": 0}
-        return shared | {keys: count * EPISODE_BYTES for keys, count in self._episodes().items()}
-
-    def _episodes(self) -> dict[str, int]:
+    def episodes(self) -> dict[str, int]:
         candidates = min(self.validation_candidates, self.population)
         return {
             "population × episodes_per_offspring": self.population * self.episodes_per_offspring,
@@ -104,10 +92,13 @@ class GASettings(PopulationSettings):
         return {"load_population": self.load_population} if self.load_population else {}
 
 
-class RandomSearchSettings(GASettings):
+class GASettings(SelectionSettings, MutationSettings):
+    pass
+
+
+class RandomSearchSettings(SelectionSettings):
     parents: BatchOrZero = 0
     """Always 0: every offspring is a fresh network."""
-    mutation_power: Positive = 0.002  # unused, but a config shared with the GA may have it
 
     @field_validator("parents")
     @classmethod
@@ -180,7 +171,7 @@ class GeneticAlgorithm:
 
     settings_type: ClassVar[type[AlgorithmSettings]] = GASettings
 
-    def __init__(self, settings: GASettings, context: Context) -> None:
+    def __init__(self, settings: SelectionSettings, context: Context) -> None:
         if settings.validation_candidates == 1:
             _log.warning("With one validation candidate, the first elite is never replaced.")
         self._settings, self._seed = settings, context.seed

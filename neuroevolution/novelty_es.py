@@ -12,7 +12,6 @@ from pydantic import field_validator
 from rlrepro.core.algorithm import AlgorithmSettings, Context, Metrics, Start, State
 from rlrepro.core.players.contract import Recording
 from rlrepro.core.seeds import generator
-from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.neuroevolution.es import CENTRE, Centre, EvolutionStrategy, MirroredSettings
 from rlrepro.neuroevolution.search.generation import Generation
 from rlrepro.neuroevolution.search.gradient import centered_ranks
@@ -39,12 +38,8 @@ class NoveltyESSettings(MirroredSettings):
     novelty_mode: Literal["centered_rank", "raw"] = "centered_rank"
     """The gradient follows the ranks of the novelties, or their values."""
 
-    def memory_bytes(
-        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
-    ) -> dict[str, int]:
-        # Each centre's weights, and their copy in a checkpoint that is being written.
-        centres = 2 * self.agents * self.least_bytes(info)
-        return super().memory_bytes(env, info, workers, steps) | {"agents × model": centres}
+    def networks(self, workers: int) -> dict[str, int]:
+        return super().networks(workers) | {"agents × model": self.agents}
 
 
 class NoveltyRewardESSettings(NoveltyESSettings):

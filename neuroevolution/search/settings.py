@@ -15,7 +15,7 @@ from rlrepro.schema import Batch, Count, Fraction, RepeatsOrZero, Settings, Whol
 Positive = Annotated[float, Field(gt=0)]
 
 MOST_EPISODES = 10_000_000  # in one phase of a generation; the papers' largest has 62,500
-EPISODE_BYTES = 500  # at least, for a job and its outcome
+_EPISODE_BYTES = 500  # at least, for a job and its outcome
 _NO_NETWORK = {"network": None, "model": "LinearClassifier"}
 
 
@@ -71,6 +71,12 @@ class EvaluatorSettings(ModelSettings, AlgorithmSettings):
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         self.least_bytes(info)  # refuses a model that does not fit
+        for keys, episodes in self.episodes().items():
+            if episodes > MOST_EPISODES:
+                raise InputError(
+                    f"{keys}: is {episodes:,} episodes in a generation; "
+                    f"lower either, to at most {MOST_EPISODES:,}"
+                )
         if (self.init or PRESETS[self.model].init) == "inverse_glorot" and not self.input_files():
             raise InputError(
                 f"model: {self.model} starts with outputs of 1e9 or more, and is kept only to "
@@ -85,10 +91,17 @@ class EvaluatorSettings(ModelSettings, AlgorithmSettings):
     def memory_bytes(
         self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
     ) -> dict[str, int]:
-        return {
-            "population": self.population * EPISODE_BYTES,
-            "model × workers": self.least_bytes(info) * min(workers, self.population),
-        }
+        episodes = {keys: count * _EPISODE_BYTES for keys, count in self.episodes().items()}
+        model = self.least_bytes(info)
+        return episodes | {keys: count * model for keys, count in self.networks(workers).items()}
+
+    def episodes(self) -> dict[str, int]:
+        """Those of each phase of a generation, by the keys that count them."""
+        return {"population": self.population}
+
+    def networks(self, workers: int) -> dict[str, int]:
+        """The weight vectors that are held at once, by the keys that size them."""
+        return {"model × workers": min(workers, self.population)}
 
     def least_bytes(self, info: EnvInfo) -> int:
         """Of one network's weights. A custom one is left out: building it loads TensorFlow."""
@@ -102,10 +115,6 @@ class EvaluatorSettings(ModelSettings, AlgorithmSettings):
 class PopulationSettings(EvaluatorSettings):
     min_steps: Annotated[Whole, Field(le=100_000_000)] = 0
     """More offspring are added until a generation has played this many steps."""
-    mutation_power: Positive
-    """σ, the deviation of the noise that is added to each weight."""
-    mutation_schedule: MutationSchedule | None = None
-    """How σ changes during the run."""
     cutoff_growth: CutoffGrowth | None = None
     """How the cutoff rises during the run."""
     observation_share: Fraction = 0.0
@@ -141,6 +150,17 @@ class PopulationSettings(EvaluatorSettings):
 
     def test_cutoff(self, cutoff: int | None) -> int | None:
         return cutoff if self.cut_test_episodes else None
+
+    def power_at(self, generations: int, steps: int) -> float:
+        """σ. Random search mutates nothing."""
+        return 0.0
+
+
+class MutationSettings(PopulationSettings):
+    mutation_power: Positive
+    """σ, the deviation of the noise that is added to each weight."""
+    mutation_schedule: MutationSchedule | None = None
+    """How σ changes during the run."""
 
     def power_at(self, generations: int, steps: int) -> float:
         schedule = self.mutation_schedule

@@ -201,7 +201,6 @@ def _choose_algorithm(source: _Source, asked: str | None, own: str, possible: li
 def _translate_gpu(source: _Source, asked: str | None) -> None:
     source.copy("game", "model", "timesteps", "num_test_episodes")
     _cutoff(source, "episode_cutoff_mode", inclusive=False)
-    _mutation_power(source)
     population = source.number("population_size", Count, "give a whole number, 1 or more")
     if "selection_threshold" in source.values or "validation_threshold" in source.values:
         parents = source.number("selection_threshold", Whole, "give a whole number, 0 or more")
@@ -210,8 +209,11 @@ def _translate_gpu(source: _Source, asked: str | None) -> None:
         source.set(population=population, parents=0 if algorithm == "rs" else parents)
         source.copy("validation_threshold", "num_validation_episodes")
         source.copy("load_population", optional=True)
+        if algorithm != "rs":
+            _mutation_power(source)
         return
     _choose_algorithm(source, asked, "es", ["es"])
+    _mutation_power(source)
     if population < 2:
         raise source.refusal("population_size", "ES needs a mirrored pair; give 2 or more")
     if population % 2:
@@ -227,7 +229,7 @@ def _translate_cpu(source: _Source, asked: str | None) -> None:
         if key.startswith("config."):
             source.get(key)
     algorithm = _cpu_algorithm(source, asked)
-    source.copy("env_id", "policy.type", "config.noise_stdev", "config.snapshot_freq")
+    source.copy("env_id", "policy.type", "config.snapshot_freq")
     source.copy("config.timesteps_per_batch", "config.calc_obstat_prob")
     source.translated["env"]["preprocessing"] = "antialiased"
     _cutoff(source, "config.episode_cutoff_mode", inclusive=True)
@@ -240,10 +242,10 @@ def _translate_cpu(source: _Source, asked: str | None) -> None:
     if algorithm not in _ES_FAMILY:
         source.set(population=episodes, validation_candidates=0, parents=0, elites=1)
         if algorithm != "rs":
-            source.copy("population_size", "num_elites")
+            source.copy("config.noise_stdev", "population_size", "num_elites")
         return
     source.set(population=2 * jobs, cut_test_episodes=True)
-    source.copy("config.l2coeff")
+    source.copy("config.noise_stdev", "config.l2coeff")
     source.copy("policy.init_from", optional=True)
     _optimizer(source, sgd="damped_sgd")
     if algorithm == "es":

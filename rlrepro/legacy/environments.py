@@ -7,7 +7,7 @@ from pathlib import Path
 from rlrepro.core.fit import check_fit
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import registry
+from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import EnvConfig, Space
 
@@ -22,15 +22,15 @@ def choose_environment(path: Path, env: str | None, observation: Space, action: 
     Failing all three it is UNNAMED: the policy can then act, but not play.
     """
     if env:
-        check_fit(observation, action, EnvConfig(id=registry.resolve(env)), str(path))
-        return registry.resolve(env)
+        check_fit(observation, action, EnvConfig(id=ids.resolve(env)), str(path))
+        return ids.resolve(env)
     if _unknown_id_in(path):  # a guess would be another task with the same spaces
         return UNNAMED
     path = path.absolute()
     for part in (path.stem, *(folder.name for folder in path.parents[:_FOLDERS_SEARCHED])):
         for name in _names_in(part):
             if fits(name, observation, action):
-                return registry.resolve(name)
+                return ids.resolve(name)
     if len(observation.shape) == 3:  # many games share their spaces
         return UNNAMED
     likely = registry.likely_environments(observation, action)
@@ -58,7 +58,7 @@ def _names_in(text: str) -> Iterator[str]:
     words = list(re.finditer(r"[A-Za-z0-9]+(-v\d+)?", text))
     for count in range(_MAX_WORDS, 0, -1):
         for first, last in zip(words, words[count - 1 :], strict=False):
-            if name := registry.find(text[first.start() : last.end()]):
+            if name := ids.find(text[first.start() : last.end()]):
                 yield name
 
 

@@ -10,7 +10,7 @@ from rlrepro.core.fit import check_fit
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import registry
+from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy.fields import numbers
 from rlrepro.legacy.limits import MAX_MUTATIONS
@@ -91,9 +91,9 @@ def to_policy(evolved: Evolved, path: Path, env: str | None, model: str | None) 
         raise InputError(f"game: '{game}' would run code; if you trust it, give it as --env")
     cpu_program = model in ("GAAtariPolicy", "ESAtariPolicy")
     config = EnvConfig(
-        id=registry.resolve(game), preprocessing="antialiased" if cpu_program else "bilinear"
+        id=ids.resolve(game), preprocessing="antialiased" if cpu_program else "bilinear"
     )
-    if env and (trained_on := registry.find(evolved.game or "")):
+    if env and (trained_on := ids.find(evolved.game or "")):
         original = registry.describe(EnvConfig(id=trained_on))
         check_fit(original.observation, original.action, config, str(path), trained_on)
     info = registry.describe(config)

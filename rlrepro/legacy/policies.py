@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from rlrepro.core.algorithm import Start
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import registry
+from rlrepro.gym_tf import ids
 from rlrepro.legacy import async_rl, baselines, baselines_files, genomes, h5_snapshots
 from rlrepro.legacy.h5_contents import Contents, read_contents
 from rlrepro.legacy.limits import parse_json, read_bytes
@@ -26,7 +26,7 @@ OldFile = Contents | genomes.Evolved | baselines_files.SavedAgent
 def read_policy(path: str | Path, env: str | None = None, model: str | None = None) -> Policy:
     """`env` and `model` name what the file does not. Only genomes need a model."""
     path = Path(path)
-    env = env and registry.resolve(env)
+    env = env and ids.resolve(env)
     with _refusals(path):
         return _to_policy(_read(path), path, env, model)
 

@@ -23,7 +23,7 @@ CPU_ES = golden("es_updates.json")[0]["experiment"]
 # The algorithm, model, offspring, σ and cutoff that each of upstream's files means.
 UPSTREAM = {
     "ga_atari_config": ("ga", "LargeModel", 1000, 0.002, 5000),
-    "rs_atari_config": ("rs", "Model", 1000, 0.002, 5000),
+    "rs_atari_config": ("rs", "Model", 1000, 0, 5000),
     "es_atari_config": ("es", "ModelVirtualBN", 5000, 0.02, 5000),
     "es_gym_config": ("es", "SimpleClassifier", 5000, 0.02, 5000),
     "frostbite_ga": ("ga", "GAAtariPolicy", 5000, 0.005, 5000),
@@ -41,9 +41,8 @@ def test_upstreams_files_run_unedited(name):
     path = shared_file(f"golden/neuroevolution/configs/{name}.json")
     experiment = load_experiment(path)
     s = experiment.settings
-    assert (experiment.algorithm, s.model, s.population, s.mutation_power, s.cutoff) == UPSTREAM[
-        name
-    ]
+    found = experiment.algorithm, s.model, s.population, s.power_at(0, 0), s.cutoff
+    assert found == UPSTREAM[name]
     # One real generation, made small with upstream's own keys.
     small = {"episodes_per_batch": 2, "timesteps_per_batch": 1}
     if "game" in json.loads(path.read_text()):

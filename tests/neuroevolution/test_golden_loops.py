@@ -58,7 +58,8 @@ def test_gpu_ga_and_random_search(case, script, upstream_file):
         validated = [job.candidate.genome() for job in script.jobs(-2)[::3]]
         assert validated == read_genomes(step["candidates"])
         np.testing.assert_allclose(ga.policy().theta, step["elite_theta"], atol=1e-6)
-        assert_columns(metrics, step["log"])
+        # Upstream logs a σ for random search too, which mutates nothing.
+        assert_columns(metrics, step["log"] | ({} if count else {"MutationPower": 0}))
         assert {job.episode.cutoff for job in script.jobs(-2) + script.jobs(-3)} == {5000}
         assert {job.episode.cutoff for job in script.jobs(-1)} == {None}
 

@@ -12,7 +12,7 @@ from typing import Self
 from rlrepro.core import indexed
 from rlrepro.core.players.contract import Outcome
 from rlrepro.core.policy_spec import PolicySpec
-from rlrepro.errors import InputError, RunError
+from rlrepro.errors import InputError, MachineError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.native.cuda import trusted_gpus
@@ -124,7 +124,7 @@ def slots_that_fit(spec: PolicySpec, free: int) -> int:
     room = (_USABLE_SHARE * free - 4 * TABLE_LENGTH) / GROUPS_PER_DEVICE - fixed
     if room < each:
         needed = (4 * TABLE_LENGTH + GROUPS_PER_DEVICE * (fixed + each)) / _USABLE_SHARE
-        raise RunError(
+        raise MachineError(
             f"--device gpu: {free / 1e9:.1f} GB of GPU memory are free, but this model needs "
             f"{needed / 1e9:.1f}; pick other GPUs with CUDA_VISIBLE_DEVICES, or use --device cpu"
         )
@@ -138,9 +138,9 @@ def _device_errors() -> Iterator[None]:
     try:
         yield
     except tf.errors.ResourceExhaustedError as error:
-        raise RunError(
+        raise MachineError(
             "the GPU ran out of memory; end what else is using it, and `rlrepro resume` the run"
         ) from error
     except tf.errors.OpError as error:
         cause = error.message.strip().splitlines()[-1].strip()
-        raise RunError(f"the device failed ({cause}); run `rlrepro doctor`") from error
+        raise MachineError(f"the device failed ({cause}); run `rlrepro doctor`") from error

@@ -1,6 +1,5 @@
 """One self-contained page for exploring a population, after VINE (Wang et al. 2018)."""
 
-import logging
 import shlex
 from base64 import b64encode
 from math import ceil
@@ -9,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.files import write_atomically
-from rlrepro.gym_tf import registry
-from rlrepro.results.destination import prepare_destination
+from rlrepro.destination import Destination
+from rlrepro.gym_tf import ids
 from rlrepro.results.inspector.populations import Generation, History, read_history
 from rlrepro.results.inspector.projection import Reduction, project, require_reduction
 from rlrepro.results.templates import render_page
@@ -27,9 +25,11 @@ def write_inspector(
     run: Path, out: Path, *, reduction: Reduction = "pca", env: str | None = None
 ) -> dict[str, int]:
     """Returns how many generations, offspring and points it holds. `env` joins its commands."""
-    prepare_destination(out, (".html", ".htm"))
+    destination = Destination(out, (".html", ".htm"))
     require_reduction(reduction)
-    flags = [shlex.join(["--env", registry.resolve(env)])] if env else []
+    if env:
+        ids.resolve(env)  # refuses an unknown one
+    flags = [shlex.join(["--env", env])] if env else []
     history = read_history(run, MAX_POINTS[reduction])
     totals = {
         "generations": len(history.generations),
@@ -51,7 +51,7 @@ def write_inspector(
         notes=_notes(history, totals),
         data=data,
     )
-    write_atomically(out, page)
+    destination.write(page)
     return totals
 
 
@@ -107,7 +107,6 @@ def _packed(generation: Generation, points: np.ndarray, backdrop_points: int) ->
         "parent": points[shown].tolist() if len(points) > shown else None,
         "parentFitness": generation.parent.fitness,
         "episodes": generation.episodes,
-        "byEpisode": generation.by_episode,
         "replayable": generation.replayable,
         "backdrop": b64encode(backdrop.tobytes()).decode(),
         "packed": b64encode(measures.tobytes() + counts.tobytes()).decode(),
@@ -139,12 +138,6 @@ def _notes(history: History, totals: dict[str, int]) -> list[str]:
             f"Thinned to {totals['points']:,} of {totals['offspring']:,} offspring, "
             "evenly by fitness rank within each generation."
         )
-    if any(generation.by_episode for generation in history.generations):
-        notes.append(
-            "This run recorded each of an offspring's episodes apart, so a point is an episode. "
-            "Selection saw their mean."
-        )
-        logging.getLogger(__name__).warning(notes[-1])
     first, last = history.generations[0].number, history.generations[-1].number
     if totals["generations"] <= last - first:
         notes.append(f"{totals['generations']:,} of generations {first} to {last} were recorded.")

@@ -41,7 +41,6 @@ class Generation:
     parent: Parent
     replayable: bool
     episodes: int  # behind each row
-    by_episode: bool  # a row is one of an offspring's several episodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +77,9 @@ def _read_run(path: Path, max_points: int) -> History:
             "run that has finished a generation, or use `rlrepro report` for learning curves"
         )
     _refuse_too_many(path, len(clouds))
-    episodes = getattr(experiment.settings, "episodes_per_offspring", 1)
     generations = []
     for number, file in sorted(clouds.items()):
         cloud = read_cloud(file)
-        # Release 0.1.0 recorded each of an offspring's episodes apart.
-        by_episode = episodes > 1 and "episodes" not in cloud.shared
         generations.append(
             _thinned(
                 number,
@@ -95,21 +91,19 @@ def _read_run(path: Path, max_points: int) -> History:
                 offspring=cloud.rows["offspring"],
                 count=cloud.shared["count"],
                 episodes=cloud.shared.get("episodes", 1),
-                by_episode=by_episode,
                 parent=Parent(*map(cloud.shared.get, ("parent_fitness", "parent_behaviour"))),
             )
         )
     scores = [(row["iteration"], row["score"]) for row in run.metrics() if row["score"] is not None]
     description = f"{experiment.algorithm.upper()} on {experiment.env.id}, seed {experiment.seed}"
-    usual_role = "elite" if cloud.shared.get("vector") is None else "centre"
     return History(
         description,
         experiment.env.id,
         generations,
         scores,
         _behaviour_name(experiment.env),
-        cloud.shared.get("parent_role", usual_role),
-        experiment.settings.user_code(),
+        cloud.shared.get("parent_role", "parent"),
+        experiment.user_code(),
     )
 
 
@@ -175,7 +169,6 @@ def _thinned(
     count: int | None = None,
     replayable: bool = True,
     episodes: int = 1,
-    by_episode: bool = False,
 ) -> Generation:
     """Keeps evenly spaced ranks, and so the worst, the best and the shape of the distribution."""
     most = max(min(most, most_bytes // behaviours[0].nbytes), 2)
@@ -197,5 +190,4 @@ def _thinned(
         parent=parent,
         replayable=replayable,
         episodes=episodes,
-        by_episode=by_episode,
     )

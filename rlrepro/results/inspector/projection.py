@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rlrepro.errors import InputError
+from rlrepro.errors import InputError, install_extra
 
 Reduction = Literal["pca", "tsne"]
 
@@ -25,7 +25,7 @@ class Projection(NamedTuple):
 def require_reduction(reduction: Reduction) -> None:
     if reduction == "tsne" and find_spec("sklearn") is None:
         raise InputError(
-            "--reduce tsne needs scikit-learn; run pip install 'rlrepro[tsne]', or use --reduce pca"
+            f"--reduce tsne needs scikit-learn; run {install_extra('tsne')}, or use --reduce pca"
         )
 
 

@@ -1,7 +1,6 @@
 import json
 import re
 import shlex
-import shutil
 import sys
 from contextlib import contextmanager
 
@@ -15,7 +14,6 @@ import rlrepro
 from rlrepro.cli import main
 from rlrepro.results.inspector import page as inspector
 from rlrepro.results.inspector.page import write_inspector
-from rlrepro.runs.folder.layout import read_json, write_json
 from support import DATA, shared_file
 
 PIXEL = "([x, y]) => [...cloud.pen.getImageData(cloud.x(x), cloud.y(y), 1, 1).data]"
@@ -314,16 +312,10 @@ def test_the_commands_of_a_run_with_a_users_network_leave_trust_to_the_user(
     assert details.startswith(f"fitness {episode['score']:g} ")
 
 
-def test_a_run_that_recorded_episodes_apart_calls_its_points_episodes(opened, tmp_path, caplog):
-    run = shutil.copytree(DATA / "format-1" / "ga", tmp_path / "run")
-    config = read_json(run / "config.json")
-    config["settings"]["episodes_per_offspring"] = 2
-    write_json(run / "config.json", config)
-    with opened(run) as page:
-        assert page.inner_text("#count").endswith(" episodes")
-        assert page.inner_text("#selected").startswith("Episode ")
+def test_a_run_of_format_1_is_shown(opened):
+    with opened(DATA / "format-1" / "ga") as page:
+        assert page.inner_text("#count").endswith(" offspring")
         assert page.inner_text("#parent-key").startswith("Elite, fitness ")
-    assert "a point is an episode" in caplog.text
 
 
 def test_the_command_line_counts_what_the_page_holds(tmp_path, walk_config, capsys):

@@ -135,7 +135,7 @@ function drawCurve() {
   if (state.hovered !== null) curve.marker(number, fitness[state.hovered], 5, "#fff");
 }
 
-const nameOf = (row) => `${current().byEpisode ? "Episode" : "Offspring"} ${columns(current()).number[row]}`;
+const nameOf = (row) => `Offspring ${columns(current()).number[row]}`;
 
 function describePlace(point) {
   return `at (${point.slice(0, run.axes[1] ? 2 : 1).map((value) => formatNumber(value, 4)).join(", ")})`;
@@ -206,7 +206,7 @@ function listLeaders() {
 }
 
 function showLegend() {
-  const { shown, count, parent, parentFitness, byEpisode } = current();
+  const { shown, count, parent, parentFitness } = current();
   const [low, high] = colourRange();
   const colours = high > low ? run.colours : Array(2).fill(colourOf(low, [low, high]));
   element("low").textContent = formatNumber(low, 4);
@@ -217,7 +217,7 @@ function showLegend() {
   element("parent-key").textContent = describeParent().join(", ");
   element("earlier-key").hidden = !element("earlier").checked || state.index === 0;
   element("count").textContent =
-    (shown < count ? `thinned to ${formatNumber(shown)} of ` : "") + `${formatNumber(count)} ${byEpisode ? "episodes" : "offspring"}`;
+    (shown < count ? `thinned to ${formatNumber(shown)} of ` : "") + `${formatNumber(count)} offspring`;
 }
 
 function showGeneration(wanted) {

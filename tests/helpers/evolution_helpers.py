@@ -124,6 +124,49 @@ class PoisonedSlider(Slider):
         return np.nan if self.position < 0 else 0.0
 
 
+class Throttle(Slider):
+    """Paid its action, which it trusts to lie within its space."""
+
+    action_space = gymnasium.spaces.Box(2, 5, (1,))
+
+    def step(self, action):
+        observation, _, ended, _, _ = super().step(action)
+        return observation, float(action[0]), ended, False, {}
+
+
+class Endless(Slider):
+    def step(self, action):
+        return super().step(action)[0], 1.0, False, False, {}
+
+
+class Bytes(gymnasium.Env):
+    """Ten times: which half of the picture is lit?"""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (12, 12, 3), np.uint8)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps_left = 10
+        return self.picture(), {}
+
+    def step(self, action):
+        reward, self.steps_left = float(action == self.side), self.steps_left - 1
+        return self.picture(), reward, self.steps_left == 0, False, {}
+
+    def picture(self):
+        self.side, picture = self.np_random.integers(2), np.zeros((12, 12, 3), np.uint8)
+        picture[:, 6 * self.side : 6 * self.side + 6] = (255, 51, 0)
+        return picture
+
+
+class ChannelsFirst(Bytes):
+    observation_space = gymnasium.spaces.Box(0, 1, (3, 12, 12))
+
+    def picture(self):
+        return super().picture().transpose(2, 0, 1) / np.float32(255)
+
+
 def normalised_network(input_shape):
     import tf_keras as keras
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.indexed import LayerWeights, layer_weights
+from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec
 from rlrepro.neuroevolution.genomes.decoder import Decoder
 from rlrepro.neuroevolution.genomes.genome import Candidate, Genome
@@ -54,7 +55,7 @@ class Bank:
             tf.TensorSpec(self._noise.shape),
             tf.TensorSpec([None], tf.int64),
             tf.TensorSpec([None, self._width]),
-            tf.TensorSpec(getattr(spec.policy_spec.reference_batch, "shape", ())),
+            tf.TensorSpec(_reference_inputs(spec.policy_spec).shape),
         )
         self._broadcast: Broadcast | None = None
         self._base: tuple[Candidate | None, Tensor] | None = None
@@ -86,10 +87,7 @@ class Bank:
         if broadcast is self._broadcast:
             return
         self._broadcast, self._base = broadcast, None
-        spec = broadcast.spec
-        self._reference = tf.constant(
-            0.0 if spec.reference_batch is None else spec.reference_inputs
-        )
+        self._reference = tf.constant(_reference_inputs(broadcast.spec))
 
     def _base_of(self, candidate: Candidate) -> Tensor:
         assert self._broadcast
@@ -135,6 +133,10 @@ class Bank:
             values[name] = tf.reshape(base[offset : offset + size], shape) + change
         layers = layer_weights(GRAPH, self._architecture.layers, values, reference)
         return tf.nest.map_structure(lambda old, new: write_rows(old, slots, new), weights, layers)
+
+
+def _reference_inputs(spec: PolicySpec) -> np.ndarray:
+    return np.zeros((), np.float32) if spec.reference_batch is None else spec.reference_inputs
 
 
 def _kin(candidate: Candidate) -> Candidate | None:

@@ -17,7 +17,6 @@ from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.native.cuda import trusted_gpus
 from rlrepro.gym_tf.native.cuda_memory import free_bytes
-from rlrepro.gym_tf.spec import noop_count
 from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.gpu.bank import WEIGHTS_PER_LOAD
 from rlrepro.neuroevolution.evaluators.gpu.group import DistinctJob, Group
@@ -108,7 +107,7 @@ def distinct_jobs(jobs: Sequence[Job], spec: PolicySpec) -> list[DistinctJob]:
             job = jobs[position]
             key: Hashable = position
             if is_atari and not job.episode.sample:
-                key = job.candidate, job.episode._replace(seed=noop_count(job.episode.seed))
+                key = job.candidate, job.episode._replace(seed=spec.env.start_of(job.episode.seed))
             distinct.setdefault(key, DistinctJob(job, [])).positions.append(position)
     return list(distinct.values())
 

@@ -1,13 +1,11 @@
 """A group of slots on one device, each of which takes a new job as soon as its episode is over."""
 
 from collections.abc import Callable, Iterator, Sequence
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
 from rlrepro.core.players.contract import Outcome
-from rlrepro.core.players.endless import EndlessWatch
 from rlrepro.core.seeds import generator
 from rlrepro.neuroevolution.evaluators.gpu.bank import Bank
 from rlrepro.neuroevolution.evaluators.gpu.rollouts import Running, Segment, make_rollouts
@@ -34,14 +32,14 @@ class Group:
         with tf.device(device):
             self.bank = Bank(spec, decoder, device, slots)
             self.rollouts = make_rollouts(spec.policy_spec, spec.recording, self.bank, slots, cores)
-        limit = self.rollouts.env.info.max_episode_steps
-        self._endless = EndlessWatch(spec.policy_spec.env.id, limit, spec.recording)
+        has_limit = self.rollouts.env.info.max_episode_steps
+        self._cap = None if has_limit else spec.policy_spec.env.episode_cap
 
     def play(
         self, take: Callable[[int], Sequence[DistinctJob]], broadcast: Broadcast
     ) -> Iterator[list[tuple[DistinctJob, Outcome]]]:
         """What has finished, after every segment. `take(n)` gives up to n more jobs."""
-        stats = EpisodeStats(self._size)
+        stats = EpisodeStats(self._size, self._cap)
         while True:
             with tf.device(self._device):
                 free = np.flatnonzero(~stats.busy)
@@ -51,8 +49,6 @@ class Group:
                     return
                 self.bank.load(free[: len(jobs)], [j.job.candidate for j in jobs], broadcast)
                 running = stats.running()
-                if (uncut := running.slots[running.cutoffs == _NO_CUTOFF]).size:
-                    self._endless.check(stats.lengths[uncut].max(), stats.began[uncut].min())
                 segment = self.rollouts.advance(running, broadcast.spec)
                 over = stats.add(running, segment)
                 slots, cuts = running.slots[over], (~segment.ended[over]).tolist()
@@ -63,21 +59,22 @@ class Group:
 class EpisodeStats:
     """Sums run in step order, so that they do not depend on an episode's neighbours."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, cap: int | None) -> None:
+        self._cap = cap or _NO_CUTOFF  # for an episode without a cutoff
         self.busy, self._observing = np.zeros((2, size), bool)
-        self._scores, self._signs, self.began = np.zeros((3, size))
-        self._seeds, self.lengths, self._cutoffs = np.zeros((3, size), np.int64)
+        self._scores, self._signs = np.zeros((2, size))
+        self._seeds, self._lengths, self._cutoffs = np.zeros((3, size), np.int64)
         self._jobs: dict[int, DistinctJob] = {}
         self._rngs: dict[int, np.random.Generator] = {}
         self._sums: dict[int, np.ndarray] = {}
         self._paths: dict[int, list[np.ndarray]] = {}
 
     def begin(self, slots: np.ndarray, jobs: Sequence[DistinctJob]) -> None:
-        self.busy[slots], self.began[slots] = True, monotonic()
-        self._scores[slots] = self._signs[slots] = self.lengths[slots] = 0
+        self.busy[slots] = True
+        self._scores[slots] = self._signs[slots] = self._lengths[slots] = 0
         for slot, distinct in zip(slots.tolist(), jobs, strict=True):
             self._jobs[slot], episode = distinct, distinct.job.episode
-            self._seeds[slot], self._cutoffs[slot] = episode.seed, episode.cutoff or _NO_CUTOFF
+            self._seeds[slot], self._cutoffs[slot] = episode.seed, episode.cutoff or self._cap
             self._observing[slot] = episode.observe
             if episode.sample:
                 self._rngs[slot] = generator(episode.seed, "actions")
@@ -85,13 +82,13 @@ class EpisodeStats:
     def running(self) -> Running:
         slots = np.flatnonzero(self.busy).astype(np.int32)
         rngs = list(map(self._rngs.get, slots.tolist()))
-        seeds, lengths, cutoffs = self._seeds[slots], self.lengths[slots], self._cutoffs[slots]
+        seeds, lengths, cutoffs = self._seeds[slots], self._lengths[slots], self._cutoffs[slots]
         return Running(slots, seeds, lengths, cutoffs, self._observing[slots], rngs)
 
     def add(self, running: Running, segment: Segment) -> np.ndarray:
         """Whether each of the running episodes is over."""
         slots = running.slots
-        self.lengths[slots] += segment.steps
+        self._lengths[slots] += segment.steps
         self._signs[slots] += np.sign(segment.rewards).sum(axis=0)
         for rewards in segment.rewards:
             self._scores[slots] += rewards
@@ -106,7 +103,7 @@ class EpisodeStats:
             for row, slot in enumerate(slots.tolist()):
                 path = segment.behaviours[: segment.steps[row], row].copy()
                 self._paths.setdefault(slot, []).append(path)
-        return segment.ended | (self.lengths[slots] >= running.cutoffs)
+        return segment.ended | (self._lengths[slots] >= running.cutoffs)
 
     def release(self, slot: int, behaviour: np.ndarray, cut: bool) -> tuple[DistinctJob, Outcome]:
         self.busy[slot] = False
@@ -115,7 +112,7 @@ class EpisodeStats:
         return self._jobs.pop(slot), Outcome(
             score=float(self._scores[slot]),
             sign_score=float(self._signs[slot]),
-            length=int(self.lengths[slot]),
+            length=int(self._lengths[slot]),
             behaviour=np.concatenate(path) if path else behaviour.copy(),
             cut=cut,
             observation_sums=self._sums.pop(slot, None),

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlrepro.core.actions import choose, sample
 from rlrepro.core.indexed import CPU, LayerWeights, forward
-from rlrepro.core.inputs import one_hot
+from rlrepro.core.inputs import encode
 from rlrepro.core.players.contract import Recording
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.gym_tf.atari import games
@@ -79,7 +79,8 @@ def make_rollouts(
         if raw_screens:
             env: BatchedEnv = HostedEnv(NativeAtari(spec.env, slots, cores, preprocess=False))
         else:
-            env = make_batched(spec.env, slots, cores)
+            # The group applies the cap, since an episode's own cutoff replaces it.
+            env = make_batched(spec.env.model_copy(update={"episode_cap": None}), slots, cores)
     hosted = AtariRollouts if raw_screens else HostedRollouts
     return (InGraphRollouts if env.xp is GRAPH else hosted)(spec, recording, bank, env)
 
@@ -94,7 +95,7 @@ class HostedRollouts(Rollouts):
                 self.env.reset(slots, running.seeds, starting)
         outputs = self._outputs(running, spec).numpy()
         observing = slots[running.observing]
-        seen = self._observations(observing)[None] if len(observing) else None
+        seen = self._encoded(observing, spec)[None] if len(observing) else None
         actions = choose(head, space, outputs)
         for row, rng in enumerate(running.rngs):
             if rng:
@@ -119,12 +120,12 @@ class HostedRollouts(Rollouts):
         return forward(self._architecture.layers, weights, x, slots)
 
     def _outputs(self, running: Running, spec: PolicySpec) -> Tensor:
-        x = spec.normalised(one_hot(spec.observation_space, self._observations(running.slots)))
+        x = spec.normalised(self._encoded(running.slots, spec))
         return self.program(self._bank.weights, tf.constant(running.slots), tf.constant(x))
 
-    def _observations(self, slots: np.ndarray) -> np.ndarray:
+    def _encoded(self, slots: np.ndarray, spec: PolicySpec) -> np.ndarray:
         with tf.device(CPU):
-            return self.env.observation(slots)
+            return encode(spec.observation_space, self.env.observation(slots))
 
 
 class AtariRollouts(HostedRollouts):
@@ -160,7 +161,7 @@ class AtariRollouts(HostedRollouts):
         )
         return outputs
 
-    def _observations(self, slots: np.ndarray) -> np.ndarray:
+    def _encoded(self, slots: np.ndarray, spec: PolicySpec) -> np.ndarray:
         return tf.gather(self.stacks, slots).numpy()
 
 

@@ -11,7 +11,6 @@ from rlrepro.errors import InputError
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model, decode
 from rlrepro.neuroevolution.genomes.noise import noise_table
-from rlrepro.system import user_code
 
 NETWORK = "evolution_helpers:normalised_network"
 SMALL = {"network": NETWORK, "population": 4, "cutoff": 12, "test_episodes": 1}
@@ -36,13 +35,13 @@ def test_a_genome_starts_from_the_networks_own_initialisers(script):
 
 
 @pytest.mark.parametrize("config", CASES)
-def test_it_trains_plays_and_resumes_only_when_trusted(config, tmp_path, monkeypatch):
-    monkeypatch.setattr(user_code, "_trusted", set())  # other tests have loaded the network
+def test_it_trains_plays_and_resumes_only_when_trusted(config, tmp_path, as_another_user):
     options = {"workers": 1, "progress": False}
     whole, begun = (
         rlrepro.train(config, tmp_path / f"{n}", iterations=n, overrides=CASES[config], **options)
         for n in (2, 1)
     )
+    as_another_user()
     with pytest.raises(InputError, match="--trust evolution_helpers"):
         rlrepro.resume(begun.run, iterations=2, **options)
     resumed = rlrepro.resume(begun.run, iterations=2, trust="evolution_helpers", **options)

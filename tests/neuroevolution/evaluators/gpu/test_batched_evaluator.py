@@ -17,11 +17,10 @@ from batched_cases import (
 )
 
 from rlrepro.core.architecture import Layer
-from rlrepro.core.players import endless
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import weights_sha256
 from rlrepro.core.policy_spec import Normaliser
-from rlrepro.errors import InputError, RunError
+from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu.evaluator import (
     BatchedEvaluator,
@@ -139,13 +138,21 @@ def test_a_fault_in_a_groups_thread_reaches_the_caller():
         batched(task, [Job(Candidate(None), Episode(0))], broken)
 
 
-def test_an_episode_that_may_never_end_is_noted_and_not_recorded_for_ever(caplog, monkeypatch):
-    monkeypatch.setattr(endless, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(endless, "MOST_RECORDED_STEPS", 2)
-    spec = make_task("odd_envs:Drift", "LinearClassifier", behaviour="trajectory")
-    with pytest.raises(RunError, match="too long to record after 2 steps"):
-        batched(spec, [Job(Candidate(None), Episode(0))], broadcast_for(spec))
-    assert "--set max_episode_steps=N" in caplog.text
+def test_an_endless_episode_is_cut_by_the_cap_or_by_its_own_cutoff():
+    task = make_task(EnvConfig(id="evolution_helpers:Endless", episode_cap=7), "LinearClassifier")
+    jobs, broadcast = ragged_jobs(task, [None, 3, 12]), broadcast_for(task)
+    found = batched(task, jobs, broadcast)
+    assert [(o.length, o.cut) for o in found[:3]] == [(7, True), (3, True), (12, True)]
+    assert_same(found, plain(task, jobs, broadcast), tolerance=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("env", "model"), [("Throttle", "LinearClassifier"), ("ChannelsFirst", "ModelVirtualBN")]
+)
+def test_a_rescaled_environment_agrees_with_the_default_evaluator(env, model):
+    task = make_task(f"evolution_helpers:{env}", model)
+    jobs, broadcast = ragged_jobs(task, [None, 2], observe=True), broadcast_for(task)
+    assert_same(batched(task, jobs, broadcast), plain(task, jobs, broadcast), tolerance=1e-3)
 
 
 def test_a_users_network_is_refused_with_the_remedy():
@@ -163,10 +170,18 @@ def test_two_hundred_atari_test_episodes_are_thirty_to_play():
     assert [positions for _, positions in distinct] == [list(range(k, 200, 30)) for k in range(30)]
 
 
+def test_sticky_episodes_are_all_played():
+    jobs = [Job(Candidate(Genome(1)), Episode(seed)) for seed in range(200)]
+    sticky = EnvConfig(id="frostbite", repeat_action_probability=0.25)
+    assert len(distinct_jobs(jobs, make_task(sticky, "Model").policy_spec)) == 200
+
+
 def test_the_slots_fit_the_free_memory():
     spec = make_task("frostbite", "LargeModel").policy_spec
     counts = [slots_that_fit(spec, free) for free in (2.5e9, 4e9, 8e9, 80e9)]
     assert 1 <= counts[0] < counts[1] < counts[2] == counts[3] == 64
     assert 1e9 + 2 * counts[1] * 4 * spec.architecture.num_params < 0.6 * 4e9
-    with pytest.raises(RunError, match=r"2.0 GB of GPU memory are free, but this model needs 2.3"):
+    with pytest.raises(
+        MachineError, match=r"2.0 GB of GPU memory are free, but this model needs 2.3"
+    ):
         slots_that_fit(spec, 2e9)

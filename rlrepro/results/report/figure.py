@@ -1,10 +1,11 @@
-"""The figure that a paper prints. Sizes are in inches, and type is in points at that size."""
+"""The one drawing of curves, for a paper and the page. Sizes are in inches, and type in points."""
 
 import io
 import logging
 import textwrap
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from math import ceil
 from typing import Any
@@ -15,16 +16,18 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.offsetbox import DrawingArea
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from rlrepro.results.report.labels import Label
-from rlrepro.results.report.panels import OVERHANG, Line, Panel
-from rlrepro.results.report.styles import INK
+from rlrepro.results.report.panels import INK, Line, Panel
 from rlrepro.results.verify.curves import Curve
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.3, 6.9
 PAGE_HEIGHT = 8.4  # of the panels, with room left for the key and a caption
+TALLEST_PANEL = 3
+POINTS_IN_AN_INCH = 72
 MARKERS_ON_A_LINE = 4
 SEED_WIDTH = 0.5
 SOURCE_OPACITY = 0.13  # of a published curve's band
@@ -38,7 +41,6 @@ _SETTINGS = {
     "text.parse_math": False,  # a name with two dollar signs is no formula
     "pdf.fonttype": 42,  # conferences refuse Type 3 fonts
     "svg.fonttype": "none",
-    "svg.hashsalt": "rlrepro",
     "savefig.dpi": 300,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -69,16 +71,11 @@ _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
 def render_figure(panels: Sequence[Panel], kind: str) -> bytes:
-    """`kind` is pdf, svg or png. The user's matplotlibrc has no say."""
-    size = 8 if _columns(len(panels)) <= 3 else 7 if _columns(len(panels)) == 4 else 6
-    sizes = {"font.size": size, "lines.linewidth": size / 7, "lines.markersize": size / 2}
-    file = io.BytesIO()
-    with (
-        matplotlib.style.context(["default", _SETTINGS, sizes]),
-        warnings.catch_warnings(record=True) as caught,
-    ):
-        warnings.simplefilter("always")
-        draw_figure(panels).savefig(file, format=kind, metadata=_METADATA[kind])
+    """`kind` is pdf, svg or png."""
+    file, columns = io.BytesIO(), _columns(len(panels))
+    with _style(8 if columns <= 3 else 7 if columns == 4 else 6) as caught:
+        figure = draw_figure(panels, COLUMN_WIDTH if columns == 1 else PAGE_WIDTH)
+        figure.savefig(file, format=kind, metadata=_METADATA[kind])
     if kind != "svg" and any("missing from" in str(warning.message) for warning in caught):
         logging.getLogger(__name__).warning(
             "the figure's font lacks some letters of a name; an .svg leaves them to the viewer"
@@ -86,11 +83,39 @@ def render_figure(panels: Sequence[Panel], kind: str) -> bytes:
     return file.getvalue()
 
 
-def draw_figure(panels: Sequence[Panel]) -> Figure:
+def render_panel(panel: Panel, width: float, whole: bool, name: str) -> tuple[str, list[float]]:
+    """An SVG element, and where in it a point lies: at a + b * x across, and c + d * y down.
+
+    `whole` draws published curves to their end. `name` keeps its ids apart from its neighbours'.
+    """
+    file = io.StringIO()
+    with _style(8, salt=name):
+        figure = draw_figure([panel], width, whole)
+        figure.savefig(file, format="svg", metadata=_METADATA["svg"])
+    to_inches = figure.axes[0].transData + figure.dpi_scale_trans.inverted()
+    (b, _, a), (_, d, c), _ = POINTS_IN_AN_INCH * to_inches.get_matrix()
+    svg = file.getvalue()
+    # Many groups share a line's tag, which ids may not.
+    svg = svg[svg.index("<svg") :].replace('<g id="', '<g class="')
+    return svg, [a, b, POINTS_IN_AN_INCH * figure.get_figheight() - c, -d]
+
+
+@contextmanager
+def _style(size: int, salt: str = "rlrepro") -> Iterator[list[warnings.WarningMessage]]:
+    """The user's matplotlibrc has no say."""
+    sizes = {"font.size": size, "lines.linewidth": size / 7, "lines.markersize": size / 2}
+    with (
+        matplotlib.style.context(["default", _SETTINGS, sizes, {"svg.hashsalt": salt}]),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        yield caught
+
+
+def draw_figure(panels: Sequence[Panel], width: float, whole: bool = False) -> Figure:
     columns = _columns(len(panels))
     rows = ceil(len(panels) / columns)
-    width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH
-    height = rows * max(min(0.6 * width / columns + 0.45, PAGE_HEIGHT / rows), 0.8)
+    height = rows * max(min(0.6 * width / columns + 0.45, TALLEST_PANEL, PAGE_HEIGHT / rows), 0.8)
     figure = Figure(figsize=(width, height))
     key_height = _add_keys(figure, panels)
     figure.set_figheight(height + key_height)
@@ -102,7 +127,8 @@ def draw_figure(panels: Sequence[Panel]) -> Figure:
     grid = figure.add_gridspec(rows, columns)
     for number, panel in enumerate(panels):
         axes = figure.add_subplot(grid[number])
-        _draw_panel(axes, panel, tick_count=6 if columns <= 2 else 5 if columns <= 4 else 4)
+        _draw_panel(axes, panel, np.inf if whole else panel.reach)
+        _scale_axes(axes, tick_count=6 if columns <= 2 else 5 if columns <= 4 else 4)
         _set_title(axes, panel.title, 0.85 * width / columns)
         if not one_unit or number + columns >= len(panels):
             axes.set_xlabel(panel.unit.capitalize())
@@ -118,9 +144,8 @@ def _columns(panels: int) -> int:
     return min(panels, 4) if panels <= 20 else 5 if panels <= 35 else 6
 
 
-def _draw_panel(axes: Axes, panel: Panel, tick_count: int) -> None:
-    lines = [line for line in panel.lines if not line.optional]
-    reach = _reach(lines)
+def _draw_panel(axes: Axes, panel: Panel, reach: float) -> None:
+    lines = panel.lines
     # Many bands over each other would hide the lines.
     opacity = 0.2 if sum(line.kind == "run" for line in lines) <= 4 else 0.09
     for line in lines:
@@ -139,7 +164,6 @@ def _draw_panel(axes: Axes, panel: Panel, tick_count: int) -> None:
             _remark(axes, f"published from {_short(panel.scale * line.curve.steps[0])} on")
     if not any(line.seeds for line in lines):
         _remark(axes, "no scores yet")
-    _scale_axes(axes, tick_count)
 
 
 def _scale_axes(axes: Axes, tick_count: int) -> None:
@@ -161,7 +185,7 @@ def _draw_curve(axes: Axes, line: Line, scale: int, opacity: float) -> None:
     steps, is_ours = scale * curve.steps, line.kind == "run"
     if curve.low is not None and curve.high is not None:
         axes.fill_between(
-            steps, curve.low, curve.high, color=line.style.colour, alpha=opacity, lw=0
+            steps, curve.low, curve.high, color=line.style.colour, alpha=opacity, lw=0, gid=line.tag
         )
     phase = line.style.phase if is_ours else (line.style.phase + 0.5) % 1
     places = np.interp(
@@ -171,25 +195,24 @@ def _draw_curve(axes: Axes, line: Line, scale: int, opacity: float) -> None:
     axes.plot(places, np.interp(places, steps, curve.scores), **_look(line, linestyle=""))
 
 
-def _loose_ends(line: Line) -> list[Curve]:
+def _thin_lines(line: Line) -> list[Curve]:
     """The mean stops where its shortest seed does. The others go on alone."""
+    if line.tag and len(line.seeds) > 1:
+        return [seed.curve for seed in line.seeds]
     end = line.curve.end if len(line.curve) else 0
     return [_cut(seed.curve, end, np.inf) for seed in line.seeds if seed.curve.end > 1.02 * end]
 
 
 def _draw_seeds(axes: Axes, line: Line, scale: int) -> None:
-    for rest in _loose_ends(line):
-        axes.plot(scale * rest.steps, rest.scores, color=line.style.colour, lw=SEED_WIDTH)
+    for curve in _thin_lines(line):
+        axes.plot(scale * curve.steps, curve.scores, **_thin_look(line), gid=line.tag)
     for seed in line.seeds:
         if seed.broke_down:
-            axes.plot(scale * seed.curve.end, seed.curve.scores[-1], **_BREAKDOWN)
+            axes.plot(scale * seed.curve.end, seed.curve.scores[-1], **_BREAKDOWN, gid=line.tag)
 
 
-def _reach(lines: Sequence[Line]) -> float:
-    """How far published curves are drawn. Runs of one generation have their point at step 0."""
-    ends = [seed.curve.end for line in lines for seed in line.seeds]
-    later = [step for line in lines for step in line.curve.steps if step > 0]
-    return OVERHANG * (max(ends) or min(later, default=1)) if ends else np.inf
+def _thin_look(line: Line) -> dict[str, Any]:
+    return {"color": line.style.colour, "lw": SEED_WIDTH, "alpha": 0.6 if line.tag else None}
 
 
 def _cut(curve: Curve, first: float, last: float) -> Curve:
@@ -208,6 +231,7 @@ def _look(line: Line, **changes: Any) -> dict[str, Any]:
         "markeredgewidth": 0.3 if is_ours else 0.6,
         "zorder": 3 if is_ours else 2,
         "clip_on": False,
+        "gid": line.tag,
         **changes,
     }
 
@@ -228,7 +252,7 @@ def _set_title(axes: Axes, text: str, width: float) -> None:
 
 def _add_keys(figure: Figure, panels: Sequence[Panel]) -> float:
     """Below the panels. Returns their height."""
-    lines = [line for panel in panels for line in panel.lines if not line.optional]
+    lines = [line for panel in panels for line in panel.lines]
     runs = [line for line in lines if line.kind == "run"]
     title = _shared_start({line.label for line in runs})
     ours = {str(line.label).removeprefix(title): Line2D([], [], **_look(line)) for line in runs}
@@ -255,7 +279,7 @@ def _other_marks(lines: Sequence[Line]) -> dict[str, Mark]:
     for line in lines:
         sample = Line2D([], [], **_look(line))
         if line.kind == "score":
-            marks[f"{line.label.name}, final score"] = sample
+            marks[line.label.name] = sample
         elif line.kind == "curve":
             band = Patch(color=line.style.colour, alpha=SOURCE_OPACITY, lw=0)
             marks[line.label.name] = sample if line.curve.low is None else (band, sample)
@@ -263,8 +287,9 @@ def _other_marks(lines: Sequence[Line]) -> dict[str, Mark]:
         about, *unlike = {line.about for line in runs}
         text = "range of our seeds" if unlike else f"range around the {about}"
         marks[text] = Patch(color=runs[0].style.colour, alpha=0.2, lw=0)
-    if uneven := [line for line in runs if _loose_ends(line)]:
-        marks["seeds that went on alone"] = Line2D([], [], c=uneven[0].style.colour, lw=SEED_WIDTH)
+    if thin := next(filter(_thin_lines, runs), None):
+        text = "each seed" if thin.tag else "seeds that went on alone"
+        marks[text] = Line2D([], [], **_thin_look(thin))
     if any(seed.broke_down for line in runs for seed in line.seeds):
         marks["a seed broke down"] = Line2D([], [], **_BREAKDOWN)
     return marks
@@ -290,6 +315,10 @@ def _add_key(figure: Figure, title: str, marks: Mapping[str, Mark], bottom: floa
         if width <= figure.get_figwidth() or columns == 1:
             break
         key.remove()
+    for mark, label, box in zip(marks.values(), key.texts, key.findobj(DrawingArea), strict=True):
+        tag = (mark[-1] if isinstance(mark, tuple) else mark).get_gid()
+        for artist in (label, *box.get_children()):
+            artist.set_gid(tag and f"key-of-{tag}")
     return height
 
 

@@ -2,20 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
+from rlrepro.results.report.figure import render_panel
 from rlrepro.results.report.labels import settings
-from rlrepro.results.report.panels import OVERHANG, Entry, Line, Panel
-from rlrepro.results.report.styles import INK
+from rlrepro.results.report.panels import Entry, Line, Panel, row_name
 from rlrepro.results.templates import render_page
 from rlrepro.results.verify import presentation
 from rlrepro.results.verify.aggregate import aggregates
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import Curve
 from rlrepro.results.verify.differences import differing
+from rlrepro.results.verify.published import Row, rows_on, score_text
+
+WIDE, NARROW = 5.4, 3.6  # inches: of a few panels, and of many
+FEW_PANELS = 4
 
 
 def render_report(entries: Sequence[Entry], panels: Sequence[Panel]) -> bytes:
@@ -23,6 +28,7 @@ def render_report(entries: Sequence[Entry], panels: Sequence[Panel]) -> bytes:
     for _, comparison in entries:
         by_env[comparison.result.env].append(comparison)
     comparisons = [comparison for _, comparison in entries]
+    many = len(panels) > FEW_PANELS
     return render_page(
         "report/assets/report.html",
         comparisons=comparisons,
@@ -37,35 +43,51 @@ def render_report(entries: Sequence[Entry], panels: Sequence[Panel]) -> bytes:
             if (problem := group.problem(seed))
         ],
         presentation=presentation,
-        data={"panels": [_panel(panel) for panel in panels], "overhang": OVERHANG},
+        panels=[_panel(panel, number, many) for number, panel in enumerate(panels)],
+        many=many,
     )
 
 
-def _panel(panel: Panel) -> dict[str, Any]:
+def published_beside(row: Row, env: str) -> list[Row]:
+    """A paper's table compares algorithms, so the page gives its other columns too."""
+    if row.budget_unit != "frames":
+        return [row]
+    return [r for r in rows_on(env, row.source) if r == row or "human starts" not in r.protocol]
+
+
+def _panel(panel: Panel, number: int, many: bool) -> dict[str, Any]:
+    lines = [replace(line, tag=f"line-{n}") for n, line in enumerate(panel.lines)]
+    goes_on = any(line.kind == "curve" and line.curve.end > panel.reach for line in lines)
+    drawings = [
+        render_panel(
+            replace(panel, lines=lines), NARROW if many else WIDE, whole, f"{number}{whole}"
+        )
+        for whole in ((False, True) if goes_on else (False,))
+    ]
+    rows = [one.row and published_beside(one.row, one.result.env) for one in panel.comparisons]
     return {
         "title": panel.title,
-        "unit": panel.unit,
-        "measure": panel.measure,
-        "lines": [_line(line, panel.scale) for line in panel.lines],
+        "drawings": [Markup(svg) for svg, _ in drawings],  # Matplotlib has escaped its texts
+        "published": {
+            f"{row_name(row)}: {score_text(row.score)} after {row.budget_text}": row.protocol
+            for own in rows
+            for row in own or ()
+        },
+        "data": {
+            "unit": panel.unit,
+            "placings": [[float(f"{x:.7g}") for x in placing] for _, placing in drawings],
+            "traces": [trace for line in lines for trace in _traces(line, panel.scale)],
+        },
     }
 
 
-def _line(line: Line, scale: int) -> dict[str, Any]:
-    style = line.style
-    return _points(line.curve, scale) | {
-        "kind": line.kind,
-        "label": str(line.label),
-        "about": line.about,
-        "algorithm": line.label.name.partition(" (")[0],
-        "colour": None if style.colour == INK else style.colour,  # None follows the colour scheme
-        "marker": _outline(style.marker) if style.marker and line.kind != "score" else None,
-        "phase": style.phase,
-        "optional": line.optional,
-        "seeds": [
-            _points(seed.curve, scale) | {"label": seed.label, "brokeDown": seed.broke_down}
-            for seed in line.seeds
-        ],
-    }
+def _traces(line: Line, scale: int) -> list[dict[str, Any]]:
+    """What hovering tells."""
+    shared = {"tag": line.tag, "label": str(line.label)}
+    return [shared | _points(line.curve, scale) | {"kind": line.kind, "about": line.about}] + [
+        shared | _points(seed.curve, scale) | {"kind": "seed", "about": seed.label}
+        for seed in (line.seeds if len(line.seeds) > 1 else ())
+    ]
 
 
 def _points(curve: Curve, scale: int) -> dict[str, Any]:
@@ -75,18 +97,6 @@ def _points(curve: Curve, scale: int) -> dict[str, Any]:
         for name, values in series.items()
         if values is not None
     }
-
-
-@cache
-def _outline(marker: str) -> str:
-    """One of the figure's markers as an SVG path, about 8 pixels wide."""
-    from matplotlib.markers import MarkerStyle
-    from matplotlib.transforms import Affine2D
-
-    shape = MarkerStyle(marker)
-    # Curves are flattened to within a pixel, so they are drawn ten times too large first.
-    [corners] = shape.get_path().to_polygons(shape.get_transform() + Affine2D().scale(80, -80))
-    return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in np.divide(corners, 10)) + "Z"
 
 
 def _differences(comparisons: Sequence[Comparison]) -> dict[str, list[str]]:

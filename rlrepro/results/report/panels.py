@@ -1,22 +1,36 @@
-"""What the figure and the page both draw: a panel for each environment, and its lines."""
+"""What the figure draws: a panel for each environment, and its lines."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from math import inf
+from typing import Literal, NamedTuple
 
 from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.gym_tf.spec import FRAMES_PER_STEP
 from rlrepro.results.report.labels import Label, printable
-from rlrepro.results.report.styles import INK, Style, nth_style
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import BAND_POINTS, Curve
-from rlrepro.results.verify.published import Row, rows_on, score_text
+from rlrepro.results.verify.published import Row
 
 # A published curve is drawn this far past a shorter run, which the whole of it would dwarf.
 OVERHANG = 1.25
+# Six of Okabe and Ito's colours and three of Paul Tol's, both made for colour-blind readers.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#999933", "#882255"),
+)
+# Matplotlib's names. With one more than there are colours, 90 lines pass before a pair repeats.
+MARKERS = "os^DvP*X<>"
+INK = "#333842"
 
 Entry = tuple[Label, Comparison]
+
+
+class Style(NamedTuple):
+    colour: str = INK
+    marker: str | None = None
+    phase: float = 0.5  # from 0 to 1: shifts the markers, so that those of close lines all show
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,7 @@ class Line:
     curve: Curve  # a score has one point
     about: str  # how it was measured, and what its band is
     seeds: Sequence[Seed] = ()
-    optional: bool = False  # the page offers it, and the figure leaves it out
+    tag: str | None = None  # by which the page finds its marks; it also shows every seed
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,14 @@ class Panel:
     unit: Literal["steps", "frames"]
     measure: str
     lines: list[Line]
+    comparisons: list[Comparison]
+
+    @property
+    def reach(self) -> float:
+        """How far published curves are drawn. Runs of one generation have their point at 0."""
+        ends = [seed.curve.end for line in self.lines for seed in line.seeds]
+        later = [step for line in self.lines for step in line.curve.steps if step > 0]
+        return OVERHANG * (max(ends) or min(later, default=1)) if ends else inf
 
     @property
     def scale(self) -> int:
@@ -69,16 +91,19 @@ def make_panels(entries: Sequence[Entry]) -> list[Panel]:
             _measure([one for _, one in own]),
             [_run_line(label, one, styles[label]) for label, one in own]
             + _source_lines([one for _, one in own], source_styles),
+            [one for _, one in own],
         )
         for title, own in _by_panel(entries)
     ]
 
 
-def published_beside(row: Row, env: str) -> list[Row]:
-    """A paper's table compares algorithms, so the page offers its other columns too."""
-    if row.budget_unit != "frames":
-        return [row]
-    return [r for r in rows_on(env, row.source) if r == row or "human starts" not in r.protocol]
+def nth_style(number: int) -> Style:
+    golden_section = 0.618
+    return Style(
+        COLOURS[number % len(COLOURS)],
+        MARKERS[number % len(MARKERS)],
+        (0.5 + number * golden_section) % 1,
+    )
 
 
 def _by_panel(entries: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
@@ -126,7 +151,7 @@ def _run_line(label: Label, comparison: Comparison, style: Style) -> Line:
 
 
 def _source_lines(comparisons: Sequence[Comparison], styles: dict[str, Style]) -> list[Line]:
-    curves, scores, others = {}, {}, {}
+    curves, scores = {}, {}
     for one in comparisons:
         name = _source_name(one)
         if reference := one.reference:
@@ -134,25 +159,20 @@ def _source_lines(comparisons: Sequence[Comparison], styles: dict[str, Style]) -
             about += f", with {reference.band}" if reference.band else ""
             curves[reference] = Line("curve", Label(name), styles[name], reference.curve, about)
         elif one.row:
-            scores[one.row] = _score_line(one.row, styles[name], optional=False)
-        for row in published_beside(one.row, one.result.env) if one.row else ():
-            others[row] = _score_line(row, Style(), optional=True)
-    extras = [line for row, line in others.items() if row not in scores]
-    return [*curves.values(), *scores.values(), *extras]
-
-
-def _score_line(row: Row, style: Style, *, optional: bool) -> Line:
-    label = Label(_row_name(row), f"after {row.budget_text}: {score_text(row.score)}")
-    about = f"{row.citation}: {row.protocol}"
-    return Line("score", label, style, Curve.through([(0, row.score)]), about, optional=optional)
+            about = f"{one.row.citation}: {one.row.protocol}"
+            point = Curve.through([(0, one.row.score)])
+            scores[one.row] = Line(
+                "score", Label(f"{name}, final score"), styles[name], point, about
+            )
+    return [*curves.values(), *scores.values()]
 
 
 def _source_name(comparison: Comparison) -> str:
     if comparison.reference:
         return printable(comparison.reference.label)
-    return _row_name(comparison.row) if comparison.row else ""
+    return row_name(comparison.row) if comparison.row else ""
 
 
-def _row_name(row: Row) -> str:
+def row_name(row: Row) -> str:
     authors = row.citation.split(",")[0].split(" at ")[0]
     return f"{row.algorithm} ({authors})"

@@ -9,7 +9,6 @@ from rlrepro.files import user_path, write_atomically
 from rlrepro.results.destination import prepare_destination
 from rlrepro.results.report import tables
 from rlrepro.results.report.labels import labelled
-from rlrepro.results.report.page import render_report
 from rlrepro.results.report.panels import Entry, make_panels
 from rlrepro.results.verify.evidence.logs import Unit
 from rlrepro.results.verify.gather import PathLike, Paths, gather, listed
@@ -79,6 +78,8 @@ def _render(entries: Sequence[Entry], out: Path) -> bytes | str:
         return TABLES[ending]([one.result for _, one in entries])
     panels = make_panels(entries)
     if ending == ".html":
+        from rlrepro.results.report.page import render_report
+
         return render_report(entries, panels)
     if len(panels) > MAX_PANELS or len(entries) > MAX_ROWS_IN_A_FIGURE:
         raise InputError(

@@ -7,8 +7,8 @@ from made_up_runs import write_run
 from PIL import Image
 
 import rlrepro
-from rlrepro.results.report import figure, styles
-from rlrepro.results.report.panels import published_beside
+from rlrepro.results.report import figure, panels
+from rlrepro.results.report.page import published_beside
 from rlrepro.results.verify import random_play
 from rlrepro.results.verify.published import row_for, shipped_table
 from rlrepro.runs.config.resolve import load_experiment
@@ -18,7 +18,7 @@ from rlrepro.runs.config.resolve import load_experiment
 def drawn(monkeypatch, tmp_path):
     """The Matplotlib figure that `report` saves."""
     figures, draw = [], figure.draw_figure
-    monkeypatch.setattr(figure, "draw_figure", lambda p: figures.append(draw(p)) or figures[-1])
+    monkeypatch.setattr(figure, "draw_figure", lambda *a: figures.append(draw(*a)) or figures[-1])
 
     def report(runs, name="figure.svg", **options):
         rlrepro.report(runs, tmp_path / name, **options)
@@ -96,17 +96,17 @@ def test_the_same_runs_give_the_same_bytes_whatever_the_users_style(
 def test_sources_with_other_axes_get_a_panel_each_and_other_markers(breakout, drawn):
     tests = {"test_returns": [5.0]}
     write_run(breakout / "a3c", "a3c/atari", [1, 2], stride=10**6, columns=tests, env="breakout")
-    panels = drawn(breakout).axes
-    assert [(axes.get_title(), axes.get_xlabel()) for axes in panels] == [
+    both = drawn(breakout).axes
+    assert [(axes.get_title(), axes.get_xlabel()) for axes in both] == [
         ("Breakout", "Frames"),
         ("Breakout", "Steps"),
     ]
-    assert lines_of(panels[1], "-")[0].tolist() == [[1e6, 5], [2e6, 5]]
-    assert [{line.get_marker() for line in axes.lines} - {""} for axes in panels] == [{"o"}, {"s"}]
+    assert lines_of(both[1], "-")[0].tolist() == [[1e6, 5], [2e6, 5]]
+    assert [{line.get_marker() for line in axes.lines} - {""} for axes in both] == [{"o"}, {"s"}]
 
 
 def test_ninety_lines_differ_and_ten_differ_even_in_grey():
-    looks = [styles.nth_style(number) for number in range(90)]
+    looks = [panels.nth_style(number) for number in range(90)]
     assert len({(look.colour, look.marker) for look in looks}) == 90
     assert (len({x.colour for x in looks[:9]}), len({x.marker for x in looks[:10]})) == (9, 10)
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from browser import chromium, leave_and_come_back, visit
+from browser import chromium, visit
 from made_up_runs import write_run
 
 import rlrepro
@@ -35,15 +35,18 @@ def opened(browser, tmp_path):
 
 def hover(page, x, score, pixels_below=0):
     """The tooltip's lines."""
-    page.locator(".chart").scroll_into_view_if_needed()
-    box = page.locator(".chart").bounding_box()
-    across, down = page.evaluate(f"[views[0].chart.x({x}), views[0].chart.y({score})]")
-    page.mouse.move(box["x"] + across, box["y"] + down + pixels_below)
+    page.locator(".chart:visible").scroll_into_view_if_needed()
+    across, down = page.evaluate(f"views[0].placing({x}, {score})")
+    page.mouse.move(across, down + pixels_below)
     return page.inner_text("#tooltip").splitlines()
 
 
-def highest_tick(page, axis):
-    return page.locator(f".{axis}-tick").last.text_content()
+def highest_step(page):
+    return page.locator(".chart:visible [class^=xtick] text").last.text_content()
+
+
+def key_entry(page, name):
+    return page.locator(".chart:visible").get_by_role("checkbox", name=name)
 
 
 def test_the_table_says_what_verify_says_and_names_stay_text(runs, opened, verify, hostile):
@@ -92,46 +95,54 @@ def test_hovering_near_a_curve_gives_the_step_and_score_in_the_runs_files(breako
             f"{scores[2]:g} at {frames:,} frames",
             "seed 2",
         ]
-        page.get_by_label("ppo/atari").uncheck()
+        key_entry(page, "ppo/atari").click()
         assert hover(page, 4e6, 0)[0] == "PPO (Schulman et al. 2017)"
         page.hover("h1")
         assert page.is_hidden("#tooltip")
 
 
-def test_hiding_rescales_and_the_picture_follows_the_controls_after_back(runs, opened, hostile):
-    with opened(runs) as page:
-        assert highest_tick(page, "y") == "500"
-        for name in ("level=480.0", hostile, "PPO (CleanRL"):
-            page.get_by_label(name).uncheck()
-        assert highest_tick(page, "y") == "100"
-        page.select_option("#scheme", "dark")
-        picture = page.inner_html(".chart")
-        leave_and_come_back(page)
-        assert not page.get_by_label("level=480.0").is_checked()
-        assert page.inner_html(".chart") == picture
-        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 23)"
+def test_hovering_points_at_the_place_where_the_line_is_drawn(breakout, opened):
+    with opened(breakout) as page:
+        assert hover(page, 4e6, 60)[1:] == ["60 at 4,000,000 frames", "seed 2"]
+        dot = page.locator("#dot").bounding_box()
+        band = page.locator(".chart:visible .line-0").first.evaluate(
+            "band => band.getBoundingClientRect().toJSON()"
+        )
+        corner = pytest.approx([band["right"], band["top"]], abs=1)
+        assert [dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2] == corner
+
+
+def test_a_line_is_hidden_and_shown_by_keyboard(breakout, opened):
+    with opened(breakout) as page:
+        entry, marks = key_entry(page, "ppo/atari"), page.locator(".line-0:visible")
+        shown = marks.count()
+        entry.press(" ")
+        assert (entry.is_checked(), marks.count()) == (False, 0)
+        entry.press(" ")
+        assert (entry.is_checked(), marks.count()) == (True, shown)
 
 
 def test_a_prefix_shows_the_start_of_the_published_curve_or_all_of_it(breakout, opened):
     with opened(breakout) as page:
-        assert highest_tick(page, "x") == "5M"
-        page.get_by_label("Whole curve").check()
-        assert highest_tick(page, "x") in ("35M", "40M")
+        assert highest_step(page) == "5M"
+        page.get_by_label("All of the published curve").check()
+        assert highest_step(page) == "40M"
+        assert hover(page, 3e7, 250)[0] == "PPO (Schulman et al. 2017)"
 
 
-def test_a_panel_is_saved_as_shown_and_on_white(runs, opened, hostile):
+def test_a_panel_is_saved_as_shown_on_white_and_with_its_whole_key(runs, opened, hostile):
     with opened(runs, color_scheme="dark") as page:
-        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 23)"
-        page.get_by_label("level=100.0").uncheck()
+        assert "invert" in page.locator(".chart").evaluate("e => getComputedStyle(e).filter")
+        key_entry(page, "level=100.0").click()
         with page.expect_download() as download:
             page.click(".save")
         assert download.value.suggested_filename == "CartPole-v1.svg"
-        text = download.value.path().read_text()
-    svg = ElementTree.fromstring(text)
-    texts = {node.text for node in svg.iterfind(".//{*}text")}
-    assert {"CartPole-v1", hostile, "scripted level=480.0"} <= texts
-    assert "scripted level=100.0" not in texts
-    assert (svg.find("{*}rect").get("fill"), "var(" in text) == ("#fff", False)
+        svg = ElementTree.parse(download.value.path())
+    texts = " ".join(node.text for node in svg.iterfind(".//{*}text"))
+    for words in ("CartPole-v1", hostile, "level=480.0", "range of our seeds"):
+        assert words in texts
+    assert "level=100.0" not in texts
+    assert svg.find(".//{*}path").get("style") == "fill: #ffffff"
 
 
 def test_empty_and_short_runs_are_named_and_the_rest_is_drawn(breakout, opened):
@@ -150,17 +161,6 @@ def test_empty_and_short_runs_are_named_and_the_rest_is_drawn(breakout, opened):
             str(breakout / n) for n in ("empty", "short")
         ]
         assert hover(page, 4e6, 60)[1:] == ["60 at 4,000,000 frames", "seed 2"]
-
-
-def test_nine_learning_rates_have_nine_colours_and_nine_markers(tmp_path, opened):
-    for k in range(1, 10):
-        changes = {"overrides": {"learning_rate": k / 1000}}
-        write_run(tmp_path / f"runs/{k}", "ppo/cartpole-quick", [k, 2 * k], stride=256, **changes)
-    with opened(tmp_path / "runs") as page:
-        looks = page.locator("figcaption svg path:last-child").evaluate_all(
-            "paths => paths.map(path => [getComputedStyle(path).fill, path.getAttribute('d')])"
-        )
-    assert [len(set(column)) for column in zip(*looks, strict=True)] == [9, 9]
 
 
 def test_the_same_runs_give_the_same_page(breakout, tmp_path):

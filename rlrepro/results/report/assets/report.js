@@ -1,90 +1,85 @@
-const { panels, overhang } = JSON.parse(document.getElementById("data").textContent);
-const SAVED_SIZE = [640, 360];
-const KEY_ROW = 18;
+// Matplotlib has drawn the panels. This hides their lines, reads figures off them, and saves them.
+const SEED_HANDICAP = 4; // pixels: where a seed runs along its mean, the mean is meant
+const dot = document.getElementById("dot");
 
-/** A panel's chart and its controls. The controls hold all of its state. */
 class PanelView {
-  constructor(panel, figure) {
-    this.panel = panel;
-    this.frame = figure.querySelector(".chart");
-    this.boxes = [...figure.querySelectorAll("figcaption input")];
-    this.whole = figure.querySelector(".whole");
-    this.boxes.forEach((box, k) => box.after(addSample(add(null, "svg", { width: 28, height: 14 }), panel.lines[k], ON_SCREEN)));
-    figure.onchange = () => this.draw();
+  constructor(figure) {
+    Object.assign(this, JSON.parse(figure.querySelector("script").textContent), { figure, hidden: new Set() });
+    for (const text of figure.querySelectorAll('[class^="key-of-"]:has(text)')) {
+      const toggle = () => this.toggle(text.classList[0].replace("key-of-", ""));
+      Object.assign(text, { role: "checkbox", ariaChecked: true, ariaLabel: text.textContent.trim(), tabIndex: 0, onclick: toggle });
+      text.onkeydown = (event) => event.key !== " " || (toggle(), false);
+    }
     figure.querySelector(".save").onclick = () => this.save();
-    this.frame.onpointermove = this.frame.onpointerdown = (event) => this.hover(event);
-    this.frame.onpointerleave = (event) => this.highlight(event, null);
-    new ResizeObserver(() => this.draw()).observe(this.frame);
+    for (const chart of figure.querySelectorAll(".chart")) {
+      chart.onpointermove = chart.onpointerdown = (event) => this.describe(event, this.nearest(event));
+      chart.onpointerleave = (event) => this.describe(event, null);
+    }
   }
 
-  get lines() {
-    return this.panel.lines.filter((_, k) => this.boxes[k].checked);
+  /** The number of the drawing that is on show. */
+  get shown() {
+    return Number(this.figure.querySelector(".whole")?.checked ?? 0);
   }
 
-  /** A little past the longest run that is shown. */
-  get reach() {
-    const ends = this.lines.flatMap(({ seeds }) => seeds.map(({ x }) => x.at(-1)));
-    // Runs of one generation have their point at step 0.
-    const later = () => Math.min(...this.lines.map(({ x }) => x.find((step) => step > 0) ?? Infinity));
-    return ends.length ? overhang * (Math.max(...ends) || later()) : Infinity;
+  get svg() {
+    return this.figure.querySelectorAll("svg")[this.shown];
   }
 
-  chartOf(size, ink) {
-    return new Chart(this.panel, this.lines, this.whole.checked ? Infinity : this.reach, size, ink);
+  toggle(tag) {
+    const off = !this.hidden.delete(tag);
+    if (off) this.hidden.add(tag);
+    for (const mark of this.figure.querySelectorAll(`.${tag}, .key-of-${tag}`)) {
+      mark.classList.toggle("off", off);
+      if (mark.role) mark.ariaChecked = !off;
+    }
   }
 
-  draw() {
-    const { reach } = this;
-    this.whole.parentElement.hidden = !this.lines.some(({ kind, x }) => kind === "curve" && x.at(-1) > reach);
-    this.chart = this.chartOf([this.frame.clientWidth, this.frame.clientHeight], ON_SCREEN);
-    this.frame.replaceChildren(this.chart.svg);
+  /** From a point of a curve to its place in the window. */
+  get placing() {
+    const [left, across, top, down] = this.placings[this.shown];
+    const { a, d, e, f } = this.svg.getScreenCTM();
+    return (x, y) => [e + a * (left + across * x), f + d * (top + down * y)];
   }
 
-  hover(event) {
-    const { left, top } = this.frame.getBoundingClientRect();
-    this.highlight(event, this.chart.nearest(event.clientX - left, event.clientY - top));
+  /** The trace that passes nearest the pointer, and the number of its nearest point. */
+  nearest({ clientX, clientY }) {
+    const { placing } = this;
+    const frame = this.svg.querySelector(".axes_1 > g").getBoundingClientRect();
+    if (clientX < frame.left || clientY > frame.bottom) return null;
+    let [found, least] = [null, Infinity];
+    for (const trace of this.traces.filter(({ tag }) => !this.hidden.has(tag))) {
+      const places = trace.x.map((x, k) => placing(x, trace.y[k])).filter(([x]) => x <= frame.right);
+      if (trace.kind === "score") places[0][0] = clientX;
+      places.forEach(([x, y], k) => {
+        const next = Math.min(k + 1, places.length - 1);
+        const [dx, dy] = [places[next][0] - x, places[next][1] - y];
+        const share = Math.min(Math.max(((clientX - x) * dx + (clientY - y) * dy) / (dx * dx + dy * dy) || 0, 0), 1);
+        const distance = Math.hypot(x + share * dx - clientX, y + share * dy - clientY) + SEED_HANDICAP * (trace.kind === "seed");
+        const point = share < 0.5 ? k : next;
+        if (distance < least) [found, least] = [{ trace, point, place: places[point] }, distance];
+      });
+    }
+    return found;
   }
 
-  highlight(event, found) {
-    this.emphasis?.remove();
-    showTooltip(event, found && this.describe(found));
-    if (!found) return;
-    const { chart } = this;
-    const { trace, point } = found;
-    this.emphasis = add(chart.svg, "g");
-    const path = this.emphasis.appendChild(trace.path.cloneNode());
-    Object.assign(path.style, { strokeWidth: 3.5, strokeOpacity: 1 });
-    if (trace.line.kind === "score") return;
-    const place = { cx: chart.x(trace.x[point]), cy: chart.y(trace.y[point]) };
-    add(this.emphasis, "circle", { ...place, r: 4.5, fill: ON_SCREEN.paper, stroke: ON_SCREEN.text, "stroke-width": 2 });
+  describe(event, found) {
+    dot.hidden = !found;
+    if (!found) return showTooltip(event, null);
+    const { trace: { label, kind, about, x, y, low, high }, point, place } = found;
+    Object.assign(dot.style, { left: `${place[0]}px`, top: `${place[1]}px` });
+    const where = kind === "score" ? "" : ` at ${formatNumber(x[point], 12)} ${this.unit}`;
+    const band = low?.[point] < high?.[point] ? [`band ${formatNumber(low[point])} to ${formatNumber(high[point])}`] : [];
+    showTooltip(event, [label, formatNumber(y[point]) + where, ...band, about]);
   }
 
-  describe({ trace: { line, about, x, y, low, high }, point }) {
-    if (line.kind === "score") return [line.label, about];
-    const hasBand = low && low[point] < high[point];
-    const band = hasBand ? [`band ${formatNumber(low[point])} to ${formatNumber(high[point])}`] : [];
-    return [line.label, `${formatNumber(y[point])} at ${formatNumber(x[point], 12)} ${this.panel.unit}`, ...band, about];
-  }
-
-  /** What is shown, on white, with its title and its key. */
   save() {
-    const { lines, panel } = this;
-    const [width, height] = SAVED_SIZE;
-    const whole = { width, height: 24 + height + KEY_ROW * lines.length + 6 };
-    const svg = add(null, "svg", { ...whole, viewBox: `0 0 ${width} ${whole.height}`, "font-size": 12, "font-family": "sans-serif" });
-    add(svg, "rect", { ...whole, fill: ON_PAPER.paper });
-    add(svg, "text", { x: width / 2, y: 18, "font-size": 14, "text-anchor": "middle" }, panel.title);
-    svg.appendChild(this.chartOf(SAVED_SIZE, ON_PAPER).svg).setAttribute("y", 24);
-    lines.forEach((line, k) => {
-      const row = add(svg, "g", { transform: `translate(62 ${24 + height + KEY_ROW * k})` });
-      add(addSample(row, line, ON_PAPER), "text", { x: 34, y: 11 }, line.label);
-    });
+    const svg = this.svg.cloneNode(true);
+    svg.querySelectorAll(".off").forEach((mark) => mark.remove());
     const file = new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" });
-    const download = `${panel.title.replace(/[^\w-]+/g, "-")}.svg`;
+    const download = `${this.figure.dataset.title.replace(/[^\w-]+/g, "-")}.svg`;
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download }).click();
   }
 }
 
-const views = [...document.querySelectorAll("figure")].map((figure, k) => new PanelView(panels[k], figure));
-// After Back, the browser puts the controls as they were, and fires no event but this.
-window.onpageshow = () => views.forEach((view) => view.draw());
+const views = [...document.querySelectorAll("figure")].map((figure) => new PanelView(figure));

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core import custom_network
-from rlrepro.core.actions import bounds, for_environment, sample
+from rlrepro.core.actions import for_environment, sample
 from rlrepro.core.architecture import DENSE_NORM_EPSILON, LAYER_NORM_EPSILON, LEAKY_SLOPE, Layer
 from rlrepro.core.forward import Network
+from rlrepro.core.inputs import encode
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.spaces import array_shape
@@ -30,12 +31,12 @@ class _Builder:
     def __init__(self, policy: Policy) -> None:
         self._spec = policy.spec
         self._arrays = policy.spec.architecture.unflatten(policy.theta)
+        self._frames = (policy.spec.stacked_frames,) if policy.spec.stacked_frames > 1 else ()
         self._statistics = Network(policy.spec, policy.theta).statistics
 
     def model(self) -> Any:
         spec, architecture = self._spec, self._spec.architecture
-        frames = (spec.stacked_frames,) if spec.stacked_frames > 1 else ()
-        shape = (*frames, *array_shape(spec.observation_space))
+        shape = (*self._frames, *array_shape(spec.observation_space))
         inputs = {"observations": keras.Input(shape, name="observations")}
         if architecture.state_size:
             inputs["state"] = keras.Input((architecture.state_size,), name="state")
@@ -59,7 +60,10 @@ class _Builder:
 
     def _prepared(self, x: Tensor) -> Tensor:
         space, normaliser = self._spec.observation_space, self._spec.normaliser
-        if space.kind != "box":
+        if space.own:  # each frame of a stack on its own
+            seen = encode(space, tf.reshape(x, (-1, *space.own.shape)), _SavableOps())
+            x = tf.reshape(seen, (-1, *self._frames, *space.shape))
+        elif space.kind != "box":
             x = tf.cast(x, tf.int32)
             columns = tf.unstack(x, axis=-1) if space.kind == "multi_discrete" else [x]
             x = tf.concat(list(map(tf.one_hot, columns, space.choices)), axis=-1)
@@ -145,6 +149,10 @@ def _constant(values: Any) -> Tensor:
 
 class _SavableOps(GraphOps):
     @staticmethod
+    def cast(x: Tensor, dtype: type) -> Tensor:
+        return tf.cast(x, tf.as_dtype(dtype))
+
+    @staticmethod
     def at_argmax(values: np.ndarray, x: Tensor) -> Tensor:
         """In ops whose arguments a Keras file can hold."""
         return tf.reduce_sum(tf.one_hot(tf.argmax(x, -1), x.shape[-1]) * _constant(values), -1)
@@ -154,7 +162,5 @@ def _actions(spec: PolicySpec, outputs: Tensor) -> Tensor:
     ops, head, space = _SavableOps(), spec.architecture.head, spec.action_space
     actions = sample(ops, head, space, outputs)
     if space.kind != "box":
-        return tf.cast(actions, tf.int64)
-    largest = np.finfo(np.float32).max  # a model's JSON cannot hold an infinity
-    low, high = (tuple(np.clip(side, -largest, largest).tolist()) for side in bounds(space))
-    return for_environment(ops, head, space.model_copy(update={"low": low, "high": high}), actions)
+        return tf.cast(actions, tf.int64) + np.array(space.start or 0, np.int64)
+    return for_environment(ops, head, space, actions)

@@ -15,6 +15,7 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError
+from rlrepro.gym_tf import rescaling
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.results.export import formats
 from rlrepro.results.export.keras_model import to_keras
@@ -132,6 +133,36 @@ def test_the_keras_file_acts_as_the_policy_does(name, tmp_path):
         np.testing.assert_allclose(result["outputs"], outputs, atol=1e-4)
         np.testing.assert_allclose(result["actions"], actions, atol=1e-4, strict=False)
         assert result["actions"].shape == actions.shape
+
+
+CELSIUS = Space(kind="box", shape=(2,), low=(15.0, None), high=(30.0, None))
+CHANNELS_FIRST = Space(kind="box", shape=(2, 9, 9), low=(0.0,), high=(255.0,))
+FROM_TWO = Space(kind="discrete", choices=(3,), start=(2,))
+
+
+@pytest.mark.parametrize(
+    ("observed", "acted", "head"),
+    [
+        (CELSIUS, rescaling.actions(CELSIUS), "gaussian"),
+        (CHANNELS_FIRST, FROM_TWO, "categorical"),
+        (THREE, rescaling.actions(BOUNDED), "squashed"),
+    ],
+)
+@pytest.mark.parametrize("frames", [1, 2])
+def test_an_export_works_in_the_environments_own_units(tmp_path, observed, acted, head, frames):
+    import tf_keras
+
+    layers = [dense("out", 2 if acted.kind == "box" else 3)]
+    policy = policy_of(
+        rescaling.observations(observed), acted, layers, Head(kind=head), frames=frames
+    )
+    to_keras(policy).save(tmp_path / "model.keras")
+    model = tf_keras.models.load_model(tmp_path / "model.keras")
+    seen = observations_of(observed, np.random.default_rng(1))
+    seen += 20 * (observed.kind == "box")
+    result = model({"observations": np.stack([seen] * frames, 1) if frames > 1 else seen})
+    np.testing.assert_allclose(result["outputs"], policy.outputs(seen), atol=1e-4)
+    np.testing.assert_allclose(result["actions"], policy.act(seen), atol=1e-4)
 
 
 WITHOUT_RLREPRO = """

@@ -42,9 +42,12 @@ def command(out: Path | None, as_json: bool, **flags: Any) -> None:
         options.print_json({"out": out and str(out), "episodes": list(map(asdict, episodes))})
         return
     for episode in episodes:
+        for sentence in episode.stand_ins:
+            click.echo(f"note: {episode.label}: {sentence}")
         click.echo(
             f"{episode.label}: score {format_score(episode.score)} "
-            f"in {episode.length:,} steps" + (", cut at the step limit" * episode.cut)
+            f"in {episode.length:,} steps with {episode.actions} actions"
+            + (", cut at the step limit" * episode.cut)
         )
     if out:
         click.echo(f"wrote {out}")

@@ -19,12 +19,6 @@ _CSV_COLUMNS = (
     *("interval_low", "interval_high", "published_score", "pass_mark", "random_play"),
     *("seeds", "budget", "budget_unit", "budget_share", "source", "reason"),
 )
-# How each table begins, by which an earlier one is known from a user's own file.
-OPENINGS = {
-    ".tex": _TEX_HEADING,
-    ".csv": "name,env,verdict,",
-    ".md": f"| {COLUMNS[0]} | {COLUMNS[1]} |",
-}
 
 _TEX_ESCAPES = str.maketrans(
     {letter: f"\\{letter}" for letter in "#$%&_{}"}

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rlrepro.destination import Destination
 from rlrepro.errors import InputError
-from rlrepro.files import user_path, write_atomically
-from rlrepro.results.destination import prepare_destination
 from rlrepro.results.report import tables
 from rlrepro.results.report.labels import labelled
 from rlrepro.results.report.panels import Entry, make_panels
@@ -36,11 +35,10 @@ def report(
     progress: bool = True,
 ) -> list[Result]:
     """As `rlrepro report`. Returns `verify`'s results, under the names that the report shows."""
-    file, paths = user_path(out), listed(runs)
+    paths = listed(runs)
     if not paths:
         raise InputError("nothing to report; name a run folder, a log or a saved baseline")
-    prepare_destination(file, (".html", *FIGURES, *TABLES))
-    _refuse_anothers_text(file)
+    destination = Destination(out, (".html", *FIGURES, *TABLES))
     with trusting(trust), eager():
         comparisons = gather(
             paths,
@@ -56,20 +54,8 @@ def report(
         (label, replace(one, result=replace(one.result, name=str(label))))
         for label, one in labelled(comparisons)
     ]
-    write_atomically(file, _render(entries, file))
+    destination.write(_render(entries, destination.path))
     return [one.result for _, one in entries]
-
-
-def _refuse_anothers_text(out: Path) -> None:
-    """Logs, papers and notes end as our tables do, and a slip of the hand must not cost one."""
-    opening = tables.OPENINGS.get(out.suffix.lower())
-    if opening and out.is_file():
-        with out.open(encoding="utf-8-sig", errors="replace") as file:
-            if file.read(len(opening)) not in ("", opening):
-                raise InputError(
-                    f"--out {out}: it holds something other than a table of `rlrepro report`; "
-                    "name another file, or delete it"
-                )
 
 
 def _render(entries: Sequence[Entry], out: Path) -> bytes | str:

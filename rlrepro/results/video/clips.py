@@ -36,7 +36,7 @@ def gather_clips(
     offspring: int | None = None,
     history: int | None = None,
     seed: int | None = None,
-    sample: bool = False,
+    sample: bool | None = None,
     max_steps: int | None = None,
 ) -> list[Clip]:
     """Each plays the first episode that `evaluate` would play with the same arguments."""

@@ -5,20 +5,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from math import ceil
-from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 from tqdm import trange
 
+from rlrepro.destination import Destination
 from rlrepro.errors import InputError
-from rlrepro.files import user_path
 from rlrepro.gym_tf.ids import EnvName
-from rlrepro.results.destination import prepare_destination
 from rlrepro.results.video import screens
 from rlrepro.results.video.clips import Clip, Snapshot, gather_clips
 from rlrepro.results.video.film import Film
 from rlrepro.results.video.scenes import Scene
+from rlrepro.runs.evaluation import actions_of
 from rlrepro.schema import whole
 from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
@@ -33,6 +32,8 @@ class FilmedEpisode:
     score: float
     length: int
     cut: bool  # a step limit ended it before the environment did
+    actions: str  # "sampled" or "deterministic"
+    stand_ins: list[str]  # what an old file lacked, and what was used instead
 
 
 def viz(
@@ -41,7 +42,7 @@ def viz(
     *,
     window: bool = False,
     seed: int | None = None,
-    sample: bool = False,
+    sample: bool | None = None,
     max_steps: int | None = None,
     env: EnvName | None = None,
     model: str | None = None,
@@ -54,10 +55,8 @@ def viz(
     """As `rlrepro viz`. A snapshot may also be a Policy, and `env` a class or function."""
     if window == (out is not None):
         raise InputError("give either --out FILE or --window")
-    file = None if out is None else user_path(out)
-    if file:
-        prepare_destination(file, screens.HIGHEST_RATES)
-    elif not screens.has_display():
+    file = None if out is None else Destination(out, screens.HIGHEST_RATES)
+    if window and not screens.has_display():
         raise InputError("--window needs a display, and DISPLAY is not set; use --out FILE.mp4")
     with trusting(trust), eager():
         clips = gather_clips(
@@ -80,13 +79,13 @@ def _listed(given: Any) -> list[Any]:
     return [] if given is None else [given]
 
 
-def _show(clips: Sequence[Clip], out: Path | None, network: bool) -> list[FilmedEpisode]:
+def _show(clips: Sequence[Clip], out: Destination | None, network: bool) -> list[FilmedEpisode]:
     """Writes `out`, or opens a window if it is None."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if out:
         # Gymnasium starts pygame's display even to draw off screen.
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    is_gif = out is not None and out.suffix.lower() == ".gif"
+    is_gif = out is not None and out.path.suffix.lower() == ".gif"
     with ExitStack() as stack:
         scenes = [stack.enter_context(closing(Scene(*clip, network))) for clip in clips]
         for scene in scenes:
@@ -105,13 +104,16 @@ def _show(clips: Sequence[Clip], out: Path | None, network: bool) -> list[Filmed
             score=float(scene.outcome.score),
             length=int(scene.outcome.length),
             cut=scene.is_cut,
+            actions=actions_of(clip.policy.spec, clip.episode),
+            stand_ins=list(clip.policy.spec.stand_ins),
         )
-        for scene in scenes
+        for clip, scene in zip(clips, scenes, strict=True)
     ]
 
 
-def _record(film: Film, steps_per_second: float, out: Path) -> None:
+def _record(film: Film, steps_per_second: float, out: Destination) -> None:
     # A whole number of steps to a frame keeps the motion even.
-    rate = steps_per_second / ceil(steps_per_second / screens.HIGHEST_RATES[out.suffix.lower()])
+    highest = screens.HIGHEST_RATES[out.path.suffix.lower()]
+    rate = steps_per_second / ceil(steps_per_second / highest)
     with trange(round(film.seconds * rate) + 1, unit="frame", leave=False, disable=None) as numbers:
         screens.write_video((film.frame_at(number / rate) for number in numbers), rate, out)

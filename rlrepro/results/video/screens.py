@@ -10,8 +10,8 @@ from pathlib import Path
 
 from PIL.Image import Image
 
+from rlrepro.destination import Destination
 from rlrepro.errors import InputError, RunError
-from rlrepro.files import atomic_path
 
 # Viewers slow down a GIF that asks for much more.
 HIGHEST_RATES = {".mp4": 50.0, ".gif": 25.0}
@@ -23,10 +23,10 @@ _MP4_COLOURS = ["-vf", "scale=out_color_matrix=bt709,format=yuv420p", "-colorspa
 _LOSSLESS = ["-c:v", "libx264rgb", "-preset", "ultrafast", "-qp", "0"]
 
 
-def write_video(frames: Iterator[Image], rate: float, out: Path) -> None:
+def write_video(frames: Iterator[Image], rate: float, out: Destination) -> None:
     """Frames share one size, with even sides."""
-    with atomic_path(out) as partial:
-        if out.suffix.lower() == ".mp4":
+    with out.partial() as partial:
+        if out.path.suffix.lower() == ".mp4":
             _encode(frames, rate, [*_MP4, *_MP4_COLOURS], partial)
         else:
             _write_gif(frames, rate, partial)

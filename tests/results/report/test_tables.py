@@ -109,8 +109,8 @@ def test_python_takes_one_path_or_many_and_a_home_folder(breakout, tmp_path, mon
         rlrepro.report([])
 
 
-@pytest.mark.parametrize("name", ["0.monitor.csv", "paper.tex", "README.md"])
-def test_only_an_earlier_table_is_written_over(breakout, tmp_path, refusal, name):
+@pytest.mark.parametrize("name", ["0.monitor.csv", "paper.tex", "index.html", "paper.pdf"])
+def test_only_an_earlier_report_is_written_over(breakout, tmp_path, refusal, name):
     out = tmp_path / name
     for _ in range(2):
         rlrepro.report(breakout, out)

@@ -31,6 +31,7 @@ class Film:
     def __init__(self, scenes: Sequence[Scene], side: int) -> None:
         self._scenes, self._side = scenes, side
         self.seconds = max(scene.seconds for scene in scenes) + HOLD_SECONDS
+        self.now = 0.0
 
         sizes = [scene.picture(side).size for scene in scenes]
         self._picture_width = max(LEAST_WIDTH, *(width for width, _ in sizes))
@@ -50,6 +51,7 @@ class Film:
 
     def frame_at(self, seconds: float) -> Image.Image:
         """Time only goes forwards, and the next call draws over this frame."""
+        self.now = seconds
         for position, scene in enumerate(self._scenes):
             step = round(seconds * scene.steps_per_second)
             if step > scene.step and not scene.finished:

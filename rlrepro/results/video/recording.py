@@ -8,7 +8,6 @@ from math import ceil
 from typing import Any
 
 from threadpoolctl import threadpool_limits
-from tqdm import trange
 
 from rlrepro.destination import Destination
 from rlrepro.errors import InputError
@@ -19,6 +18,7 @@ from rlrepro.results.video.film import Film
 from rlrepro.results.video.scenes import Scene
 from rlrepro.runs.evaluation import actions_of
 from rlrepro.schema import whole
+from rlrepro.streams import watched
 from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
 
@@ -115,5 +115,6 @@ def _record(film: Film, steps_per_second: float, out: Destination) -> None:
     # A whole number of steps to a frame keeps the motion even.
     highest = screens.HIGHEST_RATES[out.path.suffix.lower()]
     rate = steps_per_second / ceil(steps_per_second / highest)
-    with trange(round(film.seconds * rate) + 1, unit="frame", leave=False, disable=None) as numbers:
-        screens.write_video((film.frame_at(number / rate) for number in numbers), rate, out)
+    frames = round(film.seconds * rate) + 1
+    with watched(lambda: f"filming: {round(film.now * rate):,} of {frames:,} frames"):
+        screens.write_video((film.frame_at(number / rate) for number in range(frames)), rate, out)

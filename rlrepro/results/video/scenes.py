@@ -19,7 +19,7 @@ from rlrepro.results.video.maze_picture import maze_picture
 from rlrepro.results.video.mujoco_camera import MujocoCamera
 from rlrepro.results.video.network_view import NetworkView
 from rlrepro.runs.evaluation import is_cut
-from rlrepro.runs.scoring_progress import scoring_progress
+from rlrepro.runs.progress import scoring_progress
 
 _log = logging.getLogger(__name__)
 

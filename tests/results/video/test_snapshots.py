@@ -70,6 +70,13 @@ def test_old_files_score_as_evaluate_does(tmp_path, answer, captions, file, opti
     assert captions[-2] == f"Score {format_score(expected['mean'])}"
 
 
+def test_an_agent_is_filmed_as_its_published_score_was_played(tmp_path, answer):
+    file = shared_file("golden/agents/trained/ppo2/CartPole-v1-lnlstm.zip")
+    arguments = "viz", file, "--max-steps", 2, "--out", tmp_path / "a.mp4"
+    for flags, actions in (([], "sampled"), (["--deterministic"], "deterministic")):
+        assert answer(*arguments, *flags)["episodes"][0]["actions"] == actions
+
+
 def test_atari_pictures_and_outputs_belong_to_the_episode_that_was_scored():
     with played(shared_file(f"{GOLDEN}/gpu_trained_frostbite.json"), True, max_steps=60) as scene:
         assert (scene.picture(640).size, scene.steps_per_second) == ((480, 630), 15)

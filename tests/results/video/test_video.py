@@ -10,6 +10,7 @@ from PIL import Image, ImageColor, ImageSequence
 
 import rlrepro
 from rlrepro.cli import main
+from rlrepro.destination import Destination
 from rlrepro.results.video import drawing, network_view
 from support import HELPERS
 
@@ -101,7 +102,10 @@ def test_score_and_step_count_up(tmp_path, answer, captions):
 def test_a_cut_is_said_on_the_terminal_and_in_the_picture(tmp_path, capsys):
     snapshot, out = write_snapshot(tmp_path / "a.h5", "Endless"), tmp_path / "a.gif"
     assert main.run(["viz", *snapshot, "--max-steps", "3", "--out", str(out)]) == 0
-    assert "a.h5: score 3 in 3 steps, cut at the step limit" in capsys.readouterr().out
+    assert (
+        "a.h5: score 3 in 3 steps with deterministic actions, cut at the step limit"
+        in capsys.readouterr().out
+    )
     frames, _ = read_gif(out)
     assert [where(frame, drawing.ACCENT).any() for frame in frames[2:4]] == [False, True]
 
@@ -165,7 +169,7 @@ def test_ten_times_the_frames_take_no_more_memory_in_python_or_ffmpeg(tmp_path, 
         ([], "either --out FILE or --window"),
         (["--out", "a.mp4", "--window"], "either --out FILE or --window"),
         (["--out", "a.avi"], "ends in .mp4 or .gif"),
-        (["--out", "a.h5/a.mp4"], "name a writable folder"),
+        (["--out", "a.h5/a.mp4"], "name another file"),
         (["--out", "a.mp4", "--history", 2], "not a run folder"),
         (["--out", "a.mp4", "--history", 2, "--generation", 1], "drop --generation"),
         (["--out", "a.mp4", *["a.h5"] * 16], "at most 16"),
@@ -180,7 +184,7 @@ def test_refusals_write_nothing(tmp_path, monkeypatch, refusal, arguments, messa
 
 def test_a_render_that_raises_gives_one_line_and_leaves_the_old_video(tmp_path, capsys):
     snapshot, out = write_snapshot(tmp_path / "a.h5", "BrokenRender"), tmp_path / "a.mp4"
-    out.write_text("old")
+    Destination(out).write("old")
     assert main.run(["viz", *snapshot, "--out", str(out)]) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert "BrokenRender: render() raised KeyError: 'camera' (moving_dot.py, line" in line
@@ -188,12 +192,19 @@ def test_a_render_that_raises_gives_one_line_and_leaves_the_old_video(tmp_path, 
     assert out.read_text() == "old"
 
 
+def test_a_video_that_we_did_not_write_is_not_replaced(tmp_path, refusal):
+    out = tmp_path / "holiday.mp4"
+    out.write_text("theirs")
+    assert "did not write it" in refusal("viz", *write_snapshot(tmp_path / "a.h5"), "--out", out)
+    assert out.read_text() == "theirs"
+
+
 def test_a_failed_encoder_leaves_the_old_video(tmp_path, monkeypatch, capsys):
     encoder, out = tmp_path / "encoder", tmp_path / "a.mp4"
     encoder.write_text("#!/bin/sh\necho No space left on device >&2\nexit 1\n")
     encoder.chmod(0o755)
     monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(encoder))
-    out.write_text("old")
+    Destination(out).write("old")
     assert main.run(["viz", *write_snapshot(tmp_path / "a.h5"), "--out", str(out)]) == 1
     assert "No space left on device" in capsys.readouterr().err
     assert out.read_text() == "old"

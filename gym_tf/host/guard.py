@@ -82,6 +82,8 @@ class Guarded(gymnasium.Wrapper):
     def _call(self, method: Callable[[Any], Any], argument: Any) -> Any:
         try:
             return method(argument)
+        except MemoryError:
+            raise  # the machine's fault, and no verdict on the run
         except (Exception, SystemExit) as error:
             raise self._failure(f"it raised {describe_exception(error)}") from error
 

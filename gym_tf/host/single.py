@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import TimeLimit
 
-from rlrepro.errors import InputError
+from rlrepro.errors import InputError, install_extra
 from rlrepro.gym_tf import ids
 from rlrepro.gym_tf.envs import maze
 from rlrepro.gym_tf.host import user_envs
@@ -51,7 +51,7 @@ def _build(config: EnvConfig, render_mode: str | None) -> gymnasium.Env:
     except Exception as error:
         if extra := _missing_extra(error):
             raise InputError(
-                f"environment {name} needs a package that is missing: install rlrepro[{extra}]"
+                f"environment {name} needs a package that is missing: run {install_extra(extra)}"
             ) from error
         raise InputError(
             f"environment {name}: making it raised {describe_exception(error)}"

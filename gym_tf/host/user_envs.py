@@ -4,14 +4,12 @@ import sys
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 import gymnasium
 
 from rlrepro.errors import InputError
-from rlrepro.gym_tf import ids, registrations
+from rlrepro.gym_tf import registrations
 from rlrepro.gym_tf.host.old_gym import accepts, modernised
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system import user_code
@@ -33,35 +31,6 @@ def wrap(env: gymnasium.Env, config: EnvConfig, render_mode: str | None) -> gymn
     return env
 
 
-def require_trust(config: EnvConfig, source: object, in_a_run: bool) -> None:
-    """Call before making an environment whose config was stored in `source`.
-
-    A run folder is its owner's, as a config is, so the environments that it names run unasked.
-    But with arguments it could make any function do harm, such as `os:system`.
-    """
-    named = {wrapper.entry_point: True for wrapper in config.wrappers}
-    if ":" in config.id and not registrations.is_users(config.id.removeprefix(ids.REGISTERED)):
-        named = {config.id: bool(config.kwargs)} | named
-    for name, takes_arguments in named.items():
-        if not in_a_run or (takes_arguments and _is_foreign_function(name)):
-            user_code.require_trusted(name, source)
-
-
-def _is_foreign_function(name: str) -> bool:
-    """Neither a class of environment or wrapper, nor defined in the working folder."""
-    module = user_code.import_module(name, "environment")
-    try:
-        code = attrgetter(name.partition(":")[2])(module)
-    except AttributeError:
-        return False
-    if isinstance(code, type) and hasattr(code, "step") and hasattr(code, "reset"):
-        return False
-    package = str(getattr(code, "__module__", None)).partition(".")[0]
-    file = getattr(sys.modules.get(package), "__file__", None)
-    own_files = (Path(f"{package}.py").absolute(), Path(package, "__init__.py").absolute())
-    return package != "__main__" and not (file and Path(file).absolute() in own_files)
-
-
 def _factory(name: str) -> Callable[..., Any]:
     """After the colon stands a callable, or an id that importing the module registers."""
     module, _, attribute = name.partition(":")
@@ -70,6 +39,8 @@ def _factory(name: str) -> Callable[..., Any]:
         return registered
     try:
         return user_code.load(name, "environment")
+    except user_code.Untrusted:
+        raise
     except InputError:
         if module == "__main__" and not name.endswith(">"):
             raise InputError(

@@ -10,10 +10,12 @@ import numpy as np
 from gymnasium.wrappers import TransformObservation
 from numpy.typing import ArrayLike
 
+from rlrepro.core import storage
 from rlrepro.core.actions import choose
 from rlrepro.core.forward import Network
 from rlrepro.core.players.contract import Episode, Outcome, Recording
 from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.destination import Destination
 from rlrepro.errors import InputError
 from rlrepro.files import user_path
 from rlrepro.gym_tf.atari.games import GAMES
@@ -22,6 +24,7 @@ from rlrepro.gym_tf.host.old_gym import modernised
 from rlrepro.gym_tf.host.single import time_limit_of
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spaces import array_shape
+from rlrepro.system import user_code
 from rlrepro.system.runtime import eager
 
 
@@ -47,7 +50,7 @@ class Policy:
         self._network: Network | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As a snapshot, which `load_policy` and every command open. It replaces an older file."""
+        """As a snapshot, which `load_policy` and every command open. Only ours are replaced."""
         from rlrepro.core.snapshot import save_policy
 
         file = user_path(path)
@@ -57,7 +60,7 @@ class Policy:
             raise InputError(f"{file} is one of a run's own files; save under another name")
         if not np.isfinite(self.theta).all():
             raise InputError(f"{file}: not saved, since some of the weights are not finite")
-        save_policy(self, file)
+        save_policy(self, Destination(file, flag="", is_ours=storage.is_ours).path)
 
     def reset(self) -> None:
         """Start new episodes in every row."""
@@ -125,6 +128,7 @@ class Policy:
             # A bare emulator lacks the preprocessing that the policy was trained with.
             env = env.spec.id
         if env is not None:
+            user_code.named_by_user(env)
             spec = moved_to(spec, env, "rollout")
         with closing(make_player(spec, recording)) as fastest:
             return fastest.play(self.theta, [episode])[0]

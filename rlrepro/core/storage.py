@@ -23,6 +23,7 @@ from rlrepro.migrations import Kind
 from rlrepro.system.machine import available_memory
 
 FORMAT_VERSION = 1
+MAPPED_BYTES = 64 * 2**20
 _MAGIC = b"rlrepro "
 _HEADER = re.compile(rb"rlrepro (\w+) format (\d+) sha256 ([0-9a-f]{64})\n\0*")
 _HEADER_BYTES = 512
@@ -59,12 +60,21 @@ def read_tree(path: Path, kind: Kind) -> dict[str, Any]:
     version = _check_header(path, kind)
     with open_checked(path) as file:
         # Cached, so that a tree which names one array a million times costs no more.
-        array = cache(lambda name: read_array(file, name))
+        array = cache(lambda name: _mapped(path, file, name))
         tree = json.loads(
             read_array(file, "tree").tobytes(),
             object_hook=lambda node: array(node[_ARRAY]) if _ARRAY in node else node,
         )
     return migrations.up_to_date(kind, tree, version, path)
+
+
+def _mapped(path: Path, file: h5py.File, name: str) -> np.ndarray:
+    """A large array stays on the disk until it is read, so that a resume holds its replay once."""
+    dataset = file.get(name)
+    is_large = isinstance(dataset, h5py.Dataset) and dataset.nbytes >= MAPPED_BYTES
+    if is_large and dataset.dtype.kind in "biuf" and (offset := dataset.id.get_offset()):
+        return np.asarray(np.memmap(path, dataset.dtype, "c", offset, dataset.shape))
+    return read_array(file, name)
 
 
 class _DeferringFile(io.FileIO):

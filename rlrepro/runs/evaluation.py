@@ -20,9 +20,10 @@ from rlrepro.gym_tf.registry import is_papers_task
 from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
-from rlrepro.runs.loading import load_policy, on_env, require_playable
+from rlrepro.runs.loading import load_policy, on_env
 from rlrepro.runs.scoring_progress import scoring_progress
 from rlrepro.schema import MAX_EPISODES, whole
+from rlrepro.system import user_code
 from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
 
@@ -87,11 +88,13 @@ def select(
     offspring: int | None = None,
 ) -> Subject:
     """The policy that these arguments of `evaluate` or `viz` mean, ready to be played."""
+    user_code.named_by_user(env)
     name = resolve(env) if env else None
     if isinstance(snapshot, Policy):
         if (model, generation, offspring) != (None, None, None):
             raise InputError("model, generation and offspring choose from files; leave them out")
         source = "policy"
+        user_code.named_in_hand(snapshot.spec.env.model_dump())
         moved = Policy(moved_to(snapshot.spec, name, source), snapshot.theta) if name else snapshot
         subject = Subject(moved, source)
     elif isinstance(snapshot, str | os.PathLike):
@@ -100,7 +103,6 @@ def select(
         subject = _find(user_path(snapshot), name, model, *numbers)
     else:
         raise InputError(f"the snapshot is a {type(snapshot).__name__}; give a path or a Policy")
-    require_playable(subject.policy)
     check_still_fits(subject.policy.spec, source)
     return subject
 
@@ -182,7 +184,6 @@ def actions_of(spec: PolicySpec, episode: Episode) -> str:
 def score(policy: Policy, episodes: list[Episode], progress: bool = False) -> Evaluation:
     from rlrepro.core.players.select import make_player
 
-    require_playable(policy)
     env, count = policy.spec.env, len(episodes)
     returns, lengths, so_far, cut = [0.0] * count, [0] * count, list[float](), 0
     shown = scoring_progress(env.id, so_far, count) if progress else nullcontext()

@@ -70,7 +70,7 @@ def test_initial_weights_depend_on_the_seed_alone_and_disturb_no_global_stream()
 
 
 def test_a_snapshot_runs_its_function_only_when_the_user_names_the_module(tmp_path, refusal):
-    with user_code.trusting(()):
+    with user_code.trusting("odd_networks"):
         (policy := plain_policy()).save(file := tmp_path / "own.h5")
     w, b, out_w, out_b = policy.spec.architecture.unflatten(policy.theta).values()
     with pytest.raises(InputError, match=r"own.h5: it runs the code odd_networks:plain"):
@@ -83,7 +83,7 @@ def test_a_snapshot_runs_its_function_only_when_the_user_names_the_module(tmp_pa
 
 
 def test_a_spec_from_any_other_stored_file_needs_the_same_trust():
-    with user_code.trusting(()):
+    with user_code.trusting("odd_networks"):
         policy = plain_policy()
     custom_network._functions.clear()
     with pytest.raises(InputError, match="pass --trust odd_networks"):

@@ -55,6 +55,13 @@ def test_what_could_not_be_opened_again_is_not_saved(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_file_of_another_program_is_not_saved_over(tmp_path):
+    (tmp_path / "model.h5").write_text("kept")
+    with pytest.raises(InputError, match="rlrepro did not write it"):
+        cartpole_policy().save(tmp_path / "model.h5")
+    assert (tmp_path / "model.h5").read_text() == "kept"
+
+
 @pytest.mark.parametrize("name", ["best.h5", "snapshots/3.h5", "metrics.jsonl"])
 def test_a_runs_own_files_are_not_saved_over(tmp_path, name):
     (tmp_path / "snapshots").mkdir()

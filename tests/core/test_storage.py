@@ -11,7 +11,7 @@ import pytest
 from toys import cartpole_policy
 
 from rlrepro import InputError, RunError, evaluate, load_policy
-from rlrepro.core import hdf5
+from rlrepro.core import hdf5, storage
 from rlrepro.core.snapshot import save_policy
 from rlrepro.core.storage import read_tree, write_tree
 from rlrepro.gym_tf.spec import EnvConfig
@@ -90,9 +90,24 @@ def test_writing_a_large_array_does_not_copy_it(tmp_path):
     assert peak < replay.nbytes / 10
 
 
+def test_reading_a_large_array_does_not_copy_it_and_changing_it_leaves_the_file(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(storage, "MAPPED_BYTES", 2**20)
+    replay = np.arange(2**21, dtype=np.float32).reshape(-1, 4)
+    write_tree(tmp_path / "t.h5", "checkpoint", {"odd": np.ones(3, np.uint8), "replay": replay})
+    tracemalloc.start()
+    found = read_tree(tmp_path / "t.h5", "checkpoint")["replay"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < replay.nbytes / 10
+    found[0] = 9
+    np.testing.assert_array_equal(read_tree(tmp_path / "t.h5", "checkpoint")["replay"], replay)
+
+
 def test_a_lone_snapshot_does_not_choose_what_code_runs(tmp_path):
     save_policy(cartpole_policy(env=EnvConfig(id="some_module:make")), tmp_path / "gift.h5")
-    with pytest.raises(InputError, match="pass --trust some_module, or --env some_module:make"):
+    with pytest.raises(InputError, match="pass --trust some_module"):
         evaluate(tmp_path / "gift.h5")
 
 

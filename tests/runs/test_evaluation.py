@@ -1,7 +1,6 @@
 """Scoring a policy or a file, and which code a file may run."""
 
 import json
-import shutil
 import sys
 import threading
 from dataclasses import replace
@@ -33,7 +32,7 @@ def nothing_trusted(monkeypatch):
 
 def still(**env):
     """A policy that does nothing on odd_envs:Sized, or on whatever `env` says."""
-    with user_code.trusting(()):
+    with user_code.trusting("odd_envs"):
         info = describe(EnvConfig(id="odd_envs:Sized"))
     layer = Layer(kind="dense", name="out", units=2)
     network = Architecture(input_shape=(2,), layers=(layer,), head=Head(kind="identity"))
@@ -68,44 +67,6 @@ def test_another_environment_keeps_the_wrappers_but_not_the_arguments():
     policy = still(kwargs={"pay": 1, "length": 2}, wrappers=[TRIPLED])
     assert evaluate(policy, env=odd_envs.Sized).mean == 1 * 3 * 2
     assert evaluate(policy, env=partial(odd_envs.Sized, pay=5)).mean == 5 * 3 * 3
-
-
-def test_a_lone_snapshot_runs_only_the_code_that_the_user_names(tmp_path, refusal, answer):
-    bare, wrapped = tmp_path / "bare.h5", tmp_path / "wrapped.h5"
-    still().save(bare)
-    still(kwargs={"pay": 1}, wrappers=[TRIPLED]).save(wrapped)
-    assert "--trust odd_envs, or --env odd_envs:Sized" in refusal("evaluate", bare)
-    assert answer("evaluate", bare, "--env", "odd_envs:Sized")["mean"] == 0
-    assert "odd_envs:Scaled" in refusal("evaluate", wrapped, "--env", "odd_envs:Sized")
-    assert answer("evaluate", wrapped, "--trust", "odd_envs")["mean"] == 9
-
-    loaded = rlrepro.load_policy(bare)
-    assert loaded.act(np.ones((1, 2))).tolist() == [[0, 0]]
-    with pytest.raises(rlrepro.InputError, match="--trust"):
-        evaluate(loaded)
-    with pytest.raises(rlrepro.InputError, match="--trust"):
-        rlrepro.load_policy(wrapped)
-    assert evaluate(rlrepro.load_policy(wrapped, trust="odd_envs")).mean == 9
-
-
-def test_a_run_folder_gives_arguments_only_to_environments_and_your_own_functions(
-    walk_config, tmp_path, monkeypatch, refusal, answer
-):
-    run, mark = tmp_path / "run", tmp_path / "mark"
-    rlrepro.train(walk_config, run, progress=False)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "of_mine.py").write_text(
-        "from os import mkdir\nfrom odd_envs import Sized\ndef make(pay): return Sized(pay)"
-    )
-    still(id="of_mine:make", kwargs={"pay": 1}, wrappers=[TRIPLED]).save(tmp_path / "new.h5")
-    shutil.move(tmp_path / "new.h5", run / "best.h5")
-    assert answer("evaluate", run)["mean"] == 9
-    for name in ("os:mkdir", "of_mine:mkdir"):
-        still(id=name, kwargs={"path": str(mark)}).save(tmp_path / "new.h5")
-        shutil.move(tmp_path / "new.h5", run / "best.h5")
-        assert f"it runs the code {name}" in refusal("evaluate", run)
-    assert not mark.exists()
 
 
 def test_a_game_that_reaches_its_frame_limit_is_cut(tmp_path):

@@ -78,7 +78,7 @@ def canonical(config: EnvConfig) -> EnvConfig:
             f"environment {name}: our Atari games are already seen in [0, 1]; "
             "remove env.rescale and env.observation_bounds"
         )
-    return config.model_copy(update={"id": name})
+    return ids.spelt_out(config, name)
 
 
 def in_graph(config: EnvConfig) -> bool:

@@ -5,11 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from rlrepro.gym_tf.atari.settings import AtariSettings
+from rlrepro.gym_tf.atari.settings import ATARI_STARTS, FRAMES_PER_STEP, AtariSettings  # noqa: F401
 from rlrepro.schema import Count, Settings
 
-ATARI_STARTS = 30
-FRAMES_PER_STEP = 4
 MAX_WRAPPERS = 32
 
 # Flat, or one entry that holds for every element. None is unbounded.

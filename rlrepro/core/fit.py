@@ -8,7 +8,7 @@ from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.gym_tf.ids import UNNAMED, EnvName, resolve
+from rlrepro.gym_tf.ids import UNNAMED, EnvName, implied, resolve
 from rlrepro.gym_tf.spec import EnvConfig, Space
 
 
@@ -40,11 +40,14 @@ def check_still_fits(spec: PolicySpec, source: str) -> None:
 def moved_to(spec: PolicySpec, env: EnvName, source: str) -> PolicySpec:
     """The same network, preprocessing and wrappers on another environment of the same shapes."""
     name = resolve(env)
-    if name == spec.env.id:
+    changes: dict[str, Any] = {"id": name}
+    if name != spec.env.id and not (name in GAMES and spec.env.id in GAMES):
+        # Arguments and a time limit belong to one environment, but all games are played alike.
+        changes |= {"kwargs": {}, "max_episode_steps": None}
+        changes |= dict.fromkeys(("repeat_action_probability", "frames_per_step", "roms"))
+    moved = spec.env.model_copy(update=changes | implied(env))
+    if moved == spec.env:
         return spec
-    # Arguments and a time limit belong to one environment, but all games share Atari's limit.
-    limit = spec.env.max_episode_steps if name in GAMES and spec.env.id in GAMES else None
-    moved = spec.env.model_copy(update={"id": name, "kwargs": {}, "max_episode_steps": limit})
     check_fit(spec.observation_space, spec.action_space, moved, source, spec.env.id)
     return replace(spec, env=moved)
 

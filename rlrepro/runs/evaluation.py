@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,10 @@ from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import user_path
 from rlrepro.gym_tf.atari.games import GAMES, step_limit
+from rlrepro.gym_tf.atari.settings import ATARI_STARTS
 from rlrepro.gym_tf.ids import EnvName, resolve
 from rlrepro.gym_tf.registry import is_papers_task
-from rlrepro.gym_tf.spec import ATARI_STARTS, EnvConfig
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.loading import load_policy, on_env
@@ -95,14 +96,16 @@ def select(
             raise InputError("model, generation and offspring choose from files; leave them out")
         source = "policy"
         user_code.named_in_hand(snapshot.spec.env.model_dump())
-        moved = Policy(moved_to(snapshot.spec, name, source), snapshot.theta) if name else snapshot
-        subject = Subject(moved, source)
+        subject = Subject(snapshot, source)
     elif isinstance(snapshot, str | os.PathLike):
         source = os.fspath(snapshot)
         numbers = whole("generation", generation, 0), whole("offspring", offspring, 0)
         subject = _find(user_path(snapshot), name, model, *numbers)
     else:
         raise InputError(f"the snapshot is a {type(snapshot).__name__}; give a path or a Policy")
+    if env:  # as it was typed, since an Atari id also says how the game is played
+        moved = moved_to(subject.policy.spec, env, source)
+        subject = replace(subject, policy=Policy(moved, subject.policy.theta))
     check_still_fits(subject.policy.spec, source)
     return subject
 

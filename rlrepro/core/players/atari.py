@@ -17,15 +17,15 @@ from rlrepro.core.players.atari_drivers import (
     GraphDriver,
     Stretch,
 )
-from rlrepro.core.players.atari_sharing import LANDMARK, STRETCH_CACHE, state_key
+from rlrepro.core.players.atari_sharing import LANDMARK, STRETCH_CACHE
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
+from rlrepro.gym_tf.atari.settings import ATARI_STARTS
 from rlrepro.gym_tf.native.backend import atari_backend
-from rlrepro.gym_tf.spec import noop_count
 from rlrepro.system.runtime import tf
 
 # An episode that merges with a cut one may be a few steps younger. Playing this far past the
@@ -65,7 +65,7 @@ class AtariPlayer(Player):
 
     @staticmethod
     def start(episode: Episode) -> int:
-        return noop_count(episode.seed)
+        return episode.seed % ATARI_STARTS
 
     def _play_policy(self, theta: np.ndarray, episodes: Sequence[Episode]) -> Finished:
         with tf.device(indexed.CPU):
@@ -79,12 +79,12 @@ class AtariPlayer(Player):
             elif episode.sample and self.spec.architecture.head.kind == "categorical":
                 yield [position], [self._outcome(_join(self._sampled(episode, limit)), limit)]
             else:
-                by_start[self.start(episode)][position] = limit
+                by_start[self.spec.env.start_of(episode.seed)][position] = limit
         route = self._alone
-        if len(episodes) > 1:
+        if len(episodes) > 1 and not self.spec.env.is_random:
             route = partial(self._shared, self._identify(theta, weights))
-        for noops, limits in by_start.items():
-            whole = _join(route(noops, max(limits.values())))
+        for seed, limits in by_start.items():
+            whole = _join(route(seed, max(limits.values())))
             yield list(limits), [self._outcome(whole, limit) for limit in limits.values()]
 
     def close(self) -> None:
@@ -93,15 +93,15 @@ class AtariPlayer(Player):
     def _sampled(self, episode: Episode, steps: int) -> Iterator[Stretch]:
         """With the noise that the stepwise player would draw."""
         rng, (choices,) = generator(episode.seed, "actions"), self.spec.action_space.choices
-        self._replay(self.start(episode), [])
+        self._replay(self.spec.env.start_of(episode.seed), [])
         while steps > 0:
             noise = rng.gumbel(size=(self._driver.longest_stretch, choices))
             yield (stretch := self._advance(steps, noise=noise))
             steps = 0 if stretch.over else steps - len(stretch.actions)
 
-    def _alone(self, noops: int, steps: int) -> Iterator[Stretch]:
+    def _alone(self, seed: int, steps: int) -> Iterator[Stretch]:
         """A game that has stalled comes back to a state, and from there on is not emulated."""
-        self._replay(noops, [])
+        self._replay(seed, [])
         path: list[Stretch] = []
         reached: dict[bytes, int] = {}  # by the length of the path
         repeats: Iterator[Stretch] | None = None
@@ -110,19 +110,19 @@ class AtariPlayer(Player):
             steps = 0 if stretch.over else steps - len(stretch.actions)
             if steps > 0 and not repeats:
                 path.append(stretch)
-                since = reached.setdefault(state_key(*self._driver.env.snapshot(0)), len(path))
+                since = reached.setdefault(self._driver.env.state_key(0), len(path))
                 repeats = cycle(path[since:]) if since < len(path) else None
 
-    def _shared(self, policy: Hashable, noops: int, steps: int) -> Iterator[Stretch]:
-        here: bytes | int = noops
+    def _shared(self, policy: Hashable, seed: int, steps: int) -> Iterator[Stretch]:
+        here: bytes | int = seed
         console_at = None
         path: list[Stretch] = []
         while steps > (-STEPS_PAST_CUTOFF if console_at == here else 0):
             if (edge := STRETCH_CACHE.find(policy, here)) is None:
                 if console_at != here:
-                    self._replay(noops, path)
+                    self._replay(seed, path)
                 stretch = self._advance(4 * LANDMARK, LANDMARK)
-                console_at = state_key(*self._driver.env.snapshot(0))
+                console_at = self._driver.env.state_key(0)
                 edge = stretch, console_at
                 STRETCH_CACHE.add(policy, here, *edge)
             stretch, here = edge
@@ -132,9 +132,9 @@ class AtariPlayer(Player):
             path.append(stretch)
             steps -= len(stretch.actions)
 
-    def _replay(self, noops: int, path: list[Stretch]) -> None:
+    def _replay(self, seed: int, path: list[Stretch]) -> None:
         """Brings the console to the end of `path`. ALE's saved states would not be exact."""
-        self._driver.env.reset(SLOT, np.array([noops - 1]))
+        self._driver.env.reset(SLOT, np.array([seed]))
         for stretch in path:
             self.check_cancelled()
             self.steps_emulated += len(stretch.actions)

@@ -8,7 +8,6 @@ stretch that follows each, and play only what is not on the map yet.
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable
-from hashlib import sha256
 
 from rlrepro.core.players.atari_drivers import Stretch
 
@@ -18,29 +17,9 @@ LANDMARK = 13
 # Bounds the memory of all maps together, at about 200 bytes a step.
 MOST_STEPS_KEPT = 400_000
 
-# ALE's serialised state: where its two frame counters lie, and the timer chip's record.
-_FRAME_COUNTERS = slice(8, 16)
-_TIMER_CHIP = b"M6532"
-_INTERRUPT_CLOCK = len(_TIMER_CHIP) + 4 * (1 + 128 + 3)
-_FALSE = (0xBAD1BAD2).to_bytes(4, "little")
-
-
-def state_key(machine: bytes, pictures: bytes) -> bytes:
-    """Equal for two states only if the same actions must lead to the same future."""
-    state = bytearray(machine)
-    # The timer's interrupt clock drifts with the episode's age. While the flag that follows it is
-    # false, it is never read before it is written.
-    clock = state.find(_TIMER_CHIP) + _INTERRUPT_CLOCK
-    if state[clock + 4 : clock + 8] == _FALSE:
-        state[clock : clock + 4] = bytes(4)
-    del state[_FRAME_COUNTERS]
-    digest = sha256(state)
-    digest.update(pictures)
-    return digest.digest()
-
 
 class StateGraph:
-    """From a state's key, or a no-op count, to the stretch played there and the key it ends at."""
+    """From a state's key, or a start's seed, to the stretch played there and the key it ends at."""
 
     def __init__(self) -> None:
         self.edges: dict[bytes | int, tuple[Stretch, bytes]] = {}

@@ -9,7 +9,7 @@ from rlrepro.core import indexed
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.players.atari import AtariPlayer
 from rlrepro.core.players.atari_drivers import FusedDriver, Stretch
-from rlrepro.core.players.atari_sharing import STRETCH_CACHE, StretchCache, state_key
+from rlrepro.core.players.atari_sharing import STRETCH_CACHE, StretchCache
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy import Policy
@@ -21,6 +21,7 @@ from rlrepro.gym_tf.atari.env import NativeAtari
 from rlrepro.gym_tf.native.backend import compiled_ops
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.genomes.models import build_model, initial_weights
+from rlrepro.runs.evaluation import select
 from support import DATA, shared_file
 
 EVERYTHING = Recording("trajectory", trace=True)
@@ -106,6 +107,23 @@ def test_episodes_are_those_of_the_plain_player(native, either_backend):
     assert len(set(fast[0].trace.actions)) > 2
 
 
+def test_with_sticky_actions_the_whole_seed_decides_an_episode(native, either_backend):
+    spec, theta = restless_policy(repeat_action_probability=0.25)
+    episodes = [Episode(3, 60), Episode(33, 60)]
+    fast = list(map(facts, AtariPlayer(spec, EVERYTHING).play(theta, episodes)))
+    assert fast == list(map(facts, StepwisePlayer(spec, EVERYTHING).play(theta, episodes)))
+    assert fast[0] != fast[1]
+
+
+def test_an_id_says_whether_a_stored_policy_plays_with_sticky_actions(native, tmp_path):
+    def chance(env):
+        return select(tmp_path / "a.h5", env=env).policy.spec.env.repeat_action_probability
+
+    save_policy(Policy(*restless_policy(repeat_action_probability=0.5)), tmp_path / "a.h5")
+    ids = "ALE/Frostbite-v5", "FrostbiteNoFrameskip-v4", "frostbite"
+    assert list(map(chance, ids)) == [0.25, None, 0.5]
+
+
 def test_sampled_episodes_are_those_of_the_plain_player(native, either_backend):
     spec, theta = restless_policy()
     drawing = spec.architecture.model_copy(update={"head": Head(kind="categorical")})
@@ -126,7 +144,7 @@ def test_a_stalled_game_is_emulated_only_until_it_repeats(native, monkeypatch):
     player = AtariPlayer(spec, EVERYTHING)
     [whole] = player.play(0 * theta, [Episode(0)])
     assert (whole.length, player.steps_emulated // 1000) == (100_000, 16)
-    monkeypatch.setattr("rlrepro.core.players.atari.state_key", lambda *_: object())
+    monkeypatch.setattr(NativeAtari, "state_key", lambda *_: object())
     [emulated] = player.play(0 * theta, [Episode(0, 18_000)])
     np.testing.assert_array_equal(whole.behaviour[:18_000], emulated.behaviour)
 
@@ -185,18 +203,6 @@ def test_a_cancelled_player_stops(native):
     player.cancel()
     with pytest.raises(RunError, match="cancelled"):
         player.play(theta, [Episode(0)])
-
-
-def test_a_key_heeds_every_byte_but_the_frame_counters_and_the_idle_clock(native):
-    env = NativeAtari(EnvConfig(id="frostbite"), 1)
-    env.reset([0], np.array([0]))
-    machine, pictures = env.snapshot(0)
-    key, flip = state_key(machine, b""), lambda i: bytes([machine[i] ^ 1])
-    changed = [
-        state_key(machine[:i] + flip(i) + machine[i + 1 :], b"") for i in range(len(machine))
-    ]
-    assert changed.count(key) == 8 + 4
-    assert state_key(machine, pictures) != key
 
 
 def test_the_cache_drops_the_least_recent_policy_and_never_outgrows_its_bound():

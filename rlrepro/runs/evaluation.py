@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.loading import load_policy, on_env
-from rlrepro.runs.scoring_progress import scoring_progress
+from rlrepro.runs.progress import scoring_progress
 from rlrepro.schema import MAX_EPISODES, whole
 from rlrepro.system import user_code
 from rlrepro.system.runtime import eager
@@ -90,7 +90,6 @@ def select(
 ) -> Subject:
     """The policy that these arguments of `evaluate` or `viz` mean, ready to be played."""
     user_code.named_by_user(env)
-    name = resolve(env) if env else None
     if isinstance(snapshot, Policy):
         if (model, generation, offspring) != (None, None, None):
             raise InputError("model, generation and offspring choose from files; leave them out")
@@ -100,7 +99,7 @@ def select(
     elif isinstance(snapshot, str | os.PathLike):
         source = os.fspath(snapshot)
         numbers = whole("generation", generation, 0), whole("offspring", offspring, 0)
-        subject = _find(user_path(snapshot), name, model, *numbers)
+        subject = _find(user_path(snapshot), resolve(env) if env else None, model, *numbers)
     else:
         raise InputError(f"the snapshot is a {type(snapshot).__name__}; give a path or a Policy")
     if env:  # as it was typed, since an Atari id also says how the game is played
@@ -189,7 +188,7 @@ def score(policy: Policy, episodes: list[Episode], progress: bool = False) -> Ev
 
     env, count = policy.spec.env, len(episodes)
     returns, lengths, so_far, cut = [0.0] * count, [0] * count, list[float](), 0
-    shown = scoring_progress(env.id, so_far, count) if progress else nullcontext()
+    shown = scoring_progress(env.id, so_far, count, progress)
     with shown, closing(make_player(policy.spec)) as player:
         for positions, outcomes in player.play_each([policy.theta] * count, episodes):
             for position, outcome in zip(positions, outcomes, strict=True):

@@ -9,9 +9,9 @@ from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu.evaluator import BatchedEvaluator
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.evaluators.local import InlineEvaluator
-from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome
 from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model, initial_weights
 from rlrepro.neuroevolution.search.reference import reference_batch
 from rlrepro.system.runtime import tf

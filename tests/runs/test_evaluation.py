@@ -17,7 +17,6 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.runs import scoring_progress
 from rlrepro.runs.evaluation import evaluate
 from rlrepro.system import user_code
 
@@ -111,7 +110,7 @@ def test_what_stood_in_for_a_missing_part_is_saved_and_said(tmp_path, answer):
 
 def test_a_long_episode_shows_progress_before_it_ends(monkeypatch):
     lines, shown = [], threading.Event()
-    monkeypatch.setattr(scoring_progress, "LOG_SECONDS", 0.01)
+    monkeypatch.setattr("rlrepro.streams.LOG_SECONDS", 0.01)
     monkeypatch.setattr(sys.stderr, "write", lambda text: (lines.append(text), shown.set()))
     env = partial(odd_envs.Faulty, lambda *result: shown.wait(60) and result)
     evaluate(still(), env=env, episodes=2)

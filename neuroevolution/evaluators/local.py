@@ -1,6 +1,5 @@
-"""Evaluators for the cores of this machine."""
+"""Evaluators within this process."""
 
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
@@ -9,12 +8,9 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
-from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks, split_chunk
-from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES
-from rlrepro.system.processes import Workers
+from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks
 
 
 class InlineEvaluator(Evaluator):
@@ -77,58 +73,3 @@ class ThreadEvaluator(Evaluator):
             worker.cancel()
             self._threads.shutdown(cancel_futures=True)
             worker.close()
-
-
-class ProcessEvaluator(Evaluator):
-    """For environments written in Python, which hold the GIL."""
-
-    def __init__(self, spec: EvaluatorSpec, cores: int) -> None:
-        super().__init__(spec)
-        self._cores = cores
-        self._workers: Workers | None = None
-
-    def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
-        arguments = [(self.spec, CACHE_BYTES // self._cores)] * self._cores
-        workers = self._workers or Workers(RemoteWorker, arguments, env=broadcast.spec.env.id)
-        self._workers = workers
-        waiting = deque(plan_chunks(jobs, broadcast.spec, self._cores))
-        running: dict[int, list[int]] = {}
-
-        def hand_out(index: int, news: Broadcast | None = None) -> None:
-            if waiting:
-                running[index] = chunk = waiting.popleft()
-                workers.submit(index, "play", [jobs[position] for position in chunk], news)
-
-        try:
-            for index in range(self._cores):
-                hand_out(index, broadcast)
-            while running:
-                for index in workers.ready(running):
-                    ended, outcomes, rest = split_chunk(running.pop(index), workers.result(index))
-                    if rest:
-                        waiting.appendleft(rest)
-                    hand_out(index)
-                    yield ended, outcomes
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        if self._workers:
-            self._workers.close()
-        self._workers = None
-
-
-class RemoteWorker:
-    """A worker in another process, which remembers the last broadcast that it was sent."""
-
-    def __init__(self, spec: EvaluatorSpec, cache_bytes: int) -> None:
-        self._worker = Worker(spec, spec.decoder(cache_bytes))
-        self._broadcast = Broadcast(spec.policy_spec)
-
-    def play(self, jobs: Sequence[Job], broadcast: Broadcast | None = None) -> dict[int, Outcome]:
-        self._broadcast = broadcast or self._broadcast
-        return self._worker.play(jobs, self._broadcast)
-
-    def close(self) -> None:
-        self._worker.close()

@@ -4,18 +4,13 @@ from rlrepro.core.algorithm import Context
 from rlrepro.core.players.select import player_type
 from rlrepro.neuroevolution.evaluators.contract import Evaluator
 from rlrepro.neuroevolution.evaluators.jobs import EvaluatorSpec
-from rlrepro.neuroevolution.evaluators.local import (
-    InlineEvaluator,
-    ProcessEvaluator,
-    ThreadEvaluator,
-)
+from rlrepro.neuroevolution.evaluators.local import InlineEvaluator, ThreadEvaluator
+from rlrepro.neuroevolution.evaluators.pooled import PooledEvaluator
 
 
 def make_evaluator(context: Context, spec: EvaluatorSpec) -> Evaluator:
     if context.ray_address:
-        from rlrepro.neuroevolution.evaluators.cluster import ClusterEvaluator
-
-        return ClusterEvaluator(spec, context.ray_address)
+        return PooledEvaluator.on_cluster(spec, context.ray_address)
     if context.device == "gpu":
         from rlrepro.neuroevolution.evaluators.gpu.evaluator import BatchedEvaluator
 
@@ -24,4 +19,4 @@ def make_evaluator(context: Context, spec: EvaluatorSpec) -> Evaluator:
         return InlineEvaluator(spec)
     if player_type(spec.policy_spec).releases_gil(spec.policy_spec):
         return ThreadEvaluator(spec, context.workers)
-    return ProcessEvaluator(spec, context.workers)
+    return PooledEvaluator.on_processes(spec, context.workers)

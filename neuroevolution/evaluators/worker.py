@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from contextlib import closing
 from itertools import groupby, islice
 from queue import SimpleQueue
-from time import monotonic
 
 import numpy as np
 
-from rlrepro.core.players.contract import Outcome, Player
+from rlrepro.core.players.contract import Player
 from rlrepro.core.players.select import make_player, player_type
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.neuroevolution.evaluators.contract import Arrivals
@@ -18,7 +16,6 @@ from rlrepro.neuroevolution.genomes.decoder import Decoder
 from rlrepro.neuroevolution.genomes.genome import Candidate
 
 _LARGEST_CHUNK = 16  # Gymnasium episodes; enough to hide a message's cost behind the shortest
-ANSWER_SECONDS = 2.0  # after which a slow chunk is broken off, so that what has ended is journalled
 
 
 class Worker:
@@ -48,17 +45,6 @@ class Worker:
         finally:
             self._idle.put((player, room))
 
-    def play(self, jobs: Sequence[Job], broadcast: Broadcast) -> dict[int, Outcome]:
-        """For a caller in another process: by position, the outcomes of the next short while."""
-        found: dict[int, Outcome] = {}
-        due = monotonic() + ANSWER_SECONDS
-        with closing(self.arrivals(jobs, range(len(jobs)), broadcast)) as arrivals:
-            for positions, outcomes in arrivals:
-                found.update(zip(positions, outcomes, strict=True))
-                if monotonic() >= due:
-                    break
-        return found
-
     def cancel(self) -> None:
         """From another thread: end what is being played promptly. Only `close` may follow."""
         for player in self._players:
@@ -67,14 +53,6 @@ class Worker:
     def close(self) -> None:
         for player in self._players:
             player.close()
-
-
-def split_chunk(
-    chunk: Sequence[int], found: dict[int, Outcome]
-) -> tuple[list[int], list[Outcome], list[int]]:
-    """From `Worker.play`'s answer: the positions that ended, their outcomes, and the rest."""
-    rest = [position for k, position in enumerate(chunk) if k not in found]
-    return [chunk[k] for k in found], list(found.values()), rest
 
 
 def plan_chunks(jobs: Sequence[Job], spec: PolicySpec, cores: int) -> list[list[int]]:

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from rlrepro.core.players.contract import Outcome
-from rlrepro.neuroevolution.evaluators import worker
+from rlrepro.neuroevolution.evaluators import pooled
 from rlrepro.neuroevolution.evaluators.contract import Evaluator
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
@@ -116,7 +116,7 @@ class ImpatientSlider(Slider):
     """A worker process that makes it answers after every episode, as if each took long."""
 
     def __init__(self):
-        worker.ANSWER_SECONDS = 0
+        pooled.ANSWER_SECONDS = 0
 
 
 class PoisonedSlider(Slider):

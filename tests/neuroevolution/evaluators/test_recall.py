@@ -8,8 +8,7 @@ import pytest
 from evolution_helpers import MemoryJournal, build, untimed
 
 from rlrepro.core.players.contract import Outcome
-from rlrepro.neuroevolution.evaluators import recall, worker
-from rlrepro.neuroevolution.evaluators.local import ProcessEvaluator
+from rlrepro.neuroevolution.evaluators import pooled, recall
 from rlrepro.neuroevolution.search import problem
 
 SLIDER = {"env": "evolution_helpers:Slider", "hidden": [4], "population": 6, "test_episodes": 4}
@@ -141,7 +140,7 @@ def test_atari_threads_go_on_within_one_candidates_episodes(slot):
 
 
 def test_a_process_sends_a_slow_chunks_outcomes_one_by_one(monkeypatch):
-    monkeypatch.setattr(worker, "ANSWER_SECONDS", worker.ANSWER_SECONDS)  # restored afterwards
+    monkeypatch.setattr(pooled, "ANSWER_SECONDS", pooled.ANSWER_SECONDS)  # restored afterwards
     settings = SLIDER | {"population": 40, "test_episodes": 0, "validation_candidates": 0}
     expected = untimed(build("rs/cartpole-quick", **settings).step())
     journal, settings["env"] = MemoryJournal(), "evolution_helpers:ImpatientSlider"
@@ -153,5 +152,4 @@ def test_a_process_sends_a_slow_chunks_outcomes_one_by_one(monkeypatch):
 def test_no_more_workers_start_than_there_are_offspring():
     with closing(build("rs/cartpole-quick", workers=16, **SLIDER | {"population": 4})) as search:
         evaluator = search._problem.evaluator
-    assert isinstance(evaluator, ProcessEvaluator)
-    assert evaluator._cores == 4
+    assert evaluator._pool.capacity == 4

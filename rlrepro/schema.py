@@ -1,9 +1,18 @@
 """The base of every typed, frozen group of settings, and the limits on their sizes."""
 
+import re
 from contextlib import suppress
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from rlrepro.errors import InputError
 
@@ -30,15 +39,23 @@ class Settings(BaseModel):
         return values
 
 
+class _MaybeThousands(float):
+    """Typed as 200.000, which is two hundred thousand in much of the world."""
+
+
+def typed_float(text: str) -> float:
+    return _MaybeThousands(text) if re.fullmatch(r"[1-9]\d{0,2}\.000", text) else float(text)
+
+
 def _whole_number(value: Any) -> Any:
     """People write counts as 5e3 or 5000.0, but `true` is never a count."""
     if isinstance(value, bool):
         raise ValueError("give a whole number")
     if isinstance(value, str):
-        try:
-            return int(value) if value.isdecimal() else float(value)
-        except ValueError:
-            return value
+        with suppress(ValueError):
+            value = int(value) if value.isdecimal() else typed_float(value)
+    if isinstance(value, _MaybeThousands):
+        raise ValueError(f"{value:.3f} can be read two ways; write {value:.0f} or {value:.0f}000")
     return value
 
 
@@ -68,8 +85,12 @@ def whole(name: str, value: Any, least: int = 1, most: int = 2**62) -> int | Non
     """An optional count given from Python, taken as the command line takes it: 1e2 is 100."""
     if value is None:
         return None
-    with suppress(ValueError):
+    limit = f" to {most:,}" if most < 2**62 else ""
+    remedy = f"give a whole number from {least}{limit}"
+    try:
         if least <= (number := _ANY_WHOLE.validate_python(value)) <= most:
             return number
-    limit = f" to {most:,}" if most < 2**62 else ""
-    raise InputError(f"{name} is {value!r}; give a whole number from {least}{limit}")
+    except ValidationError as error:
+        remedy = str(error.errors()[0].get("ctx", {}).get("error", remedy))
+    shown = "too large" if isinstance(value, int) and abs(value) > 2**128 else f"{value!r:.40}"
+    raise InputError(f"{name} is {shown}; {remedy}")

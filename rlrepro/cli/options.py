@@ -5,13 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, is_dataclass
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import click
 
 from rlrepro.runs.config.documents import parse_value
-from rlrepro.schema import MAX_EPISODES
+from rlrepro.schema import MAX_EPISODES, whole
 from rlrepro.system import user_code
 from rlrepro.system.signals import STOPS
 
@@ -24,15 +23,8 @@ class WholeNumber(click.ParamType):
     def __init__(self, least: int, most: int = 2**62) -> None:
         self.least, self.most = least, most
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            number = Decimal(value)
-            if self.least <= number <= self.most and number == int(number):
-                return int(number)
-        except InvalidOperation:
-            pass
-        limit = f" to {self.most:,}" if self.most < 2**62 else ""
-        self.fail(f"{value}; give a whole number from {self.least}{limit}.", param, ctx)
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return whole(param.opts[0] if param else self.name, value, self.least, self.most)
 
 
 COUNT, WHOLE = WholeNumber(1), WholeNumber(0)

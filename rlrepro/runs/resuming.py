@@ -48,6 +48,8 @@ def require_checkpoint(folder: RunFolder) -> None:
             f"{folder.path}: it has no checkpoint to go on from, and starting again would "
             f"overwrite its results; {folder.remedy()}"
         )
+    if any(folder.checkpoints()):
+        folder.manifest()  # a new one would misstate how the run was made, and what it sees
 
 
 def adopt_budget(folder: RunFolder, wanted: Experiment) -> dict[str, int | None]:

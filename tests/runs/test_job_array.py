@@ -18,7 +18,7 @@ def task(tmp_path):
         (tmp_path / name).write_text(f"#!/bin/bash\n{line}\n")
         (tmp_path / name).chmod(0o755)
 
-    def start(number, count, *arguments):
+    def start(number, array, *arguments):
         return job(
             ["bash", ROOT / "examples/suite.sbatch", *arguments, "--out", "out"],
             tmp_path,
@@ -26,7 +26,9 @@ def task(tmp_path):
             RLREPRO_BACKEND="portable",
             SLURM_ARRAY_JOB_ID="77",
             SLURM_ARRAY_TASK_ID=str(number),
-            SLURM_ARRAY_TASK_COUNT=str(count),
+            SLURM_ARRAY_TASK_COUNT=str(len(array)),
+            SLURM_ARRAY_TASK_MIN=str(min(array)),
+            SLURM_ARRAY_TASK_MAX=str(max(array)),
             SLURM_CPUS_PER_TASK="1",
         )
 
@@ -40,7 +42,7 @@ def runs_in(path):
 def test_a_task_saves_requeues_itself_and_finishes_its_shard(task, tmp_path):
     config = 'algorithm = "slow_walk:SlowWalk"\nenv = "CartPole-v1"\niterations = 60'
     (tmp_path / "slow.toml").write_text(config)
-    with task(2, 2, "slow.toml", "--seeds", "2") as first:
+    with task(2, [1, 2], "slow.toml", "--seeds", "2") as first:
         wait_until(lambda: any(tmp_path.glob("*.walking")), first)
         first.send_signal(signal.SIGUSR1)  # as --signal=B:USR1 does, to the shell alone
         output, errors = first.communicate(timeout=60)
@@ -48,16 +50,29 @@ def test_a_task_saves_requeues_itself_and_finishes_its_shard(task, tmp_path):
     (run,) = runs_in(tmp_path)
     assert 3 < max(run.checkpoints()) == len(run.metrics()) < 60
 
-    with task(2, 2, "slow.toml", "--seeds", "2") as second:
+    with task(2, [2], "slow.toml", "--seeds", "2") as second:
         output, errors = second.communicate(timeout=120)
     assert (second.returncode, "requeue" in output) == (0, False), errors
     assert [(run.experiment().seed, run.is_finished()) for run in runs_in(tmp_path)] == [(1, True)]
 
 
+def test_a_part_of_the_array_gets_the_same_shards_as_at_first(task, tmp_path):
+    (tmp_path / "rlrepro").write_text('#!/bin/bash\necho "$6"\n')
+
+    def shard(number, array, suite="suite/a"):
+        with task(number, array, suite) as process:
+            return process.communicate(timeout=60)[0].strip() or process.returncode
+
+    assert shard(7, [7, 12]) == 2
+    assert shard(7, range(1, 50)) == shard(7, [7, 12]) == "7/49"
+    assert shard(5, range(1, 6)) == "5/49"
+    assert shard(5, range(1, 6), "suite/b") == "5/5"
+
+
 @pytest.mark.regression
 def test_a_cancelled_task_of_a_papers_suite_saves_and_is_not_requeued(task, tmp_path):
     small = ["--set", "n_steps=64", "--set", "steps_per_iteration=64"]
-    with task(3, 7, "suite/ppo-mujoco", "--seeds", "1", *small) as process:
+    with task(3, range(1, 8), "suite/ppo-mujoco", "--seeds", "1", *small) as process:
         wait_until(lambda: any(run.has_results() for run in runs_in(tmp_path)), process)
         os.killpg(process.pid, signal.SIGTERM)
         output, errors = process.communicate(timeout=300)

@@ -52,6 +52,29 @@ def test_an_archived_run_is_never_trained_over(finished, walk_config, refusal, k
     assert files_in(finished.path) == before
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"seconds"', '"time"', "iteration . has no seconds; mend"),
+        ('"score": ', '"score": "high", "was": ', "has score = 'high', not a number; mend"),
+    ],
+)
+def test_an_edited_row_of_metrics_is_named(finished, old, new, cause):
+    finished.metrics_path.write_text(finished.metrics_path.read_text().replace(old, new))
+    before = files_in(finished.path)
+    for use in (rlrepro.load_metrics, rlrepro.resume):
+        with pytest.raises(rlrepro.InputError, match=cause):
+            use(finished.path)
+    assert files_in(finished.path) == before
+
+
+def test_what_no_resume_brings_back_is_not_blamed_on_anything_else(finished, refusal):
+    finished.metrics_path.write_text("")
+    assert "metrics.jsonl: no rows, though the run has trained" in refusal("verify", finished.path)
+    finished.manifest_path.unlink()
+    assert "manifest.json is missing; restore it" in refusal("resume", finished.path)
+
+
 def test_a_budget_that_the_run_has_passed_changes_nothing(finished):
     before = files_in(finished.path)
     assert rlrepro.resume(finished.path, steps=20).steps == 60
@@ -193,7 +216,7 @@ def test_python_takes_what_the_command_line_takes(walk_config, tmp_path, monkeyp
 
 def test_metrics_come_as_columns_of_one_length(finished):
     with finished.metrics_path.open("a") as rows:
-        rows.write('{"iteration": 7, "steps": 70, "late": 1}\n{"iteration": 8, "st')
+        rows.write('{"iteration": 7, "steps": 70, "seconds": 1, "late": 1}\n{"iteration": 8, "st')
     columns = rlrepro.load_metrics(finished.path)
     assert list(columns) == ["iteration", "steps", "seconds", "score", "undefined", "late"]
     assert columns["steps"] == [10, 20, 30, 40, 50, 60, 70]

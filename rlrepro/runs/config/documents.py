@@ -3,20 +3,29 @@
 import json
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlrepro.errors import InputError
+from rlrepro.schema import typed_float
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
+MAX_DIGITS = 100
 _SAVED_POLICY = (".h5", ".pkl", ".zip")
+_TOO_DEEP = f"keys nested over {MAX_DEPTH} deep"
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+
+
+class _TooLarge(ValueError):
+    pass
 
 
 def read_document(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
     """TOML or JSON, as the file's suffix says."""
     language = path.suffix[1:].upper()
-    if language not in ("TOML", "JSON"):
+    if language not in _PARSERS:
         policy = "; a saved policy is for `rlrepro evaluate`, or for the setting init_from"
         raise InputError(
             f"{path}: a config is a .toml or .json file, a run folder, or a name from "
@@ -24,11 +33,11 @@ def read_document(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
         )
     text = _read_text(path, max_bytes)
     try:
-        is_json = language == "JSON"
-        document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
-        _check_depth(document)
-    except RecursionError:
-        raise InputError(f"{path}: nested over {MAX_DEPTH} deep, which no config is") from None
+        document = _PARSERS[language](text)
+        _check_sizes(document)
+    except (_TooLarge, RecursionError) as error:
+        problem = error if isinstance(error, _TooLarge) else _TOO_DEEP
+        raise InputError(f"{path}: {problem}, which no config has; check the file") from None
     except ValueError as error:
         raise InputError(f"{path}: not valid {language}: {_quoted(error, text)}") from error
     if not isinstance(document, dict):
@@ -37,16 +46,26 @@ def read_document(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """The VALUE of --set KEY=VALUE: TOML, JSON, or else the text itself."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
-            return text
+    """The VALUE of --set KEY=VALUE: TOML, JSON as `sweep` prints it, or else the text itself."""
+    text = text.lower() if text.lower() in ("true", "false") else text
+    for parse in (lambda: _toml(f"value = {text}")["value"], lambda: _json(text)):
+        with suppress(ValueError, RecursionError):
+            _check_sizes(value := parse())
+            return value
+    return text
+
+
+def _toml(text: str) -> Any:
+    if _LONG_KEY.search(text):  # tomllib's time grows with the square of a key's parts
+        raise _TooLarge(_TOO_DEEP)
+    return tomllib.loads(text, parse_float=typed_float)
+
+
+def _json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_unique, parse_float=typed_float)
+
+
+_PARSERS = {"TOML": _toml, "JSON": _json}
 
 
 def _read_text(path: Path, max_bytes: int) -> str:
@@ -71,12 +90,14 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _check_depth(node: Any, depth: int = 0) -> None:
-    if depth > MAX_DEPTH:
-        raise RecursionError
+def _check_sizes(node: Any, keys: tuple[str, ...] = ()) -> None:
+    if len(keys) > MAX_DEPTH:
+        raise _TooLarge(_TOO_DEEP)
     if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            _check_depth(child, depth + 1)
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            _check_sizes(child, (*keys, str(key)))
+    elif isinstance(node, int) and abs(node) >= 10**MAX_DIGITS:  # Python would not even print it
+        raise _TooLarge(f"{'.'.join(keys)[:80]} is a number of over {MAX_DIGITS} digits")
 
 
 def _quoted(error: ValueError, text: str) -> str:

@@ -13,7 +13,7 @@ from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.config.validation import full_key, known_keys, respelt, spelling, validate
+from rlrepro.runs.config.validation import full_key, known_keys, respelt, validate
 from rlrepro.system import user_code
 
 SHIPPED = Path(configs.__file__).parent
@@ -57,7 +57,10 @@ def load_experiment(
     own_env = document["env"].get("id") if isinstance(document.get("env"), dict) else None
     chosen_env = env or pending.get("env.id") or pending.get("env") or own_env
     document = _with_settings_of_env(document, chosen_env, source)
-    document = respelt(document, known_keys(document["algorithm"]))
+    if isinstance(settings := document["settings"], dict):
+        ours = {key.removeprefix("settings.") for key in known_keys(document["algorithm"])}
+        unused = ours - settings.keys()
+        document["settings"] = {respelt(str(k), unused): v for k, v in settings.items()}
 
     flags = {}  # by dotted key, the flag that set it
     changes = [(full_key(k, document["algorithm"]), v, f"--set {k}") for k, v in pending.items()]
@@ -185,8 +188,9 @@ def _with_parents(
     document: dict[str, Any], path: Path, children: tuple[Path, ...] = (), stored: bool = False
 ) -> dict[str, Any]:
     # The checksum marks a run's config.json. It is not tested, since people edit copies.
-    stored |= document.pop("checksum", None) is not None
-    kind: migrations.Kind = "config" if stored else "written config"
+    written_by_us = document.pop("checksum", None) is not None
+    kind: migrations.Kind = "config" if written_by_us else "written config"
+    stored |= written_by_us
     migrations.up_to_date(kind, document, document.pop("format_version", 1), path)
     if stored:
         user_code.recall_run(path.parent)
@@ -208,9 +212,9 @@ def _with_parents(
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
-    inherited = {spelling(key): key for key in base}
+    inherited = base.keys() - changes.keys()
     for typed, value in changes.items():
-        key = inherited.pop(spelling(typed), typed)
+        key = respelt(typed, inherited)
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _merged(base[key], value) if both_tables else value
     return merged

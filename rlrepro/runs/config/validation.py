@@ -1,6 +1,6 @@
 """A config's keys, and pydantic's complaints about them as one line."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,6 +11,26 @@ from rlrepro.runs.algorithms import ALGORITHMS, algorithm_class, is_users
 from rlrepro.runs.config.experiment import Experiment
 
 _FREE_TABLES = ("pins.", "env.kwargs.")  # whose keys are the user's
+# What stable-baselines, Stable-Baselines3 and CleanRL call the settings that do these jobs here.
+_ELSEWHERE = {
+    **dict.fromkeys(("n_timesteps", "total_timesteps", "max_timesteps"), ("steps",)),
+    **dict.fromkeys(("learning_rate", "lr"), ("learning_rate", "actor_lr", "critic_lr")),
+    **dict.fromkeys(("normalize", "normalise"), ("norm_obs", "norm_reward")),
+    **dict.fromkeys(("n_epochs", "update_epochs"), ("noptepochs",)),
+    **dict.fromkeys(("batch_size", "num_minibatches"), ("nminibatches",)),
+    **dict.fromkeys(("clip_range", "clip_coef"), ("cliprange",)),
+    **dict.fromkeys(("clip_range_vf", "clip_vloss"), ("cliprange_vf",)),
+    **dict.fromkeys(("policy_kwargs", "net_arch", "layers"), ("net_arch", "layers")),
+    **dict.fromkeys(("num_envs", "n_envs"), ("n_envs", "n_workers")),
+    "normalize_observations": ("norm_obs",),
+    "gae_lambda": ("lam",),
+    "discount": ("gamma",),
+    "num_steps": ("n_steps",),
+    "anneal_lr": ("lr_schedule",),
+    "memory_limit": ("buffer_size",),
+    "exploration_noise": ("noise_std",),
+    "target_update_interval": ("target_network_update_freq",),
+}
 
 
 def known_keys(algorithm: Any) -> list[str]:
@@ -27,31 +47,21 @@ def full_key(key: str, algorithm: Any) -> str:
     keys = known_keys(algorithm)
     if key in keys or key.startswith(_FREE_TABLES):
         return key
-    matches = [known for known in keys if spelling(f".{known}").endswith(spelling(f".{key}"))]
-    direct = [known for known in matches if spelling(known) == spelling(f"settings.{key}")]
+    key = respelt(key, [known.removeprefix("settings.") for known in keys] + keys)
+    matches = [known for known in keys if f".{known}".endswith(f".{key}")]
+    direct = [known for known in matches if known == f"settings.{key}"]
     if len(direct or matches) == 1:
         return (direct or matches)[0]
     if matches:
         raise InputError(f"--set {key}: ambiguous; say {' or '.join(matches)}")
     names = keys if "." in key else [known.rpartition(".")[2] for known in keys]
-    raise InputError(f"--set {key}: {algorithm} has no such setting; {_nearest(key, names)}")
+    raise InputError(f"--set {key}: {algorithm} has no such setting; {_nearest(key, names, keys)}")
 
 
-def spelling(key: str) -> str:
-    """The same for `optimizer` and `optimiser`."""
-    return key.replace("iz", "is")
-
-
-def respelt(table: Any, keys: list[str], prefix: str = "") -> Any:
-    """With each key as `keys` has it, unless the table has that spelling too."""
-    if not isinstance(table, dict):
-        return table
-    ours = {spelling(key): key.removeprefix(prefix) for key in keys}
-    result = {}
-    for key, value in table.items():
-        known = ours.get(spelling(f"{prefix}{key}"), key)
-        result[key if known in table else known] = respelt(value, keys, f"{prefix}{known}.")
-    return result
+def respelt(key: str, known: Container[str]) -> str:
+    """The agents have an `optimiser` and ES an `optimizer`, and either spelling will do."""
+    spellings = (key, key.replace("optimiz", "optimis"), key.replace("optimis", "optimiz"))
+    return next((spelling for spelling in spellings if spelling in known), key)
 
 
 def validate(document: dict[str, Any], locate: Callable[[str], str]) -> Experiment:
@@ -90,7 +100,7 @@ def _explain(problem: dict[str, Any], keys: list[str], locate: Callable[[str], s
         unknown = str(problem["loc"][-1])
         siblings = [k.rpartition(".")[2] for k in keys if k.rpartition(".")[0] == key]
         elsewhere = [k for k in keys if k.endswith(f".{unknown}") or k == unknown]
-        remedy = f"write it as {elsewhere[0]}" if elsewhere else _nearest(unknown, siblings)
+        remedy = f"write it as {elsewhere[0]}" if elsewhere else _nearest(unknown, siblings, keys)
         return f"{locate(f'{key}.{unknown}'.lstrip('.'))} = {value}: unknown key; {remedy}"
     if problem["type"] == "missing":
         return f"{locate(key)} is missing; add it"
@@ -114,12 +124,13 @@ def _explain(problem: dict[str, Any], keys: list[str], locate: Callable[[str], s
     return f"{locate(key)} = {value}: {reason}"
 
 
-def _nearest(unknown: str, names: list[str]) -> str:
+def _nearest(unknown: str, names: list[str], keys: list[str]) -> str:
     from rlrepro.legacy.configs import our_names
 
-    ours = (key.rpartition(".")[2] for key in our_names(unknown))
-    if meant := [f"'{name}'" for name in dict.fromkeys(ours) if name in names]:
-        return f"upstream's {unknown} is {' or '.join(meant)} here"
+    ours = [*_ELSEWHERE.get(unknown, ()), *(key.rpartition(".")[2] for key in our_names(unknown))]
+    present = {key.rpartition(".")[2] for key in keys}
+    if meant := [f"'{name}'" for name in dict.fromkeys(ours) if name in present]:
+        return f"other programs' {unknown} is {' or '.join(meant)} here"
     return suggest(unknown, names)
 
 

@@ -61,12 +61,8 @@ def newest(folder: RunFolder) -> Checkpoint | None:
             log.warning("%s is damaged; falling back to the earlier checkpoint %s", bad, path.name)
         return Checkpoint(Position.from_tree(tree["position"]), tree["algorithm"])
     if paths:
-        raise InputError(f"{folder.path}: every checkpoint is damaged; {remedy_for_none(folder)}")
+        raise InputError(f"{folder.path}: every checkpoint is damaged; {folder.remedy_for_loss()}")
     return None
-
-
-def remedy_for_none(folder: RunFolder) -> str:
-    return f"restore one from a copy, or repeat the run: `rlrepro train {folder.path} --out NEW`"
 
 
 def set_aside_after(folder: RunFolder, iteration: int) -> None:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,10 @@ class RunFolder:
         """For a file that the run lacks: to go on, unless `resume` would refuse that."""
         if self.checkpoints() or not self.has_results():
             return f"go on with {command('rlrepro', 'resume', self.path)}"
+        return self.remedy_for_loss()
+
+    def remedy_for_loss(self) -> str:
+        """For what no resume can bring back."""
         again = command("rlrepro", "train", self.path, "--out", "NEW")
         return f"restore it from a copy, or repeat the run with {again}"
 
@@ -118,6 +123,8 @@ class RunFolder:
         write_json(self.config_path, experiment.model_dump(mode="json"))
 
     def manifest(self) -> dict[str, Any]:
+        if not self.manifest_path.exists():
+            raise InputError(f"{self.manifest_path} is missing; {self.remedy_for_loss()}")
         return read_json(self.manifest_path, "manifest")
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
@@ -136,18 +143,42 @@ class RunFolder:
 
     def metrics(self) -> list[dict[str, Any]]:
         """A row for each iteration. A last line that a kill cut short is left out."""
-        if not self.metrics_path.exists():
-            return []
-        rows: list[dict[str, Any]] = []
-        with self.metrics_path.open("rb") as file:
-            while (line := file.readline(MAX_ROW_BYTES)).endswith(b"\n") or file.peek(1):
-                if (row := parse_row(line)) is None:
-                    raise InputError(
-                        f"{self.metrics_path}: line {len(rows) + 1} is damaged; "
-                        "restore or delete that line"
-                    )
-                rows.append(row)
+        was_saved = any(self.checkpoints()) or self.last.exists()  # only ever after its rows
+        rows = list(self._rows()) if self.metrics_path.exists() else []
+        if was_saved and not rows:
+            raise InputError(
+                f"{self.metrics_path}: no rows, though the run has trained; "
+                f"{self.remedy_for_loss()}"
+            )
         return rows
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        with self.metrics_path.open("rb") as file:
+            for number in count(1):
+                line = file.readline(MAX_ROW_BYTES)
+                if not line.endswith(b"\n") and not file.peek(1):
+                    return
+                if (row := self.parse_row(line)) is None:
+                    raise InputError(
+                        f"{self.metrics_path}: line {number} is damaged; restore or delete it"
+                    )
+                yield row
+
+    def parse_row(self, line: bytes) -> dict[str, Any] | None:
+        """A whole line of metrics.jsonl, or None if it is damaged, as a power cut can leave it."""
+        try:
+            row = from_json(line)
+            if not line.endswith(b"\n") or not type(row["iteration"]) is type(row["steps"]) is int:
+                return None
+        except (ValueError, LookupError, TypeError):
+            return None
+        for key, kind in (("seconds", int | float), ("score", int | float | None)):
+            if not isinstance(row.get(key), kind):
+                found = f"{key} = {row[key]!r:.40}, not a number" if key in row else f"no {key}"
+                raise InputError(
+                    f"{self.metrics_path}: iteration {row['iteration']} has {found}; mend that line"
+                )
+        return row
 
     def saved_row(self) -> dict[str, Any] | None:
         """The last row of metrics that is not ahead of the newest checkpoint."""
@@ -166,7 +197,7 @@ class RunFolder:
                 position = file.seek(position - size)
                 lines = (file.read(size) + rest).splitlines(keepends=True)
                 rest = lines.pop(0) if position else b""
-                yield from filter(None, map(parse_row, reversed(lines)))
+                yield from filter(None, map(self.parse_row, reversed(lines)))
 
     def checkpoints(self) -> dict[int, Path]:
         return self.series("checkpoints")
@@ -213,16 +244,6 @@ class RunFolder:
             yield
         finally:
             lock.release()
-
-
-def parse_row(line: bytes) -> dict[str, Any] | None:
-    """A whole line of metrics.jsonl, or None if it is damaged."""
-    try:
-        row = from_json(line)
-        whole = line.endswith(b"\n") and type(row["iteration"]) is type(row["steps"]) is int
-    except (ValueError, LookupError, TypeError):
-        return None
-    return row if whole else None
 
 
 def _checksum(content: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from rlrepro.core.algorithm import Metrics
 from rlrepro.files import write_failure
-from rlrepro.runs.folder.layout import RunFolder, parse_row
+from rlrepro.runs.folder.layout import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class MetricsLog:
         self._rows.seek(0)
         end = kept = 0
         for line in self._rows:
-            if row := parse_row(line):
+            if row := self._folder.parse_row(line):
                 if row["iteration"] > iteration:
                     break
                 end, kept = self._rows.tell(), kept + 1

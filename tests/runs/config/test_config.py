@@ -84,8 +84,14 @@ def test_another_kind_of_file_is_told_what_a_config_is(write, refusal, name):
         ("a = " + "[" * 5000, ["nested"]),
         ('{"a": ' * 50_000, ["nested"]),
         ("#" * 2**21, ["bytes"]),
+        ("a" + ".a" * 100_000 + " = 1", ["nested"]),
+        ("[a" + ' . "b"' * 100_000 + "]", ["nested"]),
+        (TOML.replace("5000", "0x" + "f" * 10_000), ["steps is a number of over 100 digits"]),
+        (TOML.replace("5000", "200.000"), ["steps", "write 200 or 200000"]),
+        (JSON.replace("5e3", "200.000"), ["steps", "write 200 or 200000"]),
+        (TOML + "population_sise = 3", ["unknown key"]),
     ],
-    ids=range(21),
+    ids=range(27),
 )
 def test_a_bad_config_gets_one_line_and_no_run(write, refusal, tmp_path, content, words):
     line = refusal("train", write(content), "--out", tmp_path / "run")
@@ -100,6 +106,31 @@ def test_set_takes_bare_and_dotted_keys(refusal):
     assert "'population'" in refusal("show", "ga/frostbite", "--set", "populaton=64")
     assert "is 'population'" in refusal("show", "ga/frostbite", "--set", "population_size=64")
     assert "--set population = 'x'" in refusal("show", "ga/frostbite", "--set", "population=x")
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "words"),
+    [
+        ("ddpg/pendulum", "--set batch_sise=64", "did you mean 'batch_size'"),
+        ("ppo/cartpole", "--set n_timesteps=1e5", "is 'steps' here"),
+        ("ddpg/pendulum", "--set learning_rate=1e-3", "is 'actor_lr' or 'critic_lr' here"),
+        ("ppo/cartpole", "--set normalize=true", "is 'norm_obs' or 'norm_reward' here"),
+        ("ppo/cartpole", "--set gae_lambda=0.9", "is 'lam' here"),
+        ("ppo/cartpole", "--steps 200.000", "write 200 or 200000"),
+        ("ppo/cartpole", "--set steps=200.000", "write 200 or 200000"),
+        ("ppo/cartpole", "--steps 200,000", "give a whole number"),
+        ("ppo/cartpole", "--steps 1e999999999", "give a whole number"),
+        ("ppo/cartpole", "--set steps=0x" + "f" * 10_000, "give a whole number"),
+    ],
+    ids=range(10),
+)
+def test_a_flag_from_another_program_or_country_is_told_what_works(refusal, config, flags, words):
+    assert words in refusal("show", config, *flags.split())
+
+
+def test_only_a_count_can_be_read_two_ways(write):
+    config = write('extends = "ppo/cartpole"\nsettings.gamma = 1.000')
+    assert load_experiment(config).settings.model_dump_json(include={"gamma"}) == '{"gamma":1.0}'
 
 
 def test_upstreams_file_is_set_and_refused_in_its_own_keys(write, refusal):

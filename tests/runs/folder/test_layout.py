@@ -11,7 +11,10 @@ from rlrepro.runs.folder.layout import RunFolder
 def test_rows_read_from_the_end_are_the_rows(tmp_path):
     rng, folder = random.Random(0), RunFolder(tmp_path)
     sizes = [rng.choice([0, 10, 70_000, 300_000]) for _ in range(20)]
-    rows = [{"iteration": i, "steps": i, "text": "x" * size} for i, size in enumerate(sizes)]
+    rows = [
+        {"iteration": i, "steps": i, "seconds": 0, "text": "x" * size}
+        for i, size in enumerate(sizes)
+    ]
     folder.metrics_path.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"iter')
     assert folder.metrics() == rows
     assert list(folder.rows_from_the_end()) == rows[::-1]
@@ -23,6 +26,6 @@ def test_rows_read_from_the_end_are_the_rows(tmp_path):
 def test_a_line_that_is_no_row_is_named(tmp_path, monkeypatch, line):
     monkeypatch.setattr(layout, "MAX_ROW_BYTES", 1000)
     folder = RunFolder(tmp_path)
-    folder.metrics_path.write_text(f'{{"iteration": 1, "steps": 5}}\n{line}\n')
+    folder.metrics_path.write_text(f'{{"iteration": 1, "steps": 5, "seconds": 0}}\n{line}\n')
     with pytest.raises(InputError, match="line 2 is damaged"):
         folder.metrics()

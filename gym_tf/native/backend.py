@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 from inspect import getfile
 from logging import getLogger
+from pathlib import Path
 from typing import Any, Literal
 
 from rlrepro.errors import InputError, RunError, pip_install
@@ -29,6 +30,11 @@ def backend() -> Backend:
 def atari_backend() -> Backend:
     """Atari alone falls back where the ops work but cannot reach the emulator, as on macOS."""
     return _choose(atari_problem, " for Atari") if backend() == "native" else "portable"
+
+
+def physics_backend() -> Backend:
+    """Likewise for the MuJoCo tasks, which fall back to Gymnasium's own."""
+    return _choose(physics_problem, " for MuJoCo") if backend() == "native" else "portable"
 
 
 def _choose(find_problem: Callable[[], str | None], scope: str) -> Backend:
@@ -56,7 +62,7 @@ def forced_backend() -> str:
 def native_problem() -> str | None:
     """Why the compiled ops cannot be used, with the remedy; None if they can."""
     with _first_use:
-        return _load()[1]
+        return _load(build.build_ops)[1]
 
 
 def atari_problem() -> str | None:
@@ -65,20 +71,30 @@ def atari_problem() -> str | None:
         return native_problem() or _bind_emulator()
 
 
+def physics_problem() -> str | None:
+    with _first_use:
+        return _load(build.build_physics)[1]
+
+
 def compiled_ops() -> Any:
     """The generated wrappers of the ops in src/. Ask `backend` first."""
-    return _library_unless(native_problem())
+    return _library(build.build_ops, native_problem())
 
 
 def atari_ops() -> Any:
     """The same, with the emulator bound. Ask `atari_backend` first."""
-    return _library_unless(atari_problem())
+    return _library(build.build_ops, atari_problem())
 
 
-def _library_unless(problem: str | None) -> Any:
+def physics_ops() -> Any:
+    """Those of src/physics/. Ask `physics_backend` first."""
+    return _library(build.build_physics, physics_problem())
+
+
+def _library(builder: Callable[[], Path], problem: str | None) -> Any:
     if problem:
         raise RunError(f"this needs the native backend, but {problem}")
-    return _load()[0]
+    return _load(builder)[0]
 
 
 @cache
@@ -87,9 +103,9 @@ def _announce_fallback(scope: str, problem: str) -> None:
 
 
 @cache
-def _load() -> tuple[Any, str | None]:
+def _load(builder: Callable[[], Path]) -> tuple[Any, str | None]:
     try:
-        return tf.load_op_library(str(build.build_ops())), None
+        return tf.load_op_library(str(builder())), None
     except RunError as error:
         return None, str(error)
     except OSError as error:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from logging import getLogger
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from rlrepro.errors import RunError
@@ -101,6 +102,25 @@ def build_ops() -> Path:
         *kernel_units("learner/kernels.cc"),
     ]
     return build_library("ops", units, ["-ldl", "-pthread"])
+
+
+def build_physics() -> Path:
+    """The library of MuJoCo's ops. It is apart, since MuJoCo is optional."""
+    import mujoco
+
+    wheel, numpy = Path(mujoco.__file__).parent, Path(np.__file__).parent
+    if not (engine := next(wheel.glob("libmujoco.*"), None)):
+        raise BuildError(f"{wheel} holds no libmujoco; install MuJoCo from its wheel")
+    headers = f"-I{wheel / 'include'}", f"-I{np.get_include()}", f"-DNUMPY={np.__version__}"
+    units = [
+        tensorflow_unit("physics/ops.cc"),
+        arithmetic_unit("physics/simulation.cc", *headers),
+        *map(arithmetic_unit, ("physics/control.cc", "layers/actor.cc", "common/threads.cc")),
+        *kernel_units("layers/kernels.cc"),
+    ]
+    # The engine's file names its release, and importing mujoco has loaded it.
+    libraries = [str(engine), str(numpy / "random" / "lib" / "libnpyrandom.a"), "-pthread"]
+    return build_library("physics", units, libraries)
 
 
 def build_library(name: str, units: Sequence[Unit], link_flags: Sequence[str] = ()) -> Path:

@@ -29,7 +29,9 @@ def make(game: str, batch_size: int, *, workers: int | None = None) -> "Environm
     size = cast(int, whole("batch_size", batch_size or 0, most=_MOST_SLOTS))
     workers = whole("workers", workers, most=_MOST_WORKERS)
     with tf.init_scope(), tf.device("/CPU:0"):
-        return Environment(EnvConfig(id=ids.resolve(game), **ids.implied(game)), size, workers)
+        # The caller's program sees the environment as it is, and cuts its own episodes.
+        config = EnvConfig(id=ids.resolve(game), rescale=False, episode_cap=None)
+        return Environment(config.model_copy(update=ids.implied(game)), size, workers)
 
 
 class Environment:

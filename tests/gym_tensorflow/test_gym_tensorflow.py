@@ -145,6 +145,17 @@ def test_a_reference_batch_is_random_play_across_episodes(mode):
     assert 0.2 < (np.diff(batch[:, 0, 1]) > 0).mean() < 0.8
 
 
+def test_an_id_with_sticky_actions_has_them(native):
+    def memories(game):
+        env = gym_tensorflow.make(game, 2, workers=1)
+        env.reset(seeds=[0, 30])  # the same no-ops
+        for step in range(60):
+            env.step([2 + step % 4] * 2)
+        return {ram.tobytes() for ram in env.final_state().numpy()}
+
+    assert (len(memories("BoxingNoFrameskip-v4")), len(memories("ALE/Boxing-v5"))) == (1, 2)
+
+
 def test_indexed_matmul_by_hand(either_backend):
     a, b = np.float32([[[1, 2]], [[3, 4]]]), np.float32([[[1], [0]], [[10], [100]]])
     assert gym_tensorflow.ops.indexed_matmul(a, b, [1, 0]).numpy().tolist() == [[[210]], [[3]]]

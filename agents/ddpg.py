@@ -63,7 +63,13 @@ class DDPG(GradientAgent):
         self.noise = ActionNoise(settings, self.env)
         self.collector = ReplayCollector(settings, self.env, self.actor.architecture.head)
         self.actor_optimiser, self.critic_optimiser = (
-            Optimiser("adam", epsilon, settings.max_grad_norm, threads=self.compiler.threads)
+            Optimiser(
+                "adam",
+                epsilon,
+                settings.max_grad_norm,
+                fused=not self.compiler.xla,
+                threads=self.compiler.threads,
+            )
             for epsilon in (1e-8, settings.critic_epsilon)
         )
         self._learn = self.collector.updater(self.update, self.compiler)

@@ -133,6 +133,7 @@ class DQN(GradientAgent):
             settings.alpha,
             initial_mean_square=settings.initial_mean_square,
             variable_sizes=sizes if settings.clip_grad_per_variable else (),
+            fused=not self.compiler.xla,
             threads=self.compiler.threads,
         )
         self._learn = self.collector.updater(self.update, self.compiler)

@@ -65,9 +65,17 @@ class Reinforce(GradientAgent):
 
     def __init__(self, settings: ReinforceSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.network = ActorCritic(settings, self.env.input_shape, self.env.info.action)
+        self.network = ActorCritic(
+            settings, self.env.input_shape, self.env.info.action, self.compiler.threads
+        )
         self.collector = RolloutCollector(self.env, self.network, self.compiler, stops=True)
-        self.optimiser = Optimiser("adam", 1e-8, settings.max_grad_norm)
+        self.optimiser = Optimiser(
+            "adam",
+            1e-8,
+            settings.max_grad_norm,
+            fused=not self.compiler.xla,
+            threads=self.compiler.threads,
+        )
         self._learn = self.compiler.part(self.learn, resident=True)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:

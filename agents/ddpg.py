@@ -8,15 +8,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.agent import GradientAgent
-from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.replay import ReplayCollector
-from rlrepro.agents.loop.settings import NonNegative, Positive, Rate
-from rlrepro.agents.loop.state import Clock, TrainState
+from rlrepro.agents.agent import GradientAgent
+from rlrepro.agents.collect.metrics import CycleLog
+from rlrepro.agents.collect.noise import ActionNoise, NoiseSettings
+from rlrepro.agents.collect.replay import ReplayCollector
 from rlrepro.agents.networks.deterministic import Actor, Critic, DeterministicSettings
-from rlrepro.agents.parts.noise import ActionNoise, NoiseSettings
-from rlrepro.agents.parts.optimisers import Learner, Optimiser, soft_update, tally
+from rlrepro.agents.parts.optimisers import Learner, soft_update, tally
 from rlrepro.agents.parts.replay_buffer import Transitions
+from rlrepro.agents.parts.state import Clock, TrainState
+from rlrepro.agents.settings import NonNegative, Positive, Rate
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.schema import Batch, Count, Fraction, Repeats
@@ -25,17 +25,29 @@ from rlrepro.system.runtime import tf
 
 
 class DDPGSettings(NoiseSettings, DeterministicSettings):
-    nb_rollout_steps: Batch = 100  # steps of play
-    nb_train_steps: Repeats = 50  # and then so many updates
-    batch_size: Batch = 128  # drawn with replacement
-    actor_lr: Rate = 1e-4  # Adam's rate
-    critic_lr: Rate = 1e-3  # likewise
-    critic_epsilon: Positive = 1e-8  # Adam's; the actor's is always 1e-8
-    critic_l2_reg: NonNegative = 0.0  # on all the critic's weights and biases
-    tau: Fraction = 0.001  # how far the targets move towards their networks
-    policy_delay: Count = 1  # the critic's steps for each of the actor's and the targets'
-    actor_loss: Literal["mean", "sum"] = "mean"  # over the batch
-    actor_follows_critic: bool = False  # or else both gradients are taken before either step
+    nb_rollout_steps: Batch = 100
+    """Steps of play between rounds of updates."""
+    nb_train_steps: Repeats = 50
+    """Updates in each round."""
+    batch_size: Batch = 128
+    """Transitions for each update, drawn with replacement."""
+    actor_lr: Rate = 1e-4
+    """Adam's rate for the actor."""
+    critic_lr: Rate = 1e-3
+    """Adam's rate for the critic."""
+    critic_epsilon: Positive = 1e-8
+    """Adam's ε for the critic. The actor's is always 1e-8."""
+    critic_l2_reg: NonNegative = 0.0
+    """The weight of ½Σθ², over the critic's weights and biases."""
+    tau: Fraction = 0.001
+    """τ, how far both targets move towards their networks."""
+    policy_delay: Count = 1
+    """The critic's steps for each of the actor's and the targets'."""
+    actor_loss: Literal["mean", "sum"] = "mean"
+    """How the actor's loss is reduced over the batch."""
+    actor_follows_critic: bool = False
+    """The actor's gradient goes through the critic that has just stepped. If false, both gradients
+    are taken before either step."""
 
     @property
     def rollout_shape(self) -> tuple[int, int]:
@@ -63,33 +75,10 @@ class DDPG(GradientAgent):
         self.noise = ActionNoise(settings, self.env)
         self.collector = ReplayCollector(settings, self.env, self.actor.architecture.head)
         self.actor_optimiser, self.critic_optimiser = (
-            Optimiser(
-                "adam",
-                epsilon,
-                settings.max_grad_norm,
-                fused=not self.compiler.xla,
-                threads=self.compiler.threads,
-            )
+            self.compiler.optimiser("adam", epsilon, settings.max_grad_norm)
             for epsilon in (1e-8, settings.critic_epsilon)
         )
         self._learn = self.collector.updater(self.update, self.compiler)
-
-    def initial_state(self, rng: np.random.Generator) -> TrainState:
-        actor = self.actor_optimiser.learner(
-            self.actor.initial_theta(rng, self.start), with_target=True
-        )
-        critic = self.critic_optimiser.learner(
-            self.critic.initial_theta(rng, self.start), with_target=True
-        )
-        return TrainState(Learners(actor, critic), self.collector.start(self.noise.initial))
-
-    def policy(self) -> Policy:
-        learners, replay = self.train_state
-        return self.env.policy(self.actor.architecture, learners.actor.theta, replay.rollout)
-
-    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
-        shape = (cycles, self.settings.nb_train_steps, self.settings.batch_size)
-        return self.noise.draw(rng, cycles), rng.random(shape)
 
     def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
         """Algorithm 1: act with noise into the replay, then update on batches from it."""
@@ -106,6 +95,7 @@ class DDPG(GradientAgent):
         return batch.rewards + tf.where(batch.terminal, 0.0, self.settings.gamma * following)
 
     def critic_loss(self, theta: Array, batch: Transitions, targets: Array) -> tuple[Array, Array]:
+        """L, and the values that it compares with y."""
         q = self.critic(theta, batch.inputs, batch.actions)
         loss = tf.reduce_mean(tf.square(targets - q))
         if self.settings.critic_l2_reg:
@@ -118,6 +108,7 @@ class DDPG(GradientAgent):
         return -reduce(self.critic(critic_theta, inputs, self.actor(theta, inputs)))
 
     def update(self, before: Learners, row: tuple[Transitions]) -> tuple[Learners, Array]:
+        """A step of the critic, then of the actor, and then both targets move."""
         settings, (batch,) = self.settings, row
         loss, q = self.critic_loss(before.critic.theta, batch, self.targets(before, batch))
         critic, ok, norm = self.critic_optimiser.minimise(before.critic, loss, settings.critic_lr)
@@ -139,3 +130,20 @@ class DDPG(GradientAgent):
             without = Learners(before.actor, critic), ok
             after, applied = tf.cond(due, with_actor_step, lambda: without)
         return after, tally(applied, loss, tf.reduce_mean(q), norm)
+
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        actor = self.actor_optimiser.learner(
+            self.actor.initial_theta(rng, self.start), with_target=True
+        )
+        critic = self.critic_optimiser.learner(
+            self.critic.initial_theta(rng, self.start), with_target=True
+        )
+        return TrainState(Learners(actor, critic), self.collector.start(self.noise.initial))
+
+    def policy(self) -> Policy:
+        learners, replay = self.train_state
+        return self.env.policy(self.actor.architecture, learners.actor.theta, replay.rollout)
+
+    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
+        shape = (cycles, self.settings.nb_train_steps, self.settings.batch_size)
+        return self.noise.draw(rng, cycles), rng.random(shape)

@@ -8,68 +8,96 @@ dueling head (https://arxiv.org/abs/1511.06581) and prioritised replay
 from functools import partial
 from math import log, prod
 from operator import itemgetter
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from rlrepro.agents.loop.agent import GradientAgent
-from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.replay import OffPolicySettings, ReplayCollector, ReplayState
-from rlrepro.agents.loop.settings import Decay, Length, NonNegative, Positive, Rate
-from rlrepro.agents.loop.state import Clock, TrainState
+from rlrepro.agents.agent import GradientAgent
+from rlrepro.agents.collect.metrics import CycleLog
+from rlrepro.agents.collect.replay import ReplayCollector, ReplayState
 from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta
 from rlrepro.agents.networks.warm_start import with_policy
 from rlrepro.agents.parts import sum_tree
-from rlrepro.agents.parts.optimisers import Learner, Optimiser, OptimiserKind, Slots, tally
+from rlrepro.agents.parts.optimisers import OptimiserKind, Slots, tally
 from rlrepro.agents.parts.replay_buffer import Buffer, Transitions
+from rlrepro.agents.parts.state import Clock, TrainState
+from rlrepro.agents.settings import Decay, Length, NonNegative, OffPolicySettings, Positive, Rate
 from rlrepro.core.algorithm import Context, Metrics
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Count, Fraction, Repeats, Whole
-from rlrepro.system.arrays import GRAPH, NUMPY, Array, Tree, tree_map
+from rlrepro.system.arrays import Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 
 
 class DQNSettings(OffPolicySettings):
-    policy: Literal["MlpPolicy", "CnnPolicy"] = "MlpPolicy"  # `layers` follow any convolutions
-    cnn_extractor: Extractor = "nature"  # the convolutions of CnnPolicy
-    double_q: bool = True  # the network picks the next action, and its target values it
-    dueling: bool = False  # one more output: Q = V + A − mean A
+    policy: Literal["MlpPolicy", "CnnPolicy"] = "MlpPolicy"
+    """With `CnnPolicy`, `layers` follow the convolutions."""
+    cnn_extractor: Extractor = "nature"
+    """The convolutions of `CnnPolicy`: those of Mnih et al. 2015, of 2013 (`nips`), or
+    Deep-RL-Keras's two with pooling."""
+    double_q: bool = True
+    """The network picks the next action, and its target values it."""
+    dueling: bool = False
+    """The network gives a value V and advantages A, and Q = V + A − mean A."""
 
-    train_freq: Length = 1  # steps of play between updates
-    gradient_steps: Repeats = 1  # batches after each `train_freq`
-    # Optimiser steps on each batch, whose targets are computed once. Each adds to the graph.
-    nminibatches: Annotated[Repeats, Field(le=256)] = 1
-    learning_starts: Whole = 1000  # steps before the first update
+    train_freq: Length = 1
+    """Steps of play between rounds of updates; or `episode`."""
+    gradient_steps: Repeats = 1
+    """Batches in each round."""
+    nminibatches: Annotated[Repeats, Field(le=256)] = 1  # each adds to the graph
+    """Optimiser steps on each batch, whose targets are computed once."""
+    learning_starts: Whole = 1000
+    """Steps before the first update; never fewer than a batch, or a full replay if that is less."""
     learning_rate: Rate = 5e-4
+    """The optimiser's rate."""
     optimiser: OptimiserKind = "adam"
-    epsilon: Positive = 1e-8  # the optimiser's
-    alpha: Decay = 0.95  # RMSProp's
-    initial_mean_square: NonNegative | None = None  # RMSProp's; None is as `optimiser` says
-    clip_grad_per_variable: bool = False  # to max_grad_norm each, not all of them together
-    # mse_all_actions regresses every output: the others on their values before the update.
+    """The paper's is `rmsprop_centred`."""
+    epsilon: Positive = 1e-8
+    """The optimiser's ε."""
+    alpha: Decay = 0.95
+    """RMSProp's decay."""
+    initial_mean_square: NonNegative | None = None
+    """Where RMSProp's mean square starts. None is 1, or 0 for `rmsprop_outer_epsilon`."""
+    clip_grad_per_variable: bool = False
+    """`max_grad_norm` applies to each kernel and bias on its own, as in stable-baselines."""
     loss: Literal["huber", "mse", "mse_all_actions"] = "huber"
-    target_network_update_freq: Count | None = 500  # steps; None is no target network
-    tau: Fraction = 1.0  # how far the target then moves; 1 is a copy
+    """The last is the mean over every output, as Keras's `fit` takes it: the other actions are held
+    to their values before the update."""
+    target_network_update_freq: Count | None = 500
+    """Steps between moves of the target network. None is no target network."""
+    tau: Fraction = 1.0
+    """How far the target then moves; 1 is a copy."""
 
-    # From the initial ε to the final one: over a share of the budget, by subtracting the decay
-    # after each episode, or by losing that share of itself after each batch.
     exploration_schedule: Literal["linear", "per_episode", "per_batch"] = "linear"
+    """How ε, the share of random actions, falls: over a share of the budget, by subtracting the
+    decay after each episode, or by losing that share of itself after each batch."""
     exploration_initial_eps: Fraction = 1.0
+    """ε at the start."""
     exploration_final_eps: Fraction = 0.02
+    """The least ε."""
     exploration_fraction: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """The share of the budget over which a `linear` ε falls."""
     exploration_decay: Decay = 0.01
+    """The decay of the other two schedules."""
 
-    prioritized_replay: bool = False  # draw transitions in proportion to (|δ| + ε)^α
+    prioritized_replay: bool = False
+    """Draw transitions in proportion to (|δ| + ε)^α, one from each of `batch_size` equal slices of
+    the total. All the batches of a round are drawn together."""
     prioritized_replay_alpha: Fraction = 0.6
+    """α of the priorities."""
     prioritized_replay_eps: Positive = 1e-6
-    prioritized_replay_beta0: Fraction | None = 0.4  # rises to 1; None is no importance weights
-    first_priority: Literal["largest", "error"] = "largest"  # so far, or a transition's own
+    """ε of the priorities."""
+    prioritized_replay_beta0: Fraction | None = 0.4
+    """β of the importance weights, which rises to 1 over the budget. They are divided by the
+    batch's largest. None drops them."""
+    first_priority: Literal["largest", "error"] = "largest"
+    """A new transition has the largest priority so far, or that of its own error."""
 
     @model_validator(mode="after")
     def _check_minibatches(self) -> Self:
@@ -122,49 +150,18 @@ class DQN(GradientAgent):
         layout = architecture(settings, self.env.input_shape, self._choices)
         self.q = FeedForward(layout, self.compiler)
         prioritised = settings.prioritized_replay
-        self.collector = ReplayCollector(
-            settings, self.env, layout.head, prioritised, self.q.layers.reads_bytes
-        )
+        self.collector = ReplayCollector(settings, self.env, layout.head, prioritised, self.q)
         sizes = tuple(prod(variable.shape) for variable in layout.variables())
-        self.optimiser = Optimiser(
+        self.optimiser = self.compiler.optimiser(
             settings.optimiser,
             settings.epsilon,
             settings.max_grad_norm,
             settings.alpha,
             initial_mean_square=settings.initial_mean_square,
             variable_sizes=sizes if settings.clip_grad_per_variable else (),
-            fused=not self.compiler.xla,
-            threads=self.compiler.threads,
         )
         self._learn = self.collector.updater(self.update, self.compiler)
         self._priority_of = self.compiler.part(self.priority_of)
-
-    def initial_state(self, rng: np.random.Generator) -> TrainState:
-        theta = initial_theta([self.q.architecture], self.settings, rng)
-        theta = with_policy(theta, self.q.architecture, self.start)
-        has_target = bool(self.settings.target_network_update_freq)
-        learner = self.optimiser.learner(theta, with_target=has_target)
-        return TrainState(QLearner(*learner, np.array(1.0)), self.collector.start())
-
-    def policy(self) -> Policy:
-        learner, replay = self.train_state
-        return self.env.policy(self.q.architecture, learner.theta, replay.rollout)
-
-    def step(self) -> Metrics:
-        metrics = super().step()
-        rate = self.exploration_rate(NUMPY, *self.train_state)
-        return metrics | {"exploration_rate": float(rate)}
-
-    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
-        settings, steps = self.settings, (cycles, self.env.length)
-        chances = rng.random((*steps, 1)), rng.integers(self._choices, size=(*steps, 1), dtype="i4")
-        playing = chances, self.env.draw(rng, steps)
-        shares = rng.random((cycles, settings.gradient_steps, settings.batch_size))
-        if settings.prioritized_replay:
-            # One from each of batch_size equal slices of the total, in any order.
-            slices = (np.arange(settings.batch_size) + shares) / settings.batch_size
-            shares = rng.permuted(slices, axis=-1)
-        return playing, shares
 
     def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
         """Algorithm 1: act ε-greedily into the replay, update on batches, move the target."""
@@ -173,7 +170,7 @@ class DQN(GradientAgent):
 
         def explore(inputs: Array, now: ReplayState, draw: Tree) -> tuple[Array, None]:
             chance, random_action = draw
-            explores = chance < self.exploration_rate(xp, state.learner, now)
+            explores = chance < self.exploration_rate(state.learner, now)
             return xp.where(explores, random_action, xp.argmax(q(inputs))), None
 
         priority_of = partial(self.first_priority, learner) if settings.prioritized_replay else None
@@ -184,8 +181,8 @@ class DQN(GradientAgent):
             learner = self.with_target_moved(learner, due)
         return TrainState(learner, replay), CycleLog(episodes, tallies)
 
-    def exploration_rate(self, xp: Any, learner: QLearner, replay: ReplayState) -> Array:
-        settings = self.settings
+    def exploration_rate(self, learner: QLearner, replay: ReplayState) -> Array:
+        xp, settings = self.env.xp, self.settings
         initial, final = settings.exploration_initial_eps, settings.exploration_final_eps
         if settings.exploration_schedule == "linear":
             span = settings.exploration_fraction * (self.context.schedule_steps or 0)
@@ -197,11 +194,24 @@ class DQN(GradientAgent):
             rate = initial * xp.exp(batches * log(1 - settings.exploration_decay))
         return xp.maximum(rate, final)
 
+    def learn(
+        self, learner: QLearner, replay: ReplayState, shares: Array
+    ) -> tuple[QLearner, ReplayState, Array]:
+        """An update for each row of `shares`, whose transitions then get new priorities."""
+        buffer = replay.buffer
+        slots = self.collector.slots(buffer, shares)
+        learner, results = self._learn(learner, replay, slots, self.importance(buffer, slots))
+        tallies, priorities = results or (None, None)
+        if priorities is not None:
+            buffer = buffer.reprioritised(self.env.xp, slots, priorities)
+        return learner, replay._replace(buffer=buffer), tallies
+
     def targets(self, learner: QLearner, batch: Transitions) -> Array:
+        """y = r + γ·max Q'(s', a')."""
         has_target = learner.target is not None
         following = self.q(learner.target if has_target else learner.theta, batch.reached)
         if self.settings.double_q and has_target:
-            best = _chosen(following, GRAPH.argmax(self.q(learner.theta, batch.reached)))
+            best = _chosen(following, tf.argmax(self.q(learner.theta, batch.reached), 1, tf.int32))
         else:
             best = tf.reduce_max(following, axis=1)
         return batch.rewards + tf.where(batch.terminal, 0.0, self.settings.gamma * best)
@@ -228,7 +238,7 @@ class DQN(GradientAgent):
         if importance is not None:
             importance = tf.cast(importance / tf.reduce_max(importance), tf.float32)
 
-        learner, tallies = Learner(*before[:3]), []
+        learner, tallies = before, []
         size = settings.batch_size // settings.nminibatches
         for start in range(0, settings.batch_size, size):
             inputs, *rest = tree_map(
@@ -243,19 +253,7 @@ class DQN(GradientAgent):
         if settings.prioritized_replay:
             priorities = self._priorities(targets, q, batch.actions)
             largest = tf.maximum(largest, tf.reduce_max(priorities))
-        return QLearner(*learner, largest), (tf.stack(tallies), priorities)
-
-    def learn(
-        self, learner: QLearner, replay: ReplayState, shares: Array
-    ) -> tuple[QLearner, ReplayState, Array]:
-        """An update for each row of `shares`, whose transitions then get new priorities."""
-        buffer = replay.buffer
-        slots = self.collector.slots(buffer, shares)
-        learner, results = self._learn(learner, replay, slots, self.importance(buffer, slots))
-        tallies, priorities = results or (None, None)
-        if priorities is not None:
-            buffer = buffer.reprioritised(self.env.xp, slots, priorities)
-        return learner, replay._replace(buffer=buffer), tallies
+        return learner._replace(largest_priority=largest), (tf.stack(tallies), priorities)
 
     def with_target_moved(self, learner: QLearner, due: Array) -> QLearner:
         tau, theta, target = self.settings.tau, learner.theta, learner.target
@@ -287,6 +285,33 @@ class DQN(GradientAgent):
         settings, errors = self.settings, tf.cast(tf.abs(targets - _chosen(q, actions)), tf.float64)
         priorities = (errors + settings.prioritized_replay_eps) ** settings.prioritized_replay_alpha
         return tf.where(tf.math.is_finite(errors), priorities, 0.0)
+
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        theta = initial_theta([self.q.architecture], self.settings, rng)
+        theta = with_policy(theta, self.q.architecture, self.start)
+        has_target = bool(self.settings.target_network_update_freq)
+        learner = self.optimiser.learner(theta, with_target=has_target)
+        return TrainState(QLearner(*learner, np.array(1.0)), self.collector.start())
+
+    def policy(self) -> Policy:
+        learner, replay = self.train_state
+        return self.env.policy(self.q.architecture, learner.theta, replay.rollout)
+
+    def step(self) -> Metrics:
+        metrics = super().step()
+        rate = self.exploration_rate(*self.train_state)
+        return metrics | {"exploration_rate": float(rate)}
+
+    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
+        settings, steps = self.settings, (cycles, self.env.length)
+        chances = rng.random((*steps, 1)), rng.integers(self._choices, size=(*steps, 1), dtype="i4")
+        playing = chances, self.env.draw(rng, steps)
+        shares = rng.random((cycles, settings.gradient_steps, settings.batch_size))
+        if settings.prioritized_replay:
+            # One from each of batch_size equal slices of the total, in any order.
+            slices = (np.arange(settings.batch_size) + shares) / settings.batch_size
+            shares = rng.permuted(slices, axis=-1)
+        return playing, shares
 
 
 def _chosen(q: Array, actions: Array) -> Array:

@@ -3,53 +3,63 @@
 It computes what stable-baselines' PPO2 does, and has its defaults.
 """
 
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.loop.agent import GradientAgent
-from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.native_rollouts import make_collector
-from rlrepro.agents.loop.rollouts import Rollout
-from rlrepro.agents.loop.settings import (
-    NonNegative,
-    NormalisationSettings,
-    Positive,
-    Rate,
-    Schedule,
-)
-from rlrepro.agents.loop.state import Clock, TrainState
+from rlrepro.agents.agent import GradientAgent, IterationSteps
+from rlrepro.agents.collect.metrics import CycleLog
+from rlrepro.agents.collect.rollouts import Rollout
+from rlrepro.agents.collect.select import rollout_collector
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
-from rlrepro.agents.networks.native import Rows
-from rlrepro.agents.parts.optimisers import Learner, Optimiser, share_left, tally
+from rlrepro.agents.parts.optimisers import Learner, share_left, tally
 from rlrepro.agents.parts.returns import generalised_advantages
+from rlrepro.agents.parts.state import Clock, TrainState
+from rlrepro.agents.settings import NonNegative, NormalisationSettings, Positive, Rate, Schedule
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.core.tf_forward import Memory, merge_time
-from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Batch, Copies, Fraction, Repeats
-from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
+from rlrepro.system.arrays import Array, Tree, scan, tree_map
 from rlrepro.system.runtime import tf
 
 
 class PPOSettings(ActorCriticSettings, NormalisationSettings):
-    n_envs: Copies = 1  # N, the environments that play side by side
-    n_steps: Batch = 128  # T, the steps that each plays for a rollout
-    nminibatches: Repeats = 4  # the parts that a rollout is shuffled into
-    noptepochs: Repeats = 4  # K, the passes over a rollout
-    lam: Fraction = 0.95  # λ of the advantage estimate
-    learning_rate: Rate = 2.5e-4  # Adam's
+    n_envs: Copies = 1
+    """N, the environments that play side by side."""
+    n_steps: Batch = 128
+    """T, the steps that each plays for a rollout."""
+    nminibatches: Repeats = 4
+    """The parts that a rollout is shuffled into. It must divide N × T, or for a recurrent policy
+    N."""
+    noptepochs: Repeats = 4
+    """K, the passes over each rollout."""
+    lam: Fraction = 0.95
+    """λ of the advantage estimate."""
+    learning_rate: Rate = 2.5e-4
+    """Adam's rate."""
     lr_schedule: Schedule = "constant"
-    cliprange: NonNegative = 0.2  # ε, how far the probability ratio may move from 1
-    cliprange_vf: float | None = None  # None follows cliprange; below 0, values are not clipped
+    """With `linear`, the rate falls to 0 at the end of the budget."""
+    cliprange: NonNegative = 0.2
+    """ε, how far the probability ratio may move from 1."""
+    cliprange_vf: float | None = None
+    """How far a value may move from the one that played. None follows `cliprange`; below 0, values
+    are not clipped."""
     cliprange_schedule: Schedule = "constant"
-    ent_coef: float = 0.01  # c₂, the weight of the entropy bonus
-    vf_coef: NonNegative = 0.5  # c₁, the weight of half the squared value error
-    max_grad_norm: Positive | None = 0.5  # of all gradients together
-    epsilon: Positive = 1e-5  # Adam's
-    standardise_advantages: Literal["minibatch", "rollout"] = "minibatch"  # within each
-    unbiased_advantage_std: bool = False  # their variance divides by n − 1, as in PyTorch
+    """With `linear`, `cliprange` falls to 0 at the end of the budget."""
+    ent_coef: float = 0.01
+    """c₂, the weight of the entropy bonus."""
+    vf_coef: NonNegative = 0.5
+    """c₁, the weight of half the mean squared error of the values."""
+    max_grad_norm: Positive | None = 0.5
+    """All gradients together are clipped to this norm."""
+    epsilon: Positive = 1e-5
+    """Adam's ε, placed as in TensorFlow 1."""
+    standardise_advantages: Literal["minibatch", "rollout"] = "minibatch"
+    """Advantages are standardised within each minibatch, or once over the rollout."""
+    unbiased_advantage_std: bool = False
+    """Their variance divides by n − 1, as in PyTorch."""
 
     @model_validator(mode="after")
     def _check_minibatches(self) -> Self:
@@ -66,19 +76,13 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
         return self.n_steps, self.n_envs
 
     @property
-    def batch_multiply_adds(self) -> int:
-        return super().batch_multiply_adds // self.nminibatches
+    def update_shape(self) -> tuple[int, int]:
+        return self.noptepochs, self.nminibatches
 
     @property
     def shuffled_rows(self) -> int:
         """A recurrent policy shuffles whole environments, and any other single steps."""
         return self.n_envs if self.recurrent else self.n_envs * self.n_steps
-
-    def memory_bytes(
-        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
-    ) -> dict[str, int]:
-        orders = {"noptepochs": 4 * self.noptepochs * self.shuffled_rows}
-        return super().memory_bytes(env, info, workers, steps) | orders
 
 
 class Samples(NamedTuple):
@@ -93,60 +97,61 @@ class Samples(NamedTuple):
     advantages: Array = None  # if they are standardised over the whole rollout
 
 
+class Coefficients(NamedTuple):
+    """Those that change from one rollout to the next."""
+
+    learning_rate: Array
+    clip: Array
+    value_clip: Array  # None where values are not clipped
+
+
+class Terms(NamedTuple):
+    """Of the loss, before their weights, and two measures of how far the policy has moved."""
+
+    policy_loss: Array
+    value_loss: Array
+    entropy: Array
+    approxkl: Array
+    clipfrac: Array
+
+
 class PPO(GradientAgent):
     settings: PPOSettings
     settings_type = PPOSettings
-    statistics = ("policy_loss", "value_loss", "entropy", "approxkl", "clipfrac", "grad_norm")
-    iteration_steps: ClassVar = {"in_graph": 4096, "gymnasium": 2048, "atari": 1024}
+    statistics = (*Terms._fields, "grad_norm")
+    iteration_steps = IterationSteps(classic_control=4096, atari=1024, other=2048)
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.network = ActorCritic(
-            settings, self.env.input_shape, self.env.info.action, self.compiler.threads
-        )
-        self.collector = make_collector(self.env, self.network, self.compiler)
-        self.optimiser = Optimiser(
-            "adam",
-            settings.epsilon,
-            settings.max_grad_norm,
-            fused=not self.compiler.xla,
-            threads=self.compiler.threads,
-        )
-        self._learn = self.compiler.part(self.learn, resident=True)
-
-    def initial_state(self, rng: np.random.Generator) -> TrainState:
-        learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))
-        return TrainState(learner, self.collector.start())
-
-    def policy(self) -> Policy:
-        learner, playing = self.train_state
-        return self.env.policy(self.network.actor, learner.theta, playing)
-
-    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
-        settings = self.settings
-        rows = np.arange(settings.shuffled_rows, dtype=np.int32)
-        orders = np.tile(rows, (cycles, settings.noptepochs, 1))
-        if settings.nminibatches > 1:
-            rng.permuted(orders, axis=2, out=orders)
-        minibatches = orders.reshape(cycles, settings.noptepochs * settings.nminibatches, -1)
-        return self.collector.draw(rng, cycles), minibatches
+        self.network = ActorCritic(settings, self.env, self.compiler)
+        self.collector = rollout_collector(self.env, self.network, self.compiler)
+        self.optimiser = self.compiler.optimiser("adam", settings.epsilon, settings.max_grad_norm)
+        self._learn = self.compiler.learning_part(self.learn)
 
     def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
-        """Algorithm 1: run the policy for T steps, then optimise the surrogate for K epochs."""
-        learner, playing = state
-        playing, rollout, episodes = self.collector.collect(learner.theta, playing, draws[0])
-        learner, tallies = self._learn(learner, rollout, draws[1], clock.steps)
+        """Algorithm 1: run the policy for T steps, and learn from them."""
+        (learner, playing), (noise, minibatches) = state, draws
+        playing, rollout, episodes = self.collector.collect(learner.theta, playing, noise)
+        learner, tallies = self._learn(learner, rollout, minibatches, clock.steps)
         return TrainState(learner, playing), CycleLog(episodes, tallies)
+
+    def learn(
+        self, learner: Learner, rollout: Rollout, minibatches: Array, steps: Array
+    ) -> tuple[Learner, Array]:
+        """Estimate the advantages, then optimise the surrogate on each row of `minibatches`."""
+        batch, now = self.targets(learner.theta, rollout), self.scheduled(steps)
+
+        def on_minibatch(learner: Learner, rows: Array) -> tuple[Learner, Array]:
+            return self.update(learner, *self.minibatch(batch, rollout.memory, rows), now)
+
+        return scan(on_minibatch, learner, minibatches)
 
     def targets(self, theta: Array, rollout: Rollout) -> Samples:
         """Equations 11 and 12, and what the policy was when it played."""
         settings, steps, variables = self.settings, rollout.steps, self.network.variables(theta)
-        if steps.outputs is None:
-            outputs, values, _ = self.network.predict(variables, steps.inputs, steps.first, {})
-        else:
-            outputs, values = merge_time(steps.outputs), steps.values
+        outputs, values = self.collector.as_played(variables, rollout)
         neglogp, _ = self.network.neglogp_and_entropy(variables, outputs, steps.actions)
-        neglogp, values = (tf.reshape(x, steps.rewards.shape) for x in (neglogp, values))
+        neglogp = tf.reshape(neglogp, values.shape)
         rewards, last_values = self.collector.bootstrap(variables, rollout)
         advantages = generalised_advantages(
             rewards, values, steps.ended, last_values, settings.gamma, settings.lam
@@ -158,6 +163,54 @@ class PPO(GradientAgent):
             batch = batch._replace(advantages=self.standardised(advantages))
         return batch if settings.recurrent else tree_map(lambda x: merge_time(x)[None], batch)
 
+    def surrogate(self, ratio: Array, advantages: Array, clip: Array) -> Array:
+        """Equation 7: what each step adds to the objective."""
+        clipped = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
+        return tf.minimum(ratio * advantages, clipped * advantages)
+
+    def value_errors(self, values: Array, old_values: Array, returns: Array, clip: Array) -> Array:
+        """Squared. The clip is not in the paper, but is in its authors' code."""
+        errors = tf.square(values - returns)
+        if clip is None:
+            return errors
+        clipped = old_values + tf.clip_by_value(values - old_values, -clip, clip)
+        return tf.maximum(errors, tf.square(clipped - returns))
+
+    def loss(
+        self, theta: Array, batch: Samples, memory: Memory, now: Coefficients
+    ) -> tuple[Array, Terms]:
+        """Equation 9, negated."""
+        variables = self.network.variables(theta)
+        outputs, values, _ = self.network.predict(variables, batch.inputs, batch.first, memory)
+        neglogp, entropy = self.network.neglogp_and_entropy(variables, outputs, batch.actions)
+        old_neglogp, old_values, returns = map(merge_time, batch[3:6])
+        if batch.advantages is None:
+            advantages = self.standardised(returns - old_values)
+        else:
+            advantages = merge_time(batch.advantages)
+
+        ratio = tf.exp(old_neglogp - neglogp)
+        policy_loss = tf.reduce_mean(-self.surrogate(ratio, advantages, now.clip))
+        errors = self.value_errors(values, old_values, returns, now.value_clip)
+        value_loss, entropy = 0.5 * tf.reduce_mean(errors), tf.reduce_mean(entropy)
+        loss = policy_loss + self.settings.vf_coef * value_loss
+        if self.settings.ent_coef:
+            loss -= self.settings.ent_coef * entropy
+
+        approxkl = 0.5 * tf.reduce_mean(tf.square(neglogp - old_neglogp))
+        clipfrac = tf.reduce_mean(tf.cast(tf.abs(ratio - 1) > now.clip, tf.float32))
+        return loss, Terms(policy_loss, value_loss, entropy, approxkl, clipfrac)
+
+    def update(
+        self, learner: Learner, batch: Samples, memory: Memory, now: Coefficients
+    ) -> tuple[Learner, Array]:
+        """One step of Adam."""
+        # A copy keeps the gradient out of the rollout that these weights played.
+        learner = learner._replace(theta=tf.identity(learner.theta))
+        loss, terms = self.loss(learner.theta, batch, memory, now)
+        learner, ok, norm = self.optimiser.minimise(learner, loss, now.learning_rate)
+        return learner, tally(ok, *terms, norm)
+
     def standardised(self, advantages: Array) -> Array:
         advantages -= tf.reduce_mean(advantages)
         variance, count = tf.reduce_mean(advantages * advantages), advantages.shape.num_elements()
@@ -165,61 +218,15 @@ class PPO(GradientAgent):
             variance *= count / (count - 1)
         return advantages / (tf.sqrt(variance) + 1e-8)
 
-    def loss(
-        self, theta: Array, batch: Samples, memory: Memory, clip: Array, value_clip: Array
-    ) -> tuple[Array, tuple[Array, ...]]:
-        """Equation 9."""
-        variables = self.network.variables(theta)
-        outputs, values, _ = self.network.predict(variables, batch.inputs, batch.first, memory)
-        neglogp, entropy = self.network.neglogp_and_entropy(variables, outputs, batch.actions)
-        old_neglogp, old_values, returns = map(merge_time, batch[3:6])
+    def minibatch(self, batch: Samples, memory: Memory, rows: Array) -> tuple[Samples, Memory]:
+        if self.settings.nminibatches == 1:
+            return batch, memory
+        part = tree_map(lambda x: tf.gather(x, rows, axis=1), batch._replace(inputs=None))
+        inputs = self.network.minibatch(batch.inputs, rows)
+        return part._replace(inputs=inputs), tree_map(lambda x: tf.gather(x, rows), memory)
 
-        if batch.advantages is None:
-            advantages = self.standardised(returns - old_values)
-        else:
-            advantages = merge_time(batch.advantages)
-        ratio = tf.exp(old_neglogp - neglogp)
-        clipped_ratio = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
-        policy_loss = tf.reduce_mean(tf.maximum(-advantages * ratio, -advantages * clipped_ratio))
-
-        errors = tf.square(values - returns)
-        if value_clip is not None:
-            clipped = old_values + tf.clip_by_value(values - old_values, -value_clip, value_clip)
-            errors = tf.maximum(errors, tf.square(clipped - returns))
-        value_loss = 0.5 * tf.reduce_mean(errors)
-
-        entropy = tf.reduce_mean(entropy)
-        loss = policy_loss + self.settings.vf_coef * value_loss
-        if self.settings.ent_coef:
-            loss -= self.settings.ent_coef * entropy
-        approxkl = 0.5 * tf.reduce_mean(tf.square(neglogp - old_neglogp))
-        clipfrac = tf.reduce_mean(tf.cast(tf.abs(ratio - 1) > clip, tf.float32))
-        return loss, (policy_loss, value_loss, entropy, approxkl, clipfrac)
-
-    def learn(
-        self, learner: Learner, rollout: Rollout, minibatches: Array, steps: Array
-    ) -> tuple[Learner, Array]:
-        """An update for each row of `minibatches`."""
-        batch = self.targets(learner.theta, rollout)
-        rate, clip, value_clip = self.scheduled(steps)
-
-        def update(learner: Learner, rows: Array) -> tuple[Learner, Array]:
-            part, memory = batch, rollout.memory
-            if self.settings.nminibatches > 1:
-                part = tree_map(lambda x: tf.gather(x, rows, axis=1), batch)
-                memory = tree_map(lambda x: tf.gather(x, rows), memory)
-                if self.network.layers.is_native:
-                    part = part._replace(inputs=Rows(merge_time(batch.inputs), rows))
-            # A copy keeps the gradient out of the rollout that these weights played.
-            learner = learner._replace(theta=tf.identity(learner.theta))
-            loss, statistics = self.loss(learner.theta, part, memory, clip, value_clip)
-            learner, ok, norm = self.optimiser.minimise(learner, loss, rate)
-            return learner, tally(ok, *statistics, norm)
-
-        return GRAPH.scan(update, learner, minibatches)
-
-    def scheduled(self, steps: Array) -> tuple[Array, Array, Array]:
-        """The learning rate and both clip ranges, for the rollout that began after `steps`."""
+    def scheduled(self, steps: Array) -> Coefficients:
+        """For the rollout that began after `steps`."""
         settings, rollout = self.settings, self.settings.shortest_run
         rate, clip = settings.learning_rate, settings.cliprange
         if "linear" in (settings.lr_schedule, settings.cliprange_schedule):
@@ -227,6 +234,23 @@ class PPO(GradientAgent):
             left = share_left(steps, whole_rollouts * rollout)
             rate *= left if settings.lr_schedule == "linear" else 1
             clip *= left if settings.cliprange_schedule == "linear" else 1
-        if settings.cliprange_vf is None:
-            return rate, clip, clip
-        return rate, clip, settings.cliprange_vf if settings.cliprange_vf >= 0 else None
+        if (value_clip := settings.cliprange_vf) is None:
+            return Coefficients(rate, clip, clip)
+        return Coefficients(rate, clip, value_clip if value_clip >= 0 else None)
+
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))
+        return TrainState(learner, self.collector.start())
+
+    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
+        settings = self.settings
+        rows = np.arange(settings.shuffled_rows, dtype=np.int32)
+        orders = np.tile(rows, (cycles, settings.noptepochs, 1))
+        if settings.nminibatches > 1:
+            rng.permuted(orders, axis=2, out=orders)
+        minibatches = orders.reshape(cycles, settings.noptepochs * settings.nminibatches, -1)
+        return self.collector.draw(rng, cycles), minibatches
+
+    def policy(self) -> Policy:
+        learner, playing = self.train_state
+        return self.env.policy(self.network.actor, learner.theta, playing)

@@ -3,34 +3,41 @@
 The policy gradient of whole episodes, with or without a baseline.
 """
 
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.loop.agent import GradientAgent
-from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector
-from rlrepro.agents.loop.settings import NonNegative, Positive, Rate
-from rlrepro.agents.loop.state import Clock, TrainState
+from rlrepro.agents.agent import GradientAgent, IterationSteps
+from rlrepro.agents.collect.metrics import CycleLog
+from rlrepro.agents.collect.rollouts import Rollout
+from rlrepro.agents.collect.select import rollout_collector
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
-from rlrepro.agents.parts.optimisers import Learner, Optimiser, tally
+from rlrepro.agents.parts.optimisers import Learner, tally
 from rlrepro.agents.parts.returns import discounted_returns
+from rlrepro.agents.parts.state import Clock, TrainState
+from rlrepro.agents.settings import NonNegative, Positive, Rate
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.core.tf_forward import Memory, merge_time
-from rlrepro.system.arrays import GRAPH, Array, Tree, tree_map
+from rlrepro.system.arrays import Array, Tree, scan, tree_map
 from rlrepro.system.runtime import tf
 
 
 class ReinforceSettings(ActorCriticSettings):
-    baseline: bool = True  # a learnt value
-    # Once an episode is over: one optimiser step on its mean loss, or one for each step in turn.
+    baseline: bool = True
+    """Subtract a learnt value from the returns. Without one, returns stop at a time limit."""
     update_per: Literal["episode", "step"] = "episode"
-    learning_rate: Rate = 1e-3  # Adam's
-    vf_coef: NonNegative = 1.0  # the weight of the baseline's squared error
-    l2_reg: NonNegative = 0.0  # on all weights and biases
-    max_grad_norm: Positive | None = None  # of all gradients together
+    """Once an episode is over: one step of Adam on its mean loss, or one for each of its steps in
+    turn, which allows no LSTM."""
+    learning_rate: Rate = 1e-3
+    """Adam's rate."""
+    vf_coef: NonNegative = 1.0
+    """The weight of the baseline's squared error."""
+    l2_reg: NonNegative = 0.0
+    """The weight of ½Σθ², over all weights and biases."""
+    max_grad_norm: Positive | None = None
+    """All gradients together are clipped to this norm."""
 
     @model_validator(mode="after")
     def _check_recurrence(self) -> Self:
@@ -61,39 +68,32 @@ class Reinforce(GradientAgent):
     settings_type = ReinforceSettings
     statistics = ("policy_loss", "value_loss", "entropy", "grad_norm")
     # As if every episode ran to its time limit.
-    iteration_steps: ClassVar = {"in_graph": 5000, "gymnasium": 5000, "atari": 1}
+    iteration_steps = IterationSteps(classic_control=5000, atari=1, other=5000)
 
     def __init__(self, settings: ReinforceSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.network = ActorCritic(
-            settings, self.env.input_shape, self.env.info.action, self.compiler.threads
-        )
-        self.collector = RolloutCollector(self.env, self.network, self.compiler, stops=True)
-        self.optimiser = Optimiser(
-            "adam",
-            1e-8,
-            settings.max_grad_norm,
-            fused=not self.compiler.xla,
-            threads=self.compiler.threads,
-        )
-        self._learn = self.compiler.part(self.learn, resident=True)
-
-    def initial_state(self, rng: np.random.Generator) -> TrainState:
-        learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))
-        return TrainState(learner, self.collector.start())
-
-    def policy(self) -> Policy:
-        learner, playing = self.train_state
-        return self.env.policy(self.network.actor, learner.theta, playing)
-
-    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
-        return self.collector.draw(rng, cycles)
+        self.network = ActorCritic(settings, self.env, self.compiler)
+        self.collector = rollout_collector(self.env, self.network, self.compiler)
+        self.optimiser = self.compiler.optimiser("adam", 1e-8, settings.max_grad_norm)
+        self._learn = self.compiler.learning_part(self.learn)
 
     def cycle(self, state: TrainState, clock: Clock, draws: Tree) -> tuple[TrainState, CycleLog]:
+        """Play an episode, and learn from it."""
         learner, playing = state
         playing, episode, log = self.collector.collect(learner.theta, playing, draws)
         learner, tallies = self._learn(learner, episode)
         return TrainState(learner, playing), CycleLog(log, tallies)
+
+    def learn(self, learner: Learner, episode: Rollout) -> tuple[Learner, Array]:
+        batch = self.targets(learner.theta, episode)
+        if self.settings.update_per == "episode":
+            return self.update(learner, batch, episode.memory)
+
+        def on_step(learner: Learner, row: Samples) -> tuple[Learner, Array]:
+            return self.update(learner, tree_map(lambda x: x[None], row), {})
+
+        length = tf.reduce_sum(tf.cast(batch.played, tf.int32))
+        return scan(on_step, learner, batch, count=length)
 
     def targets(self, theta: Array, episode: Rollout) -> Samples:
         steps, rewards = episode.steps, episode.steps.rewards
@@ -130,16 +130,17 @@ class Reinforce(GradientAgent):
         learner, ok, norm = self.optimiser.minimise(learner, loss, self.settings.learning_rate)
         return learner, tally(ok, *statistics, norm)
 
-    def learn(self, learner: Learner, episode: Rollout) -> tuple[Learner, Array]:
-        batch = self.targets(learner.theta, episode)
-        if self.settings.update_per == "episode":
-            return self.update(learner, batch, episode.memory)
 
-        def on_step(learner: Learner, row: Samples) -> tuple[Learner, Array]:
-            return self.update(learner, tree_map(lambda x: x[None], row), {})
+    def initial_state(self, rng: np.random.Generator) -> TrainState:
+        learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))
+        return TrainState(learner, self.collector.start())
 
-        length = tf.reduce_sum(tf.cast(batch.played, tf.int32))
-        return GRAPH.scan(on_step, learner, batch, count=length)
+    def policy(self) -> Policy:
+        learner, playing = self.train_state
+        return self.env.policy(self.network.actor, learner.theta, playing)
+
+    def draw(self, rng: np.random.Generator, cycles: int) -> Tree:
+        return self.collector.draw(rng, cycles)
 
 
 def advantages(returns: Array, values: Array) -> Array:

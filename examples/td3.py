@@ -24,7 +24,6 @@ from rlrepro.agent_parts import (
     GradientAgent,
     Learner,
     NoiseSettings,
-    Optimiser,
     ReplayCollector,
     TrainState,
     Transitions,
@@ -59,9 +58,7 @@ class TD3(GradientAgent):
         self.critic = Critic(settings, self.env, self.compiler)
         self.noise = ActionNoise(settings, self.env)
         self.collector = ReplayCollector(settings, self.env, self.actor.architecture.head)
-        self.optimiser = Optimiser(
-            "adam", max_grad_norm=settings.max_grad_norm, threads=self.compiler.threads
-        )
+        self.optimiser = self.compiler.optimiser("adam", max_grad_norm=settings.max_grad_norm)
         self.learn = self.collector.updater(self.update, self.compiler)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:

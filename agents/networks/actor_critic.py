@@ -9,12 +9,13 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from rlrepro.agents.loop.settings import BYTES_PER_WEIGHT, AgentSettings
+from rlrepro.agents.backend import Backend
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
-from rlrepro.agents.networks.initialisers import Init, InitSettings, initial_theta
+from rlrepro.agents.networks.initialisers import initial_theta
 from rlrepro.agents.networks.native import LayerTree, Rows
 from rlrepro.agents.networks.warm_start import with_critic, with_policy
+from rlrepro.agents.settings import BYTES_PER_WEIGHT, AgentSettings, Init, Task
 from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.core.forward import NumpyPass
@@ -23,7 +24,6 @@ from rlrepro.core.tf_forward import Memory, Variables, blank_memory, merge_time
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 from rlrepro.schema import Settings, Width
 from rlrepro.system.arrays import Array
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 Entry = Width | Literal["lstm"]
@@ -35,7 +35,7 @@ class Towers(Settings):
     vf: Tower = ()
 
 
-class ActorCriticSettings(AgentSettings, InitSettings):
+class ActorCriticSettings(AgentSettings):
     policy: Literal[
         "MlpPolicy",
         "MlpLstmPolicy",
@@ -44,13 +44,24 @@ class ActorCriticSettings(AgentSettings, InitSettings):
         "CnnLstmPolicy",
         "CnnLnLstmPolicy",
     ] = "MlpPolicy"
-    # Shared layers, then perhaps a table of separate ones. None is the policy's own default.
+    """The kind of network, by stable-baselines' names. `Cnn` starts with convolutions, `Lstm` has a
+    memory, and `Ln` normalises that memory's layer."""
     net_arch: Annotated[tuple[Entry | Towers, ...], Field(max_length=32)] | None = None
-    act_fun: Activation = "tanh"  # of the dense layers
-    n_lstm: Width = 256  # cells in each "lstm"
-    cnn_extractor: Extractor = "nature"  # the convolutions of a Cnn policy
-    init: Init = "orthogonal"  # how kernels are drawn
-    variance: Literal["free", "softplus"] = "free"  # of Box actions
+    """Shared layers after any convolutions, then perhaps separate ones, as in
+    `[64, "lstm", {pi = [32], vf = [32]}]`. None is two towers of 64 and 64 for `MlpPolicy`,
+    `[64, 64, "lstm"]` for its recurrent kin, and no further dense layer for images."""
+    act_fun: Activation = "tanh"
+    """The activation of the dense layers."""
+    n_lstm: Width = 256
+    """Cells in each `"lstm"`."""
+    cnn_extractor: Extractor = "nature"
+    """The convolutions of a `Cnn` policy: those of Mnih et al. 2015, of 2013 (`nips`), or
+    Deep-RL-Keras's two with pooling."""
+    init: Init = "orthogonal"
+    """How kernels are drawn: `orthogonal` (stable-baselines), `fan_in` and `normal` (yrlu),
+    `glorot` (Keras), `uniform_fan_in` (PyTorch) or `column_norm` (baselines' first PPO)."""
+    variance: Literal["free", "softplus"] = "free"
+    """Of Box actions: a learnt vector, or a softplus output as in the A3C paper."""
 
     @model_validator(mode="after")
     def _check_net_arch(self) -> Self:
@@ -73,12 +84,22 @@ class ActorCriticSettings(AgentSettings, InitSettings):
         return self.policy.startswith("Cnn")
 
     @property
+    def acts_cheaply(self) -> bool:
+        return not (self.recurrent or self.has_front_end)
+
+    @property
+    def update_shape(self) -> tuple[int, int]:
+        """The passes over a rollout, and the minibatches in each."""
+        return 1, 1
+
+    @property
     def batch_multiply_adds(self) -> int:
         (steps, size), (shared, towers) = self.rollout_shape, self.layout()
         if self.recurrent or isinstance(steps, str):
             return 0
         chains = (pairwise((*shared, *tower)) for tower in (towers.pi, towers.vf))
-        return steps * size * sum(int(a) * int(b) for chain in chains for a, b in chain)
+        each_row = sum(int(a) * int(b) for chain in chains for a, b in chain)
+        return steps * size * each_row // self.update_shape[1]
 
     def layout(self) -> tuple[list[int | str], Towers]:
         """The shared layers after any convolutions, and the separate ones."""
@@ -89,28 +110,60 @@ class ActorCriticSettings(AgentSettings, InitSettings):
             return ["lstm"] if self.has_front_end else [64, 64, "lstm"], Towers()
         return [], Towers() if self.has_front_end else Towers(pi=(64, 64), vf=(64, 64))
 
+    def distribution(self, actions: Space) -> Categorical | Gaussian:
+        if actions.kind == "box":
+            return Gaussian(actions, softplus=self.variance == "softplus")
+        return Categorical(actions)
+
+    def architectures(
+        self, input_shape: tuple[int, ...], actions: Space
+    ) -> tuple[Architecture, Architecture, int]:
+        """The actor, the critic, and how many of the actor's layers the critic reads through."""
+        (shared, towers), distribution = self.layout(), self.distribution(actions)
+        trunk = front_end(self, self.cnn_extractor, input_shape) + self._tower("shared", shared)
+        layers = *trunk, *self._tower("pi", towers.pi, distribution.width)
+        actor = Architecture(input_shape=input_shape, layers=layers, head=distribution.head)
+        critic = Architecture(
+            input_shape=actor.shapes()[len(trunk)],
+            layers=tuple(self._tower("vf", towers.vf, 1)),
+            head=Head(kind="identity"),
+        )
+        return actor, critic, len(trunk)
+
     def memory_bytes(
         self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
     ) -> dict[str, int]:
         sizes = super().memory_bytes(env, info, workers, steps)
-        shape, (length, n_envs) = (
-            shape_of_inputs(info.observation, self.frame_stack),
-            self.rollout_shape,
-        )
+        shape = shape_of_inputs(info.observation, self.frame_stack)
         step_bytes = prod(shape) * (1 if info.kind == "atari" else 4)
         if not self.network:  # whose size only TensorFlow knows
-            network = ActorCritic(self, shape, info.action)
-            weights = network.actor.num_params + network.critic.num_params
+            actor, critic, _ = self.architectures(shape, info.action)
+            weights = actor.num_params + critic.num_params
             sizes["net_arch"] = BYTES_PER_WEIGHT * weights
-            step_bytes += 4 * max(layer.units for layer in network.actor.layers)
+            if self.turns_overlap:  # each worker's copy, and as many again in a checkpoint
+                sizes["n_workers"] = 8 * self.copies * weights
+            step_bytes += 4 * max(layer.units for layer in actor.layers)
+        length, n_envs = self.rollout_shape
         if isinstance(length, int):
             sizes["n_envs × n_steps" if n_envs > 1 else "n_steps"] = n_envs * length * step_bytes
+            if (passes := self.update_shape[0]) > 1:  # the order of each
+                sizes["noptepochs"] = 4 * passes * n_envs * (1 if self.recurrent else length)
         return sizes
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         super().check(env, info, steps)
         if self.convolutional:
             check_images(self.policy, self.cnn_extractor, env, info)
+
+    def _tower(self, name: str, entries: Sequence[int | str], outputs: int = 0) -> list[Layer]:
+        lstm = {"units": self.n_lstm, "norm": "layer" if "Ln" in self.policy else "none"}
+        layers = [
+            Layer(kind="dense", name=f"{name}_fc{index}", units=entry, activation=self.act_fun)
+            if isinstance(entry, int)
+            else Layer(kind="lstm", name=f"{name}_lstm{index}", **lstm)
+            for index, entry in enumerate(entries)
+        ]
+        return [*layers, Layer(kind="dense", name=name, units=outputs)] if outputs else layers
 
 
 class Prediction(NamedTuple):
@@ -125,36 +178,14 @@ ActingPass = Callable[..., Prediction]  # of one step's inputs, `first` and memo
 class ActorCritic:
     """θ holds `actor`, which is the shared layers and the policy's own, and then `critic`."""
 
-    def __init__(
-        self,
-        settings: ActorCriticSettings,
-        input_shape: tuple[int, ...],
-        actions: Space,
-        threads: int = 0,
-    ) -> None:
-        self.settings = settings
-        # Then acting needs no values: one pass over a whole rollout finds them sooner.
-        self.is_cheap = not (settings.recurrent or settings.has_front_end)
-        self.distribution = (
-            Gaussian(actions, softplus=settings.variance == "softplus")
-            if actions.kind == "box"
-            else Categorical(actions)
-        )
-        shared, towers = settings.layout()
-        self._shared = front_end(settings, settings.cnn_extractor, input_shape)
-        self._shared += self._tower("shared", shared)
-        self._own = self._tower("pi", towers.pi, self.distribution.width)
-        self.actor = Architecture(
-            input_shape=input_shape, layers=(*self._shared, *self._own), head=self.distribution.head
-        )
-        self.critic = Architecture(
-            input_shape=self.actor.shapes()[len(self._shared)],
-            layers=tuple(self._tower("vf", towers.vf, 1)),
-            head=Head(kind="identity"),
-        )
-        self.layers = LayerTree(
-            (self.actor, self.critic), self._shared, (self._own, self.critic.layers), threads
-        )
+    def __init__(self, settings: ActorCriticSettings, env: Task, compiler: Backend) -> None:
+        self.settings, self.distribution = settings, settings.distribution(env.info.action)
+        self.actor, self.critic, shared = settings.architectures(env.input_shape, env.info.action)
+        trunk, towers = self.actor.layers[:shared], (self.actor.layers[shared:], self.critic.layers)
+        self.layers = LayerTree((self.actor, self.critic), trunk, towers, compiler.threads)
+        self._in_numpy = compiler.acts_in_numpy
+        self._split = compiler.learning_part(self.variables)
+        self._step = compiler.part(self._predict_step)
 
     def initial_theta(self, rng: np.random.Generator, start: Start | None = None) -> np.ndarray:
         init = self.settings.init
@@ -184,20 +215,19 @@ class ActorCritic:
         """Of `inputs` [B, ...], within their episodes."""
         return self._predict_step(variables, inputs, tf.zeros(inputs.shape[0], bool), memory).values
 
-    def acting_pass(self, compiler: Compiler) -> Callable[[Array], tuple[ActingPass, Array]]:
-        """From θ to the quickest pass for one step with it, and to its log deviation."""
-        split = compiler.part(self.variables, resident=True)
-        predict = compiler.part(self._predict_step)
+    def minibatch(self, inputs: Array, columns: Array) -> Array:
+        """Those columns of `inputs` [T, B, ...], in the form that `predict` reads soonest."""
+        if self.layers.is_native:  # which is never recurrent, so T is 1
+            return Rows(merge_time(inputs), columns)
+        return tf.gather(inputs, columns, axis=1)
 
-        def in_tensorflow(theta: Array) -> tuple[ActingPass, Array]:
-            variables = split(theta)  # once, since it copies every weight
-            return partial(predict, variables), variables.get("head/logstd")
-
-        def in_numpy(theta: Array) -> tuple[ActingPass, Array]:
+    def bind(self, theta: Array) -> tuple[ActingPass, Array]:
+        """The quickest pass for one step with these weights, and their log deviation."""
+        if self._in_numpy:
             outputs = NumpyPass(self.actor, np.asarray(theta[: self.actor.num_params]))
             return lambda x, _, memory: Prediction(outputs(x), None, memory), outputs.logstd
-
-        return in_numpy if self.is_cheap and not compiler.whole else in_tensorflow
+        variables = self._split(theta)  # once, since it copies every weight
+        return partial(self._step, variables), variables.get("head/logstd")
 
     def neglogp_and_entropy(
         self, variables: Variables, outputs: Array, actions: Array
@@ -210,14 +240,3 @@ class ActorCritic:
         self, variables: Variables, inputs: Array, first: Array, memory: Memory
     ) -> Prediction:
         return self.predict(variables, inputs[None], first[None], memory)
-
-    def _tower(self, name: str, entries: Sequence[int | str], outputs: int = 0) -> list[Layer]:
-        settings = self.settings
-        lstm = {"units": settings.n_lstm, "norm": "layer" if "Ln" in settings.policy else "none"}
-        layers = [
-            Layer(kind="dense", name=f"{name}_fc{index}", units=entry, activation=settings.act_fun)
-            if isinstance(entry, int)
-            else Layer(kind="lstm", name=f"{name}_lstm{index}", **lstm)
-            for index, entry in enumerate(entries)
-        ]
-        return [*layers, Layer(kind="dense", name=name, units=outputs)] if outputs else layers

@@ -9,14 +9,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.loop.replay import OffPolicySettings
-from rlrepro.agents.loop.settings import NormalisationSettings, Positive
-from rlrepro.agents.loop.training_env import TrainingEnv
+from rlrepro.agents.backend import Backend
 from rlrepro.agents.networks.extractors import front_end
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta
 from rlrepro.agents.networks.native import LayerTree
 from rlrepro.agents.networks.warm_start import with_critic, with_policy
+from rlrepro.agents.settings import NormalisationSettings, OffPolicySettings, Positive, Task
 from rlrepro.core.actions import bounds
 from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Architecture, Head, Layer
@@ -25,19 +24,25 @@ from rlrepro.core.tf_forward import flat
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.system.arrays import Array
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 _NO_CLIP = 1e38  # finite, as a snapshot's JSON needs
 
 
 class DeterministicSettings(OffPolicySettings):
-    first_layer_per_frame: bool = False  # under frame_stack, it sees each frame apart
-    actions_join_at: Literal["input", "second_layer"] = "second_layer"  # of the critic
-    critic_action_scale: Literal["unit", "environment"] = "unit"  # [-1, 1], or the bounds
-    output_init_range: Positive | None = 3e-3  # None starts the last layers like the others
-    observation_range: tuple[float, float] | None = (-5.0, 5.0)  # observations are clipped to it
-    norm_obs: bool = False  # before that, standardise them by their running mean and variance
+    first_layer_per_frame: bool = False
+    """With `frame_stack`, the first layer sees each frame apart."""
+    actions_join_at: Literal["input", "second_layer"] = "second_layer"
+    """Where the critic takes in the actions."""
+    critic_action_scale: Literal["unit", "environment"] = "unit"
+    """The critic sees actions in [−1, 1], or in the environment's units."""
+    output_init_range: Positive | None = 3e-3
+    """The last kernels start uniform within ± this. None follows `init`."""
+    observation_range: tuple[float, float] | None = (-5.0, 5.0)
+    """Observations are clipped to it, in snapshots too."""
+    norm_obs: bool = False
+    """Standardise observations by their running mean and variance, before any clip. The replay
+    keeps them raw, and each batch is standardised as it is drawn."""
 
     @model_validator(mode="after")
     def _check_networks(self) -> Self:
@@ -84,9 +89,7 @@ class DeterministicSettings(OffPolicySettings):
 
 
 class Actor(FeedForward):
-    def __init__(
-        self, settings: DeterministicSettings, env: TrainingEnv, compiler: Compiler
-    ) -> None:
+    def __init__(self, settings: DeterministicSettings, env: Task, compiler: Backend) -> None:
         self.settings = settings
         pi = Layer(kind="dense", name="pi", units=prod(env.info.action.shape), activation="tanh")
         front = front_end(settings, None, env.input_shape)
@@ -103,9 +106,7 @@ class Actor(FeedForward):
 class Critic:
     """θ holds `parts`: any layer before the actions join, and then the rest."""
 
-    def __init__(
-        self, settings: DeterministicSettings, env: TrainingEnv, compiler: Compiler
-    ) -> None:
+    def __init__(self, settings: DeterministicSettings, env: Task, compiler: Backend) -> None:
         self.settings, self._bounds = settings, bounds(env.info.action)
         shape, layers = env.input_shape, [*settings.hidden_layers(), Layer(kind="dense", name="q")]
         trunk = front_end(settings, None, shape)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rlrepro.agents.loop.settings import AgentSettings
+from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.architecture import Layer
 from rlrepro.core.custom_network import custom_layer
 from rlrepro.errors import InputError

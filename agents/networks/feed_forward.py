@@ -5,32 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from rlrepro.agents.networks.initialisers import InitSettings
+from rlrepro.agents.backend import Backend
 from rlrepro.agents.networks.native import LayerTree
-from rlrepro.core.architecture import Activation, Architecture, Layer
+from rlrepro.core.architecture import Architecture
 from rlrepro.core.forward import NumpyPass
-from rlrepro.schema import Widths
 from rlrepro.system.arrays import Array
-from rlrepro.system.compiler import Compiler
-
-
-class FeedForwardSettings(InitSettings):
-    layers: Widths = (64, 64)  # the units of each hidden layer
-    act_fun: Activation = "relu"  # of the hidden layers
-
-    def hidden_layers(self) -> list[Layer]:
-        return [
-            Layer(kind="dense", name=f"hidden{index}", units=units, activation=self.act_fun)
-            for index, units in enumerate(self.layers)
-        ]
 
 
 class FeedForward:
-    def __init__(self, architecture: Architecture, compiler: Compiler) -> None:
-        self.architecture = architecture
-        self._in_numpy = not (compiler.whole or architecture.layers[0].kind in ("conv", "custom"))
+    def __init__(self, architecture: Architecture, compiler: Backend) -> None:
+        self.architecture, self._in_numpy = architecture, compiler.acts_in_numpy
         self.layers = LayerTree([architecture], architecture.layers, threads=compiler.threads)
-        self._split = compiler.part(self.layers.variables, resident=True)
+        self._split = compiler.learning_part(self.layers.variables)
         self._forward = compiler.part(lambda variables, x: self.layers(variables, x)[0])
         self._forward_from_theta = compiler.part(self) if compiler.threads else None
 

@@ -2,31 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod, sqrt
-from typing import Literal
 
 import numpy as np
 
-from rlrepro.agents.loop.blas import one_blas_thread
+from rlrepro.agents.backend import one_blas_thread
+from rlrepro.agents.settings import AgentSettings, Init
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.custom_network import initial_weights
-from rlrepro.schema import Settings
-
-# orthogonal: stable-baselines' PPO2 and A2C. fan_in: yrlu's A3C and DDPG. normal: its DQN and
-# REINFORCE, biases too. glorot: Keras's default, with He's for convolutions. uniform_fan_in: the
-# DDPG paper and PyTorch. column_norm: OpenAI baselines' first PPO.
-Init = Literal["orthogonal", "fan_in", "normal", "glorot", "uniform_fan_in", "column_norm"]
 
 _TRUNCATED_DEVIATION = 0.87962566  # of a standard normal cut at ±2
 
 
-class InitSettings(Settings):
-    init: Init = "glorot"  # how kernels are drawn
-    uniform_biases: bool = False  # biases start within ±1/√fan-in, as in PyTorch
-
-
 def initial_theta(
     architectures: Sequence[Architecture],
-    settings: InitSettings,
+    settings: AgentSettings,
     rng: np.random.Generator,
     output_scales: Mapping[str, float] | None = None,
 ) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.settings import NormalisationSettings
+from rlrepro.agents.settings import NormalisationSettings
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.system.arrays import NUMPY, Array, rows
 

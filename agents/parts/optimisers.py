@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rlrepro.gym_tf.native.backend import compiled_ops
-from rlrepro.system.arrays import Array, tree_map
+from rlrepro.system.arrays import Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 
 # rmsprop is TF1's: ε inside the root, and a mean square that starts at 1.
@@ -48,6 +48,7 @@ class Optimiser:
     momentum: float = 0.0
     initial_mean_square: float | None = None  # None is as `kind` says
     variable_sizes: tuple[int, ...] = ()  # if given, each variable is clipped on its own
+    # `Backend.optimiser` chooses these two.
     fused: bool = False  # a step is one XLA kernel, for programs that are not XLA's
     threads: int = 0  # if any, a step is the native op, on so many
 
@@ -63,14 +64,17 @@ class Optimiser:
         return Slots(np.zeros(size, np.float32) if keeps_mean else None, mean_square, np.array(0))
 
     def minimise(
-        self, learner: Learner, loss: Array, rate: Array, only_if: Array = None
-    ) -> tuple[Learner, Array, Array]:
-        """One step down `loss`. The others are `Applied.ok` and `Applied.norm`."""
+        self, learner: Tree, loss: Array, rate: Array, only_if: Array = None
+    ) -> tuple[Tree, Array, Array]:
+        """One step down `loss`, and then `Applied.ok` and `Applied.norm`.
+
+        `learner` is a `Learner`, or another named tuple with `theta` and `slots`.
+        """
         gradient = gradient_of(loss, learner.theta)
         if only_if is not None:
             loss = tf.where(only_if, loss, np.nan)
         theta, slots, ok, norm = self.apply(learner.theta, learner.slots, loss, gradient, rate)
-        return Learner(theta, slots, learner.target), ok, norm
+        return learner._replace(theta=theta, slots=slots), ok, norm
 
     def apply(
         self, theta: Array, slots: Slots, loss: Array, gradient: Array, rate: Array

@@ -1,6 +1,6 @@
 """Discounted sums over arrays of [T, B]. `ended` marks the last step of an episode."""
 
-from rlrepro.system.arrays import GRAPH, Array
+from rlrepro.system.arrays import Array, scan
 from rlrepro.system.runtime import tf
 
 
@@ -11,7 +11,7 @@ def discounted_returns(rewards: Array, ended: Array, last_values: Array, gamma: 
         total = row[0] + tf.where(row[1], 0.0, gamma * following)
         return total, total
 
-    return GRAPH.scan(earlier, last_values, (rewards, ended), reverse=True)[1]
+    return scan(earlier, last_values, (rewards, ended), reverse=True)[1]
 
 
 def generalised_advantages(

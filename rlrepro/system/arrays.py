@@ -206,3 +206,4 @@ class GraphOps:
 
 NUMPY: Any = NumpyOps()
 GRAPH: Any = GraphOps()
+scan: Callable[..., tuple[Tree, Tree]] = GraphOps.scan  # for code that is only ever TensorFlow's

@@ -7,15 +7,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, Literal
 
 from rlrepro.errors import InputError
+from rlrepro.system import tf_internals
 
 Device = Literal["cpu", "gpu"]
-
-_V2_BEHAVIOURS = ("v2_tensorshape", "resource_variables", "tensor_equality", "control_flow_v2")
 
 _device: Device = "cpu"
 _loading = threading.RLock()  # two threads muting at once would leave standard error muted
@@ -49,24 +48,9 @@ def stderr_muted() -> Iterator[None]:
 @contextmanager
 def eager() -> Iterator[None]:
     """TensorFlow 2's behaviour within the block and its threads, even in a TensorFlow 1 program."""
-    if "tensorflow" not in sys.modules or tf.executing_eagerly():
+    as_it_is = "tensorflow" not in sys.modules or tf.executing_eagerly()
+    with nullcontext() if as_it_is else tf_internals.version_2_behaviour():
         yield
-        return
-    # The public switches refuse once a graph has been built, and hold for the whole program.
-    from tensorflow.python import tf2
-    from tensorflow.python.eager import context
-
-    with ExitStack() as undo:
-        if not tf2.enabled():
-            tf2.enable()
-            undo.callback(tf2.disable)
-            for name in _V2_BEHAVIOURS:
-                getattr(tf.compat.v1, f"enable_{name}")()
-                undo.callback(getattr(tf.compat.v1, f"disable_{name}"))
-        undo.callback(setattr, context, "default_execution_mode", context.default_execution_mode)
-        context.default_execution_mode = context.EAGER_MODE
-        with context.eager_mode():
-            yield
 
 
 @contextmanager

@@ -91,7 +91,7 @@ def test_a_nan_reward_leaves_the_last_good_checkpoint(tmp_path, monkeypatch, cap
 
 
 def test_huge_rewards_are_clipped_or_skipped_and_at_last_end_the_run(caplog, monkeypatch):
-    monkeypatch.setattr("rlrepro.agents.loop.metrics.logger.handlers", [caplog.handler])
+    monkeypatch.setattr("rlrepro.agents.collect.metrics.logger.handlers", [caplog.handler])
     given = {}
     env = named(lambda: Counter(mishap=lambda total: ([1e3], given["reward"])))
     with agent("ppo", env, n_steps=4, nminibatches=1, net_arch=[], steps_per_iteration=4) as ppo:

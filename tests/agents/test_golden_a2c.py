@@ -11,7 +11,7 @@ from agent_helpers import (
 from gymnasium import spaces
 
 from rlrepro.agents.a2c import AdvantageLearner
-from rlrepro.agents.loop.rollouts import Rollout, Steps
+from rlrepro.agents.collect.rollouts import Rollout, Steps
 from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.runs.config.resolve import load_experiment
 
@@ -49,11 +49,11 @@ def test_three_updates_match_stable_baselines(name, actions):
         @a2c.compiler
         def update(theta, slots, rollout, last_values):
             ours = discounted_returns(*rollout.steps[3:5], last_values, a2c.settings.gamma)
-            gradient = a2c.update.gradient(theta, rollout, ours, "both")
-            return *a2c.update.apply(theta, slots, gradient, golden["hp/lr"]), gradient, ours
+            gradient = a2c.gradient(theta, rollout, ours, "both")
+            return *a2c.apply(theta, slots, gradient, golden["hp/lr"]), gradient, ours
 
         theta = golden.theta("init", *layout)
-        slots = a2c.update.optimiser.initial(len(theta))
+        slots = a2c.optimiser.initial(len(theta))
         for step in (1, 2, 3):
             theta, slots, tally, gradient, ours = update(
                 theta, slots, rollout, golden["batch/last_values"]
@@ -84,9 +84,9 @@ def test_three_updates_match_what_deep_rl_keras_meant(piece_steps, monkeypatch):
 
         @a2c.compiler
         def update(theta, slots, rollout):
-            returns = a2c.update.returns(theta, rollout)
-            actor = a2c.update.gradient(theta, rollout, returns, "actor")
-            learner, tallies = a2c.update.learn(AdvantageLearner(theta, slots), rollout, 0)
+            returns = a2c.returns(theta, rollout)
+            actor = a2c.gradient(theta, rollout, returns, "actor")
+            learner, tallies = a2c.learn(AdvantageLearner(theta, slots), rollout, 0)
             return *learner, tallies, returns, actor
 
         theta = golden.theta("init", *layout)
@@ -116,12 +116,12 @@ def test_three_rollouts_match_yrlus_a3c():
 
         @a3c.compiler
         def update(shared, own, rollout):
-            gradient = a3c.gradient(shared.theta, rollout)
+            gradient = a3c.local_gradient(shared.theta, rollout)
             received = a3c.receive(shared, own, (gradient, rollout.steps.played), 0)
-            return *received, gradient, a3c.update.returns(shared.theta, rollout)
+            return *received, gradient, a3c.returns(shared.theta, rollout)
 
         shared = AdvantageLearner(golden.theta("init", *layout), None)
-        own = (a3c.update.optimiser.initial(len(shared.theta)),)
+        own = (a3c.optimiser.initial(len(shared.theta)),)
         for step in (1, 2, 3):
             keys = "obs", "actions", "rewards", "done", "last_obs"
             batch = [golden[f"batch{step}/{key}"] for key in keys]

@@ -13,7 +13,8 @@ from agent_helpers import (
 from gymnasium import spaces
 
 from rlrepro.agents.parts.optimisers import gradient_of
-from rlrepro.agents.ppo import Samples
+from rlrepro.agents.ppo import Coefficients, Samples
+from rlrepro.system.runtime import tf
 
 TOWERS = {"net_arch": [{"pi": [16, 12], "vf": [16, 12]}]}
 CELL = {"net_arch": [16, 12, "lstm"], "n_lstm": 8}
@@ -41,7 +42,7 @@ def test_three_updates_match_stable_baselines(name):
     rest = (golden[f"batch/{key}"] for key in ("actions", "old_neglogp", "old_values", "returns"))
     batch = Samples(*(time_major(rows, envs) for rows in (inputs, first, *rest)))
     memory = {"shared_lstm2": golden["batch/state"]} if recurrent else {}
-    clips = golden["hp/cliprange"], golden["hp/cliprange_vf"]
+    now = Coefficients(golden["hp/lr"], golden["hp/cliprange"], golden["hp/cliprange_vf"])
 
     with agent("ppo", env_shaped(inputs.shape[1:], actions), n_envs=4, **settings) as ppo:
         network = ppo.network
@@ -52,10 +53,10 @@ def test_three_updates_match_stable_baselines(name):
             weights = network.variables(learner.theta)
             prediction = network.predict(weights, batch.inputs, batch.first, memory)
             each = network.neglogp_and_entropy(weights, prediction.outputs, batch.actions)
-            loss, statistics = ppo.loss(learner.theta, batch, memory, *clips)
+            loss, _ = ppo.loss(learner.theta, batch, memory, now)
             seen = prediction, each, gradient_of(loss, learner.theta)
-            learner, _, norm = ppo.optimiser.minimise(learner, loss, golden["hp/lr"])
-            return learner, (*statistics, norm, loss), seen
+            learner, tally = ppo.update(learner, batch, memory, now)
+            return learner, (*tf.unstack(tally[2:]), loss), seen
 
         theta = golden.theta("init", *layout)
         learner = ppo.optimiser.learner(theta)

@@ -16,8 +16,8 @@ import pytest
 from agent_helpers import agent, cue
 from gymnasium import spaces
 
-from rlrepro.agents.loop.state import from_arrays, to_arrays
 from rlrepro.agents.parts import replay_buffer
+from rlrepro.agents.parts.state import from_arrays, to_arrays
 from rlrepro.gym_tf.registry import describe
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.system.compiler import Compiler

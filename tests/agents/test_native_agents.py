@@ -5,9 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rlrepro.agents.loop.agent import GradientAgent
-from rlrepro.agents.loop.native_rollouts import NativeCollector
-from rlrepro.agents.loop.rollouts import RolloutCollector
+from rlrepro.agents.collect.atari import AtariCollector
+from rlrepro.agents.collect.rollouts import RolloutCollector
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.resources import Resources
 from rlrepro.runs.runner import make_algorithm
@@ -85,8 +84,8 @@ def test_the_weights_move_as_on_the_portable_backend(native, monkeypatch, config
 def test_a_native_rollout_is_the_stepwise_one(native, config, overrides):
     with agent(config, 2, **overrides) as one:
         fast, rng = one.collector, np.random.default_rng(0)
-        assert isinstance(fast, NativeCollector)
-        plain = RolloutCollector(one.env, one.network, one.compiler, fast.stops)
+        assert isinstance(fast, AtariCollector)
+        plain = RolloutCollector(one.env, one.network, one.compiler)
         theta, draws = one.network.initial_theta(rng), [x[0] for x in fast.draw(rng, 1)]
         results = []
         for collector in fast, plain:
@@ -122,5 +121,5 @@ def test_turns_played_at_once_end_at_the_budget_as_turns_played_one_by_one(nativ
         return state["clock"], played, {k: v.tobytes() for k, v in state["arrays"].items()}
 
     at_once = state_after_the_budget(3)
-    monkeypatch.setattr("rlrepro.agents.a3c.A3C.iterate", GradientAgent.iterate)
+    monkeypatch.setattr("rlrepro.agents.collect.turns.Turns.schedule", lambda _, plain: plain)
     assert at_once == state_after_the_budget(1)

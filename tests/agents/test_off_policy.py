@@ -245,7 +245,7 @@ def test_exploration_follows_its_schedule(schedule, expected):
         ours.step()
         learner, experience = ours.train_state
         learner = learner._replace(slots=learner.slots._replace(updates=6))
-        assert ours.exploration_rate(NUMPY, learner, experience) == pytest.approx(expected)
+        assert ours.exploration_rate(learner, experience) == pytest.approx(expected)
 
 
 def test_dqn_trains_after_each_episode_and_copies_its_target_on_time():

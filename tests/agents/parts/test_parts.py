@@ -2,15 +2,15 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from agent_helpers import Recording, assert_close
+from agent_helpers import Recording, agent, assert_close, env_shaped
+from gymnasium import spaces
 
-from rlrepro.agents.loop.settings import NormalisationSettings
-from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
-from rlrepro.agents.networks.initialisers import InitSettings, initial_theta
+from rlrepro.agents.networks.initialisers import initial_theta
 from rlrepro.agents.parts.normalisation import Moments, RewardScale
 from rlrepro.agents.parts.optimisers import Optimiser
 from rlrepro.agents.parts.returns import generalised_advantages
+from rlrepro.agents.settings import AgentSettings, NormalisationSettings
 from rlrepro.core.actions import sample
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.forward import Network
@@ -140,7 +140,8 @@ def test_moments_of_any_batches_are_those_of_all_their_rows():
 def test_the_trained_network_is_the_one_that_snapshots_play(shape, settings):
     """And a recurrent one takes any batch size, and forgets where an episode starts."""
     rng = np.random.default_rng(0)
-    network = ActorCritic(ActorCriticSettings(**settings), shape, THREE_CHOICES)
+    with agent("ppo", env_shaped(shape, spaces.Discrete(3)), n_envs=4, **settings) as ppo:
+        network = ppo.network
     theta = network.initial_theta(rng)
     theta += rng.normal(0, 0.1, theta.shape).astype("f4")
     inputs, first = rng.standard_normal((6, 3, *shape), "f4"), rng.random((6, 3)) < 0.3
@@ -160,7 +161,7 @@ def test_each_initialiser_has_its_sources_spread():
     architecture = Architecture(input_shape=(300,), layers=layers, head=Head(kind="identity"))
 
     def drawn(init, **more):
-        settings = InitSettings(init=init, **more)
+        settings = AgentSettings(init=init, **more)
         theta = initial_theta([architecture], settings, np.random.default_rng(0), {"out": 0.01})
         return architecture.unflatten(theta)
 

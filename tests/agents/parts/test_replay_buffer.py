@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlrepro.agents.loop.state import from_arrays, to_arrays
 from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.replay_buffer import FrameReplay, Replay, Transitions
+from rlrepro.agents.parts.state import from_arrays, to_arrays
 from rlrepro.errors import InputError
 from rlrepro.system.arrays import GRAPH, NUMPY, tree_map
 from rlrepro.system.compiler import Compiler

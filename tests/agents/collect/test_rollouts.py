@@ -7,10 +7,10 @@ from gymnasium import wrappers
 from gymnasium.envs.classic_control import PendulumEnv
 
 from rlrepro.agents.a2c import A2C, A2CSettings
-from rlrepro.agents.loop.metrics import StepProgress
-from rlrepro.agents.loop.settings import AgentSettings, NormalisationSettings
-from rlrepro.agents.loop.training_env import TrainingEnv
-from rlrepro.agents.ppo import Samples
+from rlrepro.agents.collect.environments import TrainingEnv
+from rlrepro.agents.collect.metrics import StepProgress
+from rlrepro.agents.ppo import Coefficients, Samples
+from rlrepro.agents.settings import AgentSettings, NormalisationSettings
 from rlrepro.core.algorithm import Context
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.envs import classic
@@ -39,7 +39,7 @@ def test_returns_by_hand(algorithm, ends_at, settings, expected):
         theta = np.float32([0, 0, 0, 0, 10, 0])
         draws = [rows[0] for rows in learner.draw(np.random.default_rng(0), 1)]
         _, rollout, log = learner.collector.collect(theta, learner.collector.start(), draws)
-        returns = learner.update.returns(theta, rollout).numpy()
+        returns = learner.returns(theta, rollout).numpy()
     assert_close(returns[rollout.steps.played], expected)
     assert (log.length[log.over], log.score[log.over]) == (3, 3)
 
@@ -118,7 +118,7 @@ def test_the_advantages_deviation_may_divide_by_one_fewer(unbiased, deviation):
         batch = Samples(
             zeros[..., None], zeros > 0, zeros.astype("i4"), old, zeros, np.float32([[1, -1]])
         )
-        _, (policy_loss, *_) = ppo.loss(np.zeros(6, "f4"), batch, {}, 10.0, None)
+        _, (policy_loss, *_) = ppo.loss(np.zeros(6, "f4"), batch, {}, Coefficients(0, 10.0, None))
     assert_close(policy_loss, -(2 - 1) / 2 / deviation)
 
 
@@ -130,7 +130,7 @@ def test_advantages_may_be_standardised_over_the_rollout_and_not_in_each_minibat
         _, rollout, _ = ppo.collector.collect(theta, ppo.collector.start(), draws)
         samples = ppo.targets(theta, rollout)
         first = Samples(*(column[:, :1] for column in samples))
-        _, (policy_loss, *_) = ppo.loss(theta, first, {}, 0.2, None)
+        _, (policy_loss, *_) = ppo.loss(theta, first, {}, Coefficients(0, 0.2, None))
     assert_close(samples.advantages, [[1, -1]])
     assert_close(policy_loss, -1)
 
@@ -140,7 +140,7 @@ def test_linear_schedules_are_stable_baselines():
     with agent("ppo", "CartPole-v1", steps=90, cliprange_schedule="linear", **linear) as ppo:
         assert_close(ppo.scheduled(20), [0.75, 0.15, 0.15])  # the second of four whole rollouts
     with agent("a2c", "CartPole-v1", steps=100, **linear) as a2c:
-        assert_close(a2c.update.rate(tf.constant(20, tf.int64), np.ones((10, 2), bool)), 0.61)
+        assert_close(a2c.rate(tf.constant(20, tf.int64), np.ones((10, 2), bool)), 0.61)
 
 
 def test_progress_shows_within_an_iteration(monkeypatch):

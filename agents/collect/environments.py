@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.settings import AgentSettings
 from rlrepro.agents.parts.normalisation import Moments, RewardScale
+from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.algorithm import Context, Start
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.inputs import first_frames, input_shape, one_hot, push_frame
@@ -16,6 +16,7 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.atari.preprocessing import RECIPES
 from rlrepro.gym_tf.batched import begin, make_batched, step_and_reset
 from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spec import EnvInfo
@@ -69,7 +70,6 @@ class TrainingEnv:
         context: Context,
         info: EnvInfo,
         on_steps: Callable[[int], None],
-        copies: int = 1,
     ) -> None:
         self.settings, self.context, self.info, self.on_steps = settings, context, info, on_steps
         self.length, self.size = settings.rollout_length(info), settings.rollout_shape[1]
@@ -80,10 +80,15 @@ class TrainingEnv:
         make = partial(make_batched, context.env, self.size, context.workers)
         with ExitStack() as stack:
             # An in-graph batch keeps nothing itself, so one serves every copy.
-            count = 1 if info.kind == "in_graph" else copies
+            count = 1 if info.kind == "in_graph" else settings.copies
             self.batches = [stack.enter_context(closing(make())) for _ in range(count)]
             self.close = stack.pop_all().close
         self.xp, self.draw = self.batches[0].xp, self.batches[0].draw
+
+    @property
+    def shows_bytes(self) -> bool:
+        """On Atari: whether every pixel is a byte divided by 255."""
+        return RECIPES[self.context.env.preprocessing].rounding != "none"
 
     def start_from(self, start: Start) -> None:
         """The file's normaliser goes on learning under `norm_obs`, and is otherwise kept fixed."""

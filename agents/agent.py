@@ -7,42 +7,46 @@ seed. On an in-graph environment, all the cycles of an iteration are one compile
 from abc import ABC, abstractmethod
 from functools import cached_property
 from math import ceil
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import optree
 
-from rlrepro.agents.loop.blas import one_blas_thread
-from rlrepro.agents.loop.metrics import CycleLog, StepProgress, Summariser
-from rlrepro.agents.loop.settings import AgentSettings
-from rlrepro.agents.loop.state import Clock, TrainState, from_arrays, to_arrays, with_room
-from rlrepro.agents.loop.testing import Tester
-from rlrepro.agents.loop.training_env import TrainingEnv
+from rlrepro.agents.backend import Backend, one_blas_thread
+from rlrepro.agents.collect.environments import TrainingEnv
+from rlrepro.agents.collect.metrics import CycleLog, StepProgress, Summariser, Tester
+from rlrepro.agents.collect.turns import Iterate
+from rlrepro.agents.parts.state import Carry, Clock, TrainState, from_arrays, to_arrays, with_room
+from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.algorithm import Context, Metrics, Start, State
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
-from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.registry import describe
-from rlrepro.system.arrays import GRAPH, Array, Tree
-from rlrepro.system.compiler import Compiler
-
-Carry = tuple[TrainState, Clock]
+from rlrepro.system.arrays import Array, Tree, scan
 
 _NO_LIMIT = np.iinfo(np.int64).max
-# Below this, one XLA program makes an update sooner than the native ops and their threads.
-_NATIVE_MULTIPLY_ADDS = 4_000_000
+
+
+class IterationSteps(NamedTuple):
+    """The default of `steps_per_iteration`: about what fills a fraction of a second."""
+
+    classic_control: int
+    atari: int
+    other: int
+
+    def on(self, kind: str) -> int:
+        return {"in_graph": self.classic_control, "atari": self.atari}.get(kind, self.other)
 
 
 class GradientAgent(ABC):
     """Holds no part of any algorithm: a subclass writes the four abstract methods in full."""
 
     statistics: ClassVar[tuple[str, ...]]  # the names of what each update tallies
-    # By the kind of environment: about what fills a fraction of a second.
-    iteration_steps: ClassVar[dict[str, int]] = {"in_graph": 1000, "gymnasium": 1000, "atari": 256}
+    iteration_steps = IterationSteps(classic_control=1000, atari=256, other=1000)
 
-    def __init__(self, settings: AgentSettings, context: Context, copies: int = 1) -> None:
+    def __init__(self, settings: AgentSettings, context: Context) -> None:
         info = describe(context.env)
         self.settings, self.context = settings, context
         self.clock = Clock(np.array(0), np.array(0))
@@ -50,12 +54,13 @@ class GradientAgent(ABC):
         self._progress = StepProgress(context)
         self._summary = Summariser(context.env.id, self.statistics)
         self._tester = Tester(settings, context.seed)
-        self.compiler = _compiler_for(settings, context, whole=info.kind == "in_graph")
+        self.compiler = Backend(settings, context, info)
         self._compiled_cycles = self.compiler(self._cycles_in_graph)
         on_steps = (lambda steps: None) if self.compiler.whole else self._progress.add
-        self.env = TrainingEnv(settings, context, info, on_steps, copies)
-        wanted = settings.steps_per_iteration or self.iteration_steps[info.kind]
+        self.env = TrainingEnv(settings, context, info, on_steps)
+        wanted = settings.steps_per_iteration or self.iteration_steps.on(info.kind)
         self.cycles_per_iteration = ceil(wanted / (self.env.size * self.env.length))
+        self.iterate: Iterate = self._cycles_in_order
 
     @abstractmethod
     def initial_state(self, rng: np.random.Generator) -> TrainState:
@@ -101,22 +106,6 @@ class GradientAgent(ABC):
             metrics["test_returns"] = self._tester.returns(self.policy(), number) if due else None
         return metrics
 
-    def iterate(
-        self, carry: Carry, draws: Tree, first: int, limit: int
-    ) -> tuple[Carry, list[CycleLog]]:
-        """The cycles from row `first` of `draws`, to the last or until `limit` steps in all."""
-        if self.compiler.whole:
-            carry, log = self._compiled_cycles(carry, draws, np.int32(first), limit)
-            return carry, [log]
-        logs = []
-        leaves, structure = optree.tree_flatten(draws)
-        for row in range(first, self.cycles_per_iteration):
-            carry, log = self._advance(carry, structure.unflatten([x[row] for x in leaves]))
-            logs.append(log)
-            if carry[1].steps >= limit:
-                break
-        return carry, logs
-
     def state(self) -> State:
         fixed = self.settings.init_from and self.env.fixed  # from a file that is not read again
         return {
@@ -133,8 +122,7 @@ class GradientAgent(ABC):
             self.env.fixed = state["normaliser"] and Normaliser(**state["normaliser"])
         self.train_state = from_arrays(state["arrays"], like=self.train_state)
         self.clock = Clock(*map(np.array, state["clock"]))
-        # Release 0.1.0 stored nothing for an in-graph batch.
-        for batch, saved in zip(self.env.batches, state["environments"], strict=False):
+        for batch, saved in zip(self.env.batches, state["environments"], strict=True):
             batch.restore(saved)
         self._summary.recent_returns = list(state["recent_returns"])
         self._summary.stalled = state["stalled"]
@@ -159,6 +147,21 @@ class GradientAgent(ABC):
         self.train_state, self.clock = carry
         return metrics
 
+    def _cycles_in_order(
+        self, carry: Carry, draws: Tree, first: int, limit: int
+    ) -> tuple[Carry, list[CycleLog]]:
+        if self.compiler.whole:
+            carry, log = self._compiled_cycles(carry, draws, np.int32(first), limit)
+            return carry, [log]
+        logs = []
+        leaves, structure = optree.tree_flatten(draws)
+        for row in range(first, self.cycles_per_iteration):
+            carry, log = self._advance(carry, structure.unflatten([x[row] for x in leaves]))
+            logs.append(log)
+            if carry[1].steps >= limit:
+                break
+        return carry, logs
+
     def _advance(self, carry: Carry, draws: Tree) -> tuple[Carry, CycleLog]:
         xp, (state, clock) = self.env.xp, carry
         state, log = self.cycle(state, clock, draws)
@@ -166,17 +169,6 @@ class GradientAgent(ABC):
         return (state, Clock(clock.cycles + 1, clock.steps + played)), log
 
     def _cycles_in_graph(self, carry: Carry, draws: Tree, first: Array, limit: Array) -> Tree:
-        return GRAPH.scan(
+        return scan(
             self._advance, carry, draws, first=first, until=lambda carry: carry[1].steps >= limit
         )
-
-
-def _compiler_for(settings: AgentSettings, context: Context, whole: bool) -> Compiler:
-    if context.device == "gpu":
-        return Compiler("gpu", whole=whole)
-    large = settings.convolutional or settings.batch_multiply_adds >= _NATIVE_MULTIPLY_ADDS
-    if large and not (whole or settings.network) and backend() == "native":
-        return Compiler(threads=context.workers)
-    # XLA's convolutions on a CPU are several times slower than TensorFlow's own, and it may lack
-    # an op of the user's.
-    return Compiler(xla=not settings.has_front_end, whole=whole)

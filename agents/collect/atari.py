@@ -2,41 +2,34 @@
 
 from typing import cast
 
-from rlrepro.agents.loop.rollouts import Rollout, RolloutCollector, Steps
-from rlrepro.agents.loop.training_env import EpisodeLog, EpisodeStats, RolloutState, TrainingEnv
+from rlrepro.agents.backend import Backend
+from rlrepro.agents.collect.environments import EpisodeLog, EpisodeStats, RolloutState, TrainingEnv
+from rlrepro.agents.collect.rollouts import Rollout, RolloutCollector, Steps
 from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
-from rlrepro.gym_tf.atari.preprocessing import RECIPES
 from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
 from rlrepro.gym_tf.spec import noop_count
 from rlrepro.system.arrays import Array, Tree
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 
-def make_collector(
-    env: TrainingEnv, network: ActorCritic, compiler: Compiler, stops: bool = False
-) -> RolloutCollector:
-    """The quickest for this environment and network."""
-    fits = (
-        env.info.kind == "atari"
-        and network.layers.is_native
-        and atari_backend() == "native"
-        and not getattr(env.settings, "norm_obs", False)
-        and env.settings.rollout_shape[0] != "episode"  # whose rows would mostly be padding
-    )
-    return (NativeCollector if fits else RolloutCollector)(env, network, compiler, stops)
-
-
-class NativeCollector(RolloutCollector):
+class AtariCollector(RolloutCollector):
     """Its rollouts hold bytes where the preprocessing makes them, and come bootstrapped."""
 
-    def __init__(
-        self, env: TrainingEnv, network: ActorCritic, compiler: Compiler, stops: bool
-    ) -> None:
-        super().__init__(env, network, compiler, stops)
+    def __init__(self, env: TrainingEnv, network: ActorCritic, compiler: Backend) -> None:
+        super().__init__(env, network, compiler)
         self._compiled_play = compiler(self._play)
+
+    @staticmethod
+    def fits(env: TrainingEnv, network: ActorCritic) -> bool:
+        return (
+            env.info.kind == "atari"
+            and network.layers.is_native
+            and atari_backend() == "native"
+            and not env.settings.normalisation.norm_obs
+            and env.settings.rollout_shape[0] != "episode"  # whose rows would mostly be padding
+        )
 
     def collect(
         self, theta: Array, start: RolloutState, draws: Tree, copy: int = 0
@@ -59,13 +52,12 @@ class NativeCollector(RolloutCollector):
         seeds: Array,
     ) -> Tree:
         env, settings = self.env, self.env.settings
-        in_bytes = RECIPES[env.context.env.preprocessing].rounding != "none"
         played = atari_ops().rlrepro_atari_rollout(
             consoles,
             theta,
             noise,
             tf.cast(noop_count(seeds), tf.int32),
-            dtype=tf.uint8 if in_bytes else tf.float32,
+            dtype=tf.uint8 if env.shows_bytes else tf.float32,
             stops_at_game_over=self.stops,
             stops_at_lost_life=self.stops and settings.life_loss_is_terminal,
             **self.network.layers.attributes,

@@ -2,84 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
-from math import prod
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.settings import BYTES_PER_WEIGHT, AgentSettings, Positive
-from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState, TrainingEnv
-from rlrepro.agents.networks.feed_forward import FeedForwardSettings
+from rlrepro.agents.backend import Backend
+from rlrepro.agents.collect.environments import EpisodeLog, RolloutState, TrainingEnv
+from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.parts.replay_buffer import Buffer, FrameReplay, Replay, Transitions
+from rlrepro.agents.settings import OffPolicySettings
 from rlrepro.core.actions import for_environment
 from rlrepro.core.architecture import Head
-from rlrepro.core.inputs import input_shape
-from rlrepro.errors import InputError
-from rlrepro.gym_tf.atari.preprocessing import RECIPES
-from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Batch, Capacity, Whole
-from rlrepro.system.arrays import GRAPH, Array, Body, Tree
-from rlrepro.system.compiler import Compiler
+from rlrepro.system.arrays import Array, Body, Tree, scan
 from rlrepro.system.runtime import tf
-
-
-class OffPolicySettings(FeedForwardSettings, AgentSettings):
-    buffer_size: Capacity = 50_000  # transitions; the oldest leave first
-    batch_size: Batch = 32  # drawn with replacement
-    learning_starts: Whole = 0  # steps before the first update, and never fewer than a batch
-    max_grad_norm: Positive | None = None  # of each network's gradient
-    budget_counts_warm_up: bool = True  # or else `learning_starts` steps come before step 0
-
-    replays_observations: ClassVar[bool] = True
-
-    @property
-    def uncounted_steps(self) -> int:
-        return 0 if self.budget_counts_warm_up else self.learning_starts
-
-    @property
-    def warm_up_steps(self) -> int:
-        return max(self.learning_starts, min(self.batch_size, self.buffer_size))
-
-    @property
-    def batch_multiply_adds(self) -> int:
-        return self.batch_size * sum(map(prod, pairwise(self.layers)))
-
-    @property
-    def batches_per_rollout(self) -> int:
-        return 1
-
-    def memory_bytes(
-        self, env: EnvConfig, info: EnvInfo, workers: int, steps: int
-    ) -> dict[str, int]:
-        inputs = prod(input_shape(info.observation, self.frame_stack))
-        # Atari's replay keeps one frame in four, as bytes; any other, two observations as floats.
-        row = inputs // 4 if info.kind == "atari" else 8 * inputs
-        widths = self.layers if self.has_front_end else (inputs, *self.layers)
-        rollouts = max((self.steps_per_iteration or 0) // self.rollout_length(info), 1)
-        batches = self.batches_per_rollout * (8 * inputs + 8 * rollouts) + 4 * sum(self.layers)
-        return super().memory_bytes(env, info, workers, steps) | {
-            "buffer_size": min(self.buffer_size, steps + self.uncounted_steps) * row,
-            "layers": BYTES_PER_WEIGHT * sum(map(prod, pairwise(widths))),
-            "batch_size": self.batch_size * batches,
-        }
-
-    def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
-        super().check(env, info, steps)
-        if env.restart_after_lost_life and not self.life_loss_is_terminal:
-            raise InputError(
-                "env.restart_after_lost_life is true, and the replay cannot hold a transition "
-                "into a new frame stack; set life_loss_is_terminal to true"
-            )
-        if (
-            steps is not None
-            and max(steps + self.uncounted_steps, self.shortest_run) < self.warm_up_steps
-        ):
-            key = "learning_starts" if self.learning_starts == self.warm_up_steps else "batch_size"
-            raise InputError(
-                f"steps is {steps}, less than {key} ({self.warm_up_steps}), so nothing would be "
-                f"learnt; give more steps, or lower {key}"
-            )
 
 
 class ReplayState(NamedTuple):
@@ -101,17 +36,17 @@ class ReplayCollector:
         env: TrainingEnv,
         head: Head,
         prioritised: bool = False,
-        gives_bytes: bool = False,
+        reader: FeedForward | None = None,
     ) -> None:
-        """With `gives_bytes`, a batch's Atari frames may be uint8, which stands for 255ths."""
+        """If only one network reads the batches, name it: it may take Atari's frames as bytes."""
         self.settings, self.env, self._head = settings, env, head
         space = env.info.action
         action = np.zeros(np.prod(space.shape), "f4") if space.kind == "box" else np.zeros((), "i4")
         arguments = settings.buffer_size, env.input_shape, action, prioritised
         if env.info.kind == "atari":
-            in_bytes = RECIPES[env.context.env.preprocessing].rounding != "none"
+            gives_bytes = bool(reader and reader.layers.reads_bytes)
             self.replay: Replay = FrameReplay(
-                *arguments, in_bytes=in_bytes, gives_bytes=gives_bytes
+                *arguments, in_bytes=env.shows_bytes, gives_bytes=gives_bytes
             )
         else:
             self.replay = Replay(*arguments)
@@ -145,20 +80,20 @@ class ReplayCollector:
         def has_ended(after: ReplayState) -> Array:
             return after.episodes > start.episodes
 
-        stops = self.settings.rollout_shape[0] == "episode"
+        stops = self.settings.stops_with_episode
         return xp.scan(act, start, draws, until=has_ended if stops else None)
 
     def slots(self, buffer: Buffer, shares: Array) -> Array:
         """Uniform numbers, [updates, batch], as the places of transitions in the replay."""
         return self.replay.slots(self.env.xp, buffer, shares)
 
-    def updater(self, update: Body, compiler: Compiler) -> Callable[..., tuple[Tree, Tree]]:
+    def updater(self, update: Body, compiler: Backend) -> Callable[..., tuple[Tree, Tree]]:
         """`update(learner, (batch, *more))` as `learn(learner, state, slots, *more)`.
 
         That makes an update for each row of `slots` and `more`, once the replay has warmed up.
         Until then the results are zeros in a graph, and None outside one.
         """
-        updates = compiler.part(partial(GRAPH.scan, update), resident=True)
+        updates = compiler.learning_part(partial(scan, update))
 
         def learn(learner: Tree, now: ReplayState, slots: Array, *more: Tree) -> tuple[Tree, Tree]:
             warm = now.buffer.added >= self.settings.warm_up_steps

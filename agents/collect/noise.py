@@ -7,23 +7,32 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlrepro.agents.loop.replay import OffPolicySettings, ReplayState
-from rlrepro.agents.loop.settings import NonNegative, Positive
-from rlrepro.agents.loop.training_env import TrainingEnv
+from rlrepro.agents.collect.environments import TrainingEnv
+from rlrepro.agents.collect.replay import ReplayState
+from rlrepro.agents.settings import NonNegative, OffPolicySettings, Positive
 from rlrepro.schema import Count
 from rlrepro.system.arrays import Array, Tree
 
 
 class NoiseSettings(OffPolicySettings):
     noise_type: Literal["ornstein-uhlenbeck", "normal"] = "ornstein-uhlenbeck"
-    noise_std: NonNegative = 0.1  # σ, in units of half the action range
-    noise_theta: NonNegative = 0.15  # x ← x − θ·dt·x + σ·√dt·z
+    """The first is x ← x − θ·dt·x + σ·√dt·z, and the second σ·z, for a standard normal z."""
+    noise_std: NonNegative = 0.1
+    """σ, in units of half the range of an action."""
+    noise_theta: NonNegative = 0.15
+    """θ of the Ornstein-Uhlenbeck process."""
     noise_dt: Positive = 0.01
-    noise_resets: bool = True  # at each episode's start
-    noise_fade_steps: Count | None = None  # new noise falls to 0 over this much of each episode
-    noise_fade_episodes: Count | None = None  # all noise falls to 0 over this many
-    noiseless_every: Count | None = None  # episodes, from the first
-    random_warm_up: bool = False  # uniform actions until learning_starts
+    """dt of the Ornstein-Uhlenbeck process."""
+    noise_resets: bool = True
+    """x is 0 at each episode's start."""
+    noise_fade_steps: Count | None = None
+    """z falls linearly to 0 over so many steps of each episode."""
+    noise_fade_episodes: Count | None = None
+    """All noise falls linearly to 0 over so many episodes."""
+    noiseless_every: Count | None = None
+    """With n, the episodes 0, n, 2n and so on have no noise."""
+    random_warm_up: bool = False
+    """Actions are uniform until `learning_starts`."""
 
     @model_validator(mode="after")
     def _check_noise(self) -> Self:

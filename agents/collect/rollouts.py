@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.training_env import EpisodeLog, RolloutState, TrainingEnv
+from rlrepro.agents.backend import Backend
+from rlrepro.agents.collect.environments import EpisodeLog, RolloutState, TrainingEnv
 from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.core.actions import for_environment, sample
 from rlrepro.core.tf_forward import Memory, Variables, merge_time
 from rlrepro.system.arrays import Array, Tree, tree_map
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 
@@ -41,12 +41,8 @@ class Rollout(NamedTuple):
 
 
 class RolloutCollector:
-    def __init__(
-        self, env: TrainingEnv, network: ActorCritic, compiler: Compiler, stops: bool = False
-    ) -> None:
-        """With `stops`, a rollout of one environment also ends where its episode does."""
-        self.env, self.network, self.stops = env, network, stops
-        self._bind = network.acting_pass(compiler)
+    def __init__(self, env: TrainingEnv, network: ActorCritic, compiler: Backend) -> None:
+        self.env, self.network, self.stops = env, network, env.settings.stops_with_episode
         self._account = compiler.part(env.account_all)
 
     def start(self, copy: int = 0) -> RolloutState:
@@ -64,7 +60,7 @@ class RolloutCollector:
         env, xp, network = self.env, self.env.xp, self.network
         head, space = network.actor.head, env.info.action
         bootstraps = not env.settings.time_limit_is_terminal
-        predict, logstd = self._bind(theta)
+        predict, logstd = network.bind(theta)
 
         def act(carry: tuple[RolloutState, Array], draw: Tree) -> Tree:
             (now, count), (noise, starts) = carry, draw
@@ -72,7 +68,8 @@ class RolloutCollector:
             actions = sample(xp, head, space, outputs, noise, logstd)
             sent = for_environment(xp, head, space, actions)
             following, raw, reached = env.step(now, sent, starts, bootstraps, copy)
-            predicted = (None, None) if network.is_cheap else (outputs, values)
+            # Where acting is cheap, one pass over the whole rollout finds these sooner.
+            predicted = (None, None) if env.settings.acts_cheaply else (outputs, values)
             left = (reached, memory) if bootstraps else (None, None)
             row = (now.inputs, now.first, actions), raw, predicted, left
             return (following._replace(memory=memory) if memory else following, count + 1), row
@@ -89,6 +86,14 @@ class RolloutCollector:
         steps = Steps._make((*chosen, rewards, raw.ended, played, *predicted, truncated, *left))
         rollout = Rollout(steps, start.memory, after.inputs, after.memory)
         return after._replace(stats=stats), rollout, log
+
+    def as_played(self, variables: Variables, rollout: Rollout) -> tuple[Array, Array]:
+        """The outputs, [T * B, width], and the values, [T, B], of the weights that played it."""
+        steps = rollout.steps
+        if steps.outputs is not None:
+            return merge_time(steps.outputs), steps.values
+        outputs, values, _ = self.network.predict(variables, steps.inputs, steps.first, {})
+        return outputs, tf.reshape(values, steps.rewards.shape)
 
     def bootstrap(self, variables: Variables, rollout: Rollout) -> tuple[Array, Array]:
         """The rewards, plus the value of whatever a time limit cut off, and the last values."""

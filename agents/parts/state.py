@@ -1,6 +1,5 @@
 """All that an agent knows, as a tree of arrays, and as a checkpoint's arrays by name."""
 
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,17 +20,10 @@ class Clock(NamedTuple):
     steps: Array
 
 
-# A name is the path of fields that leads to an array. These bring release 0.1.0's up to date.
-_RENAMED = (
-    (r"^(theta|slots)", r"learner.\1"),
-    (r"^shared\.", "learner.shared."),
-    (r"^workers\.local\.", "learner.local."),
-    (r"^(workers\.)?actor\.(situation\.)?", "collector."),
-    (r"^experience\.situation\.", "collector.rollout."),
-    (r"^experience\.", "collector."),
-    (r"\.books\.", ".stats."),
-)
-# These never change, and 0.1.0 lacks them: the slots of an environment on the host, and so on.
+Carry = tuple[TrainState, Clock]
+
+# An array's name is the path of fields that leads to it. These follow from the config, and are not
+# stored: the slots of an environment on the host, and the size that a replay grows to.
 _CONSTANT = (".env", "buffer.capacity")
 
 
@@ -42,22 +34,16 @@ def with_room(state: TrainState, steps: int) -> TrainState:
 
 def to_arrays(state: TrainState) -> dict[str, np.ndarray]:
     """Copies, without the rows of a replay that hold nothing yet."""
-    return {name: np.array(x) for name, x in _by_name(_with_buffers(state, Buffer.filled))}
+    named = _by_name(_with_buffers(state, Buffer.filled))
+    return {name: np.array(x) for name, x in named if not name.endswith(_CONSTANT)}
 
 
 def from_arrays(arrays: dict[str, np.ndarray], like: TrainState) -> TrainState:
-    saved = {_renamed(name): array for name, array in arrays.items()}
     leaves = [
-        blank if name.endswith(_CONSTANT) else padded(saved[name], np.shape(blank))
+        blank if name.endswith(_CONSTANT) else padded(arrays[name], np.shape(blank))
         for name, blank in _by_name(like)
     ]
     return optree.tree_structure(like).unflatten(leaves)  # type: ignore[arg-type,return-value]
-
-
-def _renamed(name: str) -> str:
-    for old, new in _RENAMED:
-        name = re.sub(old, new, name)
-    return name
 
 
 def _with_buffers(state: TrainState, change: Callable[[Buffer], Buffer]) -> TrainState:

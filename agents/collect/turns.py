@@ -1,4 +1,4 @@
-"""The turns of A3C's workers, on threads."""
+"""The turns of A3C's workers: one after another, or on threads."""
 
 from collections import deque
 from collections.abc import Callable
@@ -6,15 +6,27 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import itemgetter
 from threading import Event, Lock
+from typing import NamedTuple
 
 import numpy as np
 import optree
 
-from rlrepro.agents.loop.agent import Carry
-from rlrepro.agents.loop.metrics import CycleLog
-from rlrepro.agents.loop.state import Clock, TrainState
-from rlrepro.system.arrays import Tree, tree_map
-from rlrepro.system.compiler import Compiler
+from rlrepro.agents.backend import Backend
+from rlrepro.agents.collect.environments import TrainingEnv
+from rlrepro.agents.collect.metrics import CycleLog
+from rlrepro.agents.parts.state import Carry, Clock, TrainState
+from rlrepro.system.arrays import Array, Tree, tree_map
+
+# (carry, draws, first, limit): the cycles from row `first` of `draws`, to the last or until `limit`
+# steps in all.
+Iterate = Callable[[Carry, Tree, int, int], tuple[Carry, list[CycleLog]]]
+
+
+class Learners(NamedTuple):
+    """Weights and slots. None marks what the other holds."""
+
+    shared: Tree
+    local: Tree  # a row for each worker
 
 
 def stacked(trees: list[Tree]) -> Tree:
@@ -28,23 +40,45 @@ def unstacked(tree: Tree) -> list[Tree]:
 
 class Turns:
     def __init__(
-        self, work: Callable[..., Tree], receive: Callable[..., Tree], compiler: Compiler
+        self,
+        work: Callable[..., Tree],
+        receive: Callable[..., Tree],
+        env: TrainingEnv,
+        compiler: Backend,
     ) -> None:
         """`work` and `receive` are `A3C`'s."""
+        self._env, self._threads = env, compiler.turn_threads
+        self._work_in_cycle, self._receive_in_cycle = work, compiler.part(receive)
         self._work, self._receive = compiler(work) if compiler.whole else work, compiler(receive)
-        self._threads = max(compiler.threads, 1)
 
-    def in_order(
-        self, carry: Carry, draws: Tree, first: int, limit: int, length: int
+    def schedule(self, one_after_another: Iterate) -> Iterate:
+        """How an iteration's turns are taken."""
+        if not self._env.settings.repeatable:
+            return self._free_running
+        return self._overlapping if self._threads else one_after_another
+
+    def take(self, worker: Array, state: TrainState, steps: Array, draws: Tree) -> Tree:
+        """One worker's turn, as a cycle."""
+        xp, shared = self._env.xp, state.learner.shared
+        workers = state.learner.local, state.collector
+        local, playing = tree_map(lambda x: xp.take(x, worker), workers)
+        theta = shared.theta if local.theta is None else local.theta
+        playing, message, episodes = self._work_in_cycle(theta, playing, draws, worker)
+        shared, local, tallies = self._receive_in_cycle(shared, local.slots, message, steps)
+        local, playing = tree_map(lambda x, row: xp.put(x, worker, row), workers, (local, playing))
+        return TrainState(Learners(shared, local), playing), CycleLog(episodes, tallies)
+
+    def _overlapping(
+        self, carry: Carry, draws: Tree, first: int, limit: int
     ) -> tuple[Carry, list[CycleLog]]:
-        """Strict turns of at most `length` steps, with the bits of one after another.
+        """Strict turns, with the bits of one after another.
 
         A turn reads only the weights that its worker copied after its last one. So all the workers'
         turns can be played at once, as long as their gradients are applied in order.
         """
         (learners, playing), clock = carry
         shared, workers = learners.shared, unstacked((learners.local, playing))
-        rows, start = deque(unstacked(draws)[first:]), int(clock.cycles)
+        rows, start, length = deque(unstacked(draws)[first:]), int(clock.cycles), self._env.length
         under_way: deque[Callable[[], Tree]] = deque()
         logs: list[CycleLog] = []
         with ThreadPoolExecutor(self._threads) as threads:
@@ -65,19 +99,16 @@ class Turns:
                 clock = Clock(clock.cycles + 1, clock.steps + (episodes.length > 0).sum())
                 logs.append(CycleLog(episodes, tallies))
         local, playing = stacked(workers)
-        return (TrainState(learners._make((shared, local)), playing), clock), logs
+        return (TrainState(Learners(shared, local), playing), clock), logs
 
-    def free_running(
+    def _free_running(
         self, carry: Carry, draws: Tree, first: int, limit: int
     ) -> tuple[Carry, list[CycleLog]]:
         """Each worker has the turns that it would have had, each as soon as it can."""
         (learners, playing), clock = carry
-        shared, workers, rows = (
-            learners.shared,
-            unstacked((learners.local, playing)),
-            unstacked(draws),
-        )
-        start, logs, lock, stop = int(clock.cycles), [], Lock(), Event()
+        shared, workers = learners.shared, unstacked((learners.local, playing))
+        rows, start = unstacked(draws), int(clock.cycles)
+        logs, lock, stop = [], Lock(), Event()
 
         def run(index: int) -> Tree:
             nonlocal shared, clock
@@ -103,4 +134,4 @@ class Turns:
                 local, playing = stacked(list(threads.map(run, range(len(workers)))))
             finally:
                 stop.set()  # after an interrupt
-        return (TrainState(learners._make((shared, local)), playing), clock), logs
+        return (TrainState(Learners(shared, local), playing), clock), logs

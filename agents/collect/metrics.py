@@ -1,4 +1,4 @@
-"""What the user sees of an iteration: its progress, and its row of metrics."""
+"""What the user sees of an iteration: its progress, its row of metrics, and any test."""
 
 import logging
 from collections.abc import Sequence
@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrepro.agents.loop.training_env import EpisodeLog
+from rlrepro.agents.collect.environments import EpisodeLog
+from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.algorithm import Context, Metrics
+from rlrepro.core.players.contract import Episode, Player
+from rlrepro.core.players.select import make_player
+from rlrepro.core.policy import Policy
+from rlrepro.core.seeds import episode_seeds
 from rlrepro.errors import RunError
 from rlrepro.system.arrays import Array, tree_map
 
@@ -17,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 SCORED_EPISODES = 10  # earlier episodes top up an iteration that ended fewer
 STALLED_ITERATIONS = 3  # this many without one finite update is a divergence
+LONGEST_TEST = 27_000  # steps: the half hour of Atari after which published tests stop
 
 
 class CycleLog(NamedTuple):
@@ -92,3 +98,24 @@ class Summariser:
         means = (totals[2:] / applied).tolist() if applied else [None] * len(self._statistics)
         named = dict(zip(self._statistics, means, strict=True))
         return {"updates": applied, "skipped_updates": skipped, **named}
+
+
+class Tester:
+    """A snapshot plays without exploration noise, in environments of its own."""
+
+    def __init__(self, settings: AgentSettings, seed: int) -> None:
+        self._settings, self._seed = settings, seed
+        self._player: Player | None = None
+
+    def returns(self, policy: Policy, number: int) -> list[float]:
+        """Of the run's test `number`, whose randomness is its own."""
+        self._player = self._player or make_player(policy.spec)
+        self._player.spec = policy.spec  # for its normaliser
+        seeds = episode_seeds(self._settings.test_episodes, self._seed, "test episodes", number)
+        sampled = self._settings.test_actions == "sampled"
+        episodes = [Episode(seed, LONGEST_TEST, sampled) for seed in seeds]
+        return [float(played.score) for played in self._player.play(policy.theta, episodes)]
+
+    def close(self) -> None:
+        if self._player:
+            self._player.close()

@@ -1,0 +1,14 @@
+"""The quickest way to collect rollouts. Each gives what the plain `RolloutCollector` does."""
+
+from rlrepro.agents.backend import Backend
+from rlrepro.agents.collect.atari import AtariCollector
+from rlrepro.agents.collect.environments import TrainingEnv
+from rlrepro.agents.collect.rollouts import RolloutCollector
+from rlrepro.agents.networks.actor_critic import ActorCritic
+
+
+def rollout_collector(
+    env: TrainingEnv, network: ActorCritic, compiler: Backend
+) -> RolloutCollector:
+    kind = AtariCollector if AtariCollector.fits(env, network) else RolloutCollector
+    return kind(env, network, compiler)

@@ -1,0 +1,112 @@
+"""Every private name of TensorFlow that we use, so that an upgrade can break only this file.
+
+None has a public equal. Each is looked up when it is needed. If it has gone, we fall back on the
+nearest public way, with a note of what is lost. Call these only once `runtime.tf` has loaded.
+"""
+
+import ctypes
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
+from pkgutil import resolve_name
+from threading import Lock
+from typing import Any
+
+logger = logging.getLogger(__name__)
+
+_CONTEXT = "tensorflow.python.eager.context"
+_SESSION_LIBRARY = "tensorflow.python.client._pywrap_tf_session"
+_SHARES_THREAD_POOL = "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
+_V2_BEHAVIOURS = ("v2_tensorshape", "resource_variables", "tensor_equality", "control_flow_v2")
+_NEEDS_EAGER = "rlrepro cannot be called while eager execution is off"
+
+_opening = Lock()
+
+
+def eager_mode() -> AbstractContextManager[object]:
+    """This thread executes eagerly within the block, even while a graph is being built."""
+    found = _find(f"{_CONTEXT}:eager_mode", _NEEDS_EAGER)
+    return found() if found else resolve_name("tensorflow:init_scope")()
+
+
+def global_seed() -> int | None:
+    """What `tf.random.set_seed` was last given."""
+    found = _find(f"{_CONTEXT}:global_seed", "building your network unsets tf.random's seed")
+    return found() if found else None
+
+
+@contextmanager
+def version_2_behaviour() -> Iterator[None]:
+    """Within the block and its threads.
+
+    The public switches refuse once a graph has been built, and hold for the whole program.
+    """
+    names = ("enabled", "enable", "disable")
+    enabled, enable, disable = (_find(f"tensorflow.python.tf2:{n}", _NEEDS_EAGER) for n in names)
+    default = _find(f"{_CONTEXT}:default_execution_mode", _NEEDS_EAGER)
+    eager = _find(f"{_CONTEXT}:EAGER_MODE", _NEEDS_EAGER)
+    with ExitStack() as undo:
+        if enabled and enable and disable and not enabled():
+            enable()
+            undo.callback(disable)
+            v1 = resolve_name("tensorflow:compat.v1")
+            for name in _V2_BEHAVIOURS:
+                getattr(v1, f"enable_{name}")()
+                undo.callback(getattr(v1, f"disable_{name}"))
+        if None not in (default, eager):
+            context = resolve_name(_CONTEXT)
+            undo.callback(setattr, context, "default_execution_mode", default)
+            context.default_execution_mode = eager
+        with eager_mode():
+            yield
+
+
+def own_thread_pool() -> AbstractContextManager[object]:
+    """Makes a new session heed its own thread count, on which the last bits of a product depend.
+
+    Otherwise the process's first op, which may be the caller's, fixes the count for every session.
+    TensorFlow has this switch only in C++.
+    """
+    loss = "a run's last bits may change if your program has run TensorFlow on several threads"
+    if library := _find(f"{_SESSION_LIBRARY}:__file__", loss):
+        try:
+            return _switched_off(ctypes.c_bool.in_dll(ctypes.CDLL(library), _SHARES_THREAD_POOL))
+        except (OSError, ValueError):
+            _note("use_global_threadpool_", loss)
+    return nullcontext()
+
+
+def quick_callable(
+    session: Any, feeds: Sequence[Any], fetches: Sequence[Any]
+) -> Callable[..., list[Any]]:
+    """`session.make_callable`, without the checks in Python that it makes at every call."""
+    loss = "agents with small networks train more slowly"
+    make = _find("tensorflow:compat.v1.Session._make_callable_from_options", loss)
+    options = _find("tensorflow.core.protobuf.config_pb2:CallableOptions", loss)
+    if not (make and options):
+        return session.make_callable(list(fetches), list(feeds))
+    return make(session, options(feed=[t.name for t in feeds], fetch=[t.name for t in fetches]))
+
+
+@contextmanager
+def _switched_off(switch: ctypes.c_bool) -> Iterator[None]:
+    with _opening:
+        before, switch.value = switch.value, False
+        try:
+            yield
+        finally:
+            switch.value = before
+
+
+def _find(name: str, loss: str) -> Any:
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError):
+        _note(name, loss)
+        return None
+
+
+@cache
+def _note(name: str, loss: str) -> None:
+    logger.warning("this TensorFlow lacks %s, so %s", name, loss)

@@ -64,11 +64,15 @@ class Backend(Compiler):
         return self._part(function, _on_host)
 
     def learning_part(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Likewise, where the result (or the first of several) is weights that later calls read.
+        """Likewise, from weights to weights: the first argument, and the first result.
 
-        A GPU keeps them, as tensors.
+        A GPU keeps them between calls. A gradient by them never runs through the other arguments.
         """
-        return self._part(function, _all_but_weights_on_host)
+
+        def on_a_copy(weights: Tree, *others: Tree, **options: Tree) -> Tree:
+            return function(tree_map(tf.identity, weights), *others, **options)
+
+        return self._part(on_a_copy, _all_but_weights_on_host)
 
     def _part(self, function: Callable[..., Any], fetch: Callable[[Tree], Tree]) -> Any:
         if self.whole:

@@ -205,7 +205,7 @@ class PPO(GradientAgent):
         self, learner: Learner, batch: Samples, memory: Memory, now: Coefficients
     ) -> tuple[Learner, Array]:
         """One step of Adam."""
-        # A copy keeps the gradient out of the rollout that these weights played.
+        # A copy keeps the gradient out of the targets that these weights made.
         learner = learner._replace(theta=tf.identity(learner.theta))
         loss, terms = self.loss(learner.theta, batch, memory, now)
         learner, ok, norm = self.optimiser.minimise(learner, loss, now.learning_rate)

@@ -124,12 +124,11 @@ class Reinforce(GradientAgent):
         return loss, (policy_loss, value_loss, mean(entropy))
 
     def update(self, learner: Learner, batch: Samples, memory: Memory) -> tuple[Learner, Array]:
-        # A copy keeps the gradient out of the episode that these weights played.
+        # A copy keeps the gradient out of the returns that these weights valued.
         learner = learner._replace(theta=tf.identity(learner.theta))
         loss, statistics = self.loss(learner.theta, batch, memory)
         learner, ok, norm = self.optimiser.minimise(learner, loss, self.settings.learning_rate)
         return learner, tally(ok, *statistics, norm)
-
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
         learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))

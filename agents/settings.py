@@ -8,13 +8,13 @@ from typing import Annotated, ClassVar, Literal, Protocol
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from rlrepro.core.actions import bounds
 from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.core.architecture import Activation, Layer
 from rlrepro.core.custom_network import check_name
 from rlrepro.core.inputs import input_shape
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Batch, Capacity, Copies, Count, Fraction, Repeats, Whole, Widths
 

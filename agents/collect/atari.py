@@ -9,7 +9,6 @@ from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
 from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
-from rlrepro.gym_tf.spec import noop_count
 from rlrepro.system.arrays import Array, Tree
 from rlrepro.system.runtime import tf
 
@@ -56,7 +55,7 @@ class AtariCollector(RolloutCollector):
             consoles,
             theta,
             noise,
-            tf.cast(noop_count(seeds), tf.int32),
+            seeds,
             dtype=tf.uint8 if env.shows_bytes else tf.float32,
             stops_at_game_over=self.stops,
             stops_at_lost_life=self.stops and settings.life_loss_is_terminal,

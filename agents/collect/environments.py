@@ -11,7 +11,7 @@ from rlrepro.agents.parts.normalisation import Moments, RewardScale
 from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.algorithm import Context, Start
 from rlrepro.core.architecture import Architecture
-from rlrepro.core.inputs import first_frames, input_shape, one_hot, push_frame
+from rlrepro.core.inputs import encode, first_frames, input_shape, push_frame
 from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.seeds import generator
@@ -111,7 +111,7 @@ class TrainingEnv:
     def start(self, copy: int = 0) -> RolloutState:
         rng = generator(self.context.seed, "first episodes", copy)
         env, observation = begin(self._batch(copy), self.draw(rng, ()))
-        seen, frames = one_hot(self.info.observation, observation), None
+        seen, frames = encode(self.info.observation, observation), None
         if self.settings.frame_stack > 1:
             seen = frames = first_frames(seen, self.settings.frame_stack)
         running = self._running
@@ -139,7 +139,7 @@ class TrainingEnv:
         raw = self.raw_step(step.reward, step.terminated, step.truncated, step.life_lost)
         ended, over = raw.ended, raw.over
 
-        seen, reached, frames = one_hot(space, step.observation), one_hot(space, step.reached), None
+        seen, reached, frames = encode(space, step.observation), encode(space, step.reached), None
         if settings.frame_stack > 1:
             reached = push_frame(xp, now.frames, reached)
             seen = frames = push_frame(xp, now.frames, seen, over)

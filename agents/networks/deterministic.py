@@ -16,12 +16,12 @@ from rlrepro.agents.networks.initialisers import initial_theta
 from rlrepro.agents.networks.native import LayerTree
 from rlrepro.agents.networks.warm_start import with_critic, with_policy
 from rlrepro.agents.settings import NormalisationSettings, OffPolicySettings, Positive, Task
-from rlrepro.core.actions import bounds
 from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.tf_forward import flat
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.system.arrays import Array
 from rlrepro.system.runtime import tf

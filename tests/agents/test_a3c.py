@@ -12,7 +12,11 @@ SMALL = {"net_arch": [], "n_workers": 3, "optimiser": "adam", "epsilon": 1e-5}
 
 def test_a_gradient_is_as_many_updates_stale_as_there_are_other_workers():
     with agent("a3c", cue(spaces.Discrete(2)), steps_per_iteration=1, **SMALL) as a3c:
-        differentiate, used, shared = a3c._local_gradient, [], [a3c.train_state.learner.shared.theta]
+        differentiate, used, shared = (
+            a3c._local_gradient,
+            [],
+            [a3c.train_state.learner.shared.theta],
+        )
         a3c._local_gradient = lambda theta, x: used.append(theta) or differentiate(theta, x)
         for _ in range(9):
             a3c.step()

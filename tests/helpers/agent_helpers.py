@@ -29,6 +29,8 @@ def named(factory):
 def agent(algorithm, env, *, limit=None, seed=0, steps=None, workers=1, **settings):
     kind = algorithm_class(algorithm)
     config = env if isinstance(env, EnvConfig) else EnvConfig(id=env, max_episode_steps=limit)
+    if config.rescale is None:  # hand calculations and recordings are in the environment's units
+        config = config.model_copy(update={"rescale": False})
     return closing(kind(kind.settings_type(**settings), Context(config, seed, steps, workers)))
 
 

@@ -24,7 +24,8 @@ class Compiler:
         self.device, self.xla, self._few_ops = device, xla, few_ops
         self._sessions: list[Any] = []
         self._lock = Lock()
-        if device == "gpu":  # both hold for the whole process
+        if device == "gpu":  # these hold for the whole process
+            tf.config.set_soft_device_placement(True)  # off, if its first op was in a graph
             tf.config.experimental.enable_tensor_float_32_execution(False)
             tf.config.experimental.enable_op_determinism()
 

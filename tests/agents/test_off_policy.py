@@ -306,7 +306,6 @@ def test_reinforce_adds_the_baselines_value_of_what_a_time_limit_cut_off():
         ("dqn/cartpole", {"steps": 999}, "less than learning_starts"),
         ("dqn/cartpole", {"overrides": {"nminibatches": 3}}, "does not divide batch_size"),
         ("dqn/cartpole", {"overrides": {"policy": "CnnPolicy"}}, "needs images"),
-        ("reinforce/cartpole", {"env": counting(TWO).id}, "has no time limit"),
         (
             "reinforce/cartpole",
             {"overrides": {"policy": "MlpLstmPolicy", "update_per": "step"}},

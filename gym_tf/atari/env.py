@@ -218,7 +218,7 @@ class PortableAtari(BatchedAtari):
     def __init__(self, config: EnvConfig, size: int) -> None:
         super().__init__(config, size)
         self._is_random = config.is_random
-        self._games = [PlainAtari(config) for _ in range(size)]
+        self.consoles = [PlainAtari(config) for _ in range(size)]
 
     def reset(self, slots: Tensor, seeds: Tensor) -> None:
         self._each(lambda game, seed: game.reset(seed=int(seed))[:0], [], slots, seeds)
@@ -232,7 +232,7 @@ class PortableAtari(BatchedAtari):
         return self._each(lambda game: [game.stack], results, slots)[0]
 
     def rgb_screens(self, slots: Tensor) -> Tensor:
-        results = [(np.uint8, self._games[0].screens.shape)]
+        results = [(np.uint8, self.consoles[0].screens.shape)]
         return self._each(lambda game: [game.screens], results, slots)[0]
 
     def final_state(self, slots: Tensor) -> Tensor:
@@ -246,17 +246,17 @@ class PortableAtari(BatchedAtari):
         return self._each(lambda game: [game.life_lost], [(np.bool_, ())], slots)[0]
 
     def history(self, slot: int) -> tuple[int, np.ndarray]:
-        game = self._games[slot]
+        game = self.consoles[slot]
         return game.seed, np.array(game.actions, np.uint8)
 
     def snapshot(self, slot: int) -> tuple[bytes, bytes]:
-        game = self._games[slot]
+        game = self.consoles[slot]
         chance = struct.pack("qQ", game.held, game.random.state) if self._is_random else b""
         rest = game.stack.tobytes() + game.screens.tobytes() + chance
         return game.ale.cloneState().serialize(), rest
 
     def close(self) -> None:
-        self._games.clear()
+        self.consoles.clear()
 
     def _each(
         self, work: Callable[..., Any], results: list[Any], slots: Tensor, *columns: Tensor
@@ -268,7 +268,7 @@ class PortableAtari(BatchedAtari):
                 raise ValueError(f"there is no slot {outside[0]} among {self.size}")
             if columns and len(set(slots)) < len(slots):
                 raise ValueError("a slot is given twice")
-            rows = [work(self._games[s], *row) for s, *row in zip(slots, *columns, strict=True)]
+            rows = [work(self.consoles[s], *row) for s, *row in zip(slots, *columns, strict=True)]
             return [
                 np.array([row[i] for row in rows], dtype).reshape(len(rows), *shape)
                 for i, (dtype, shape) in enumerate(results)

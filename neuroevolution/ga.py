@@ -3,7 +3,6 @@
 Such et al. 2017, "Deep Neuroevolution", algorithms 1 and 2: https://arxiv.org/abs/1712.06567v3
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, TypeVar
@@ -33,8 +32,6 @@ from rlrepro.neuroevolution.search.settings import (
 )
 from rlrepro.neuroevolution.search.warm_start import loaded_statistics
 from rlrepro.schema import Batch, BatchOrZero, Fraction, Repeats
-
-_log = logging.getLogger(__name__)
 
 Member = TypeVar("Member")
 
@@ -77,6 +74,11 @@ class SelectionSettings(PopulationSettings):
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         if PRESETS[self.model].init == "glorot_uniform":
             raise InputError(f"model: {self.model} has no genome; use GAAtariPolicy or Model")
+        if self.validation_candidates == 1:
+            raise InputError(
+                "validation_candidates: is 1, but the old elite is always one of them, so it would "
+                "never be replaced; use 2 or more, or 0 to let the best training score decide"
+            )
         if self.load_population and not self.parents:
             raise InputError("load_population: there are no parents to load; remove it")
         super().check(env, info, steps)
@@ -172,8 +174,6 @@ class GeneticAlgorithm:
     settings_type: ClassVar[type[AlgorithmSettings]] = GASettings
 
     def __init__(self, settings: SelectionSettings, context: Context) -> None:
-        if settings.validation_candidates == 1:
-            _log.warning("With one validation candidate, the first elite is never replaced.")
         self._settings, self._seed = settings, context.seed
         self._problem = Problem(settings, context, parents=settings.parents)
         self._ledger = Ledger(settings, context.seed, self._problem.clock)

@@ -9,7 +9,7 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
-from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.gym_tf.spec import Space
 from rlrepro.legacy.environments import choose_environment
 from rlrepro.legacy.fields import flat_weights, numbers
 
@@ -36,9 +36,10 @@ def to_policy(stored: dict[str, np.ndarray], path: Path, env: str | None) -> Pol
         layers=(*_TRUNK, Layer(kind="dense", name="pi", units=action.choices[0])),
         head=Head(kind="categorical"),
     )
-    game = choose_environment(path, env, observation, action)
-    config = EnvConfig(id=game, preprocessing="opencv_linear", fire_at_start=False)
-    spec = PolicySpec(architecture, config, observation, action)
+    config = choose_environment(
+        path, env, observation, action, preprocessing="opencv_linear", fire_at_start=False
+    )
+    spec = PolicySpec(architecture, config, observation, action, sampled=True)
     return Policy(spec, flat_weights(architecture, arrays))
 
 

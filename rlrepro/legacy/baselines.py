@@ -1,8 +1,6 @@
 """A stable-baselines 2 agent as a Policy: its actor, with its statistics frozen."""
 
-import logging
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.ids import UNNAMED
-from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.gym_tf.spec import Space
 from rlrepro.legacy import baselines_inputs as inputs
 from rlrepro.legacy.baselines_files import SavedAgent
 from rlrepro.legacy.environments import choose_environment, fits
@@ -41,16 +39,10 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
     observation, frames = inputs.unstacked(seen, folder, wrapper)
     if frames > 1 and env and fits(env, seen, action):  # it does the stacking itself
         observation, frames = seen, 1
-    if not agent.policy_class.name.startswith("stable_baselines."):
-        logging.getLogger(__name__).warning(
-            "%s names the policy class %s, whose code is not run: assuming the usual activation.",
-            path,
-            agent.policy_class,
-        )
     arrays = _actor_arrays(agent)
     architecture = _architecture(agent, arrays, seen, action)
     theta = flat_weights(architecture, arrays)
-    config = EnvConfig(id=choose_environment(path, env, observation, action), preprocessing="area")
+    config = choose_environment(path, env, observation, action, preprocessing="area")
     shape = observation.shape or architecture.input_shape
     normaliser = inputs.frozen_statistics(wrapper, folder, shape)
     if architecture.layers[0].kind == "conv":
@@ -64,8 +56,36 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
             normaliser = inputs.image_scaling(observation)
     if agent.is_ddpg:
         normaliser = inputs.ddpg_normaliser(agent, normaliser, shape, frames)
-    spec = PolicySpec(architecture, config, observation, action, normaliser)
-    return Policy(replace(spec, stacked_frames=frames, blank_history=frames > 1), theta)
+    spec = PolicySpec(
+        architecture,
+        config,
+        observation,
+        action,
+        normaliser,
+        stacked_frames=frames,
+        blank_history=frames > 1,
+        sampled=not agent.is_ddpg,  # as the zoo scored it
+        stand_ins=_stand_ins(agent, folder, wrapper),
+    )
+    return Policy(spec, theta)
+
+
+def _stand_ins(agent: SavedAgent, folder: Path, wrapper: dict[str, Any]) -> tuple[str, ...]:
+    sentences = []
+    if not agent.policy_class.name.startswith("stable_baselines."):
+        sentences.append(
+            f"The code of its policy class {agent.policy_class.name!r:.80} is not run: "
+            f"the activation {_activation(agent)} stands in."
+        )
+    # VecNormalize takes a Box, and is not used with images or on top of DDPG's own statistics.
+    is_flat_box = agent.data["observation_space"].kind == "Box" and "c1/w" not in agent.weights
+    is_unknown = not wrapper and not (folder / "config.yml").is_file()
+    if is_flat_box and is_unknown and not agent.data.get("normalize_observations"):
+        sentences.append(
+            f"There are no statistics in {folder.name}/, so raw observations stand in. If it was "
+            f"trained under VecNormalize, save that as {folder.name}/vecnormalize.pkl."
+        )
+    return tuple(sentences)
 
 
 def critic(agent: SavedAgent, path: Path) -> dict[str, np.ndarray]:

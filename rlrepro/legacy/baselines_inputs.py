@@ -20,6 +20,8 @@ _NO_CLIP = float(np.finfo(np.float32).max)
 _LEAST_DDPG_VARIANCE = 1e-2
 # The zoo's config.yml has Python's own tags, which no safe YAML reader takes.
 _FRAME_STACK = re.compile(rb"\bframe_stack\W{1,20}(\d{1,9})")
+_NORMALIZE = re.compile(rb"\bnormalize\W{1,20}(true|norm_|dict)", re.IGNORECASE)
+_NO_NORM_OBS = re.compile(rb"\bnorm_obs\W{1,20}false", re.IGNORECASE)
 
 
 def read_vecnormalize(folder: Path) -> dict[str, Any]:
@@ -27,7 +29,21 @@ def read_vecnormalize(folder: Path) -> dict[str, Any]:
     if (folder / "vecnormalize.pkl").is_file():
         return load_pickle(folder / "vecnormalize.pkl").fields
     files = {name: folder / f"{name}.pkl" for name in ("obs_rms", "ret_rms")}
-    return {name: load_pickle(file) for name, file in files.items() if file.is_file()}
+    wrapper = {name: load_pickle(file) for name, file in files.items() if file.is_file()}
+    config = _zoo_config(folder)
+    if _NO_NORM_OBS.search(config):
+        return wrapper | {"norm_obs": False}
+    if "obs_rms" not in wrapper and (wrapper or _NORMALIZE.search(config)):
+        raise InputError(
+            f"{folder.name}/ shows that it was trained on normalised observations, but holds "
+            "neither obs_rms.pkl nor vecnormalize.pkl; put the statistics there"
+        )
+    return wrapper
+
+
+def _zoo_config(folder: Path) -> bytes:
+    file = folder / "config.yml"
+    return read_bytes(file) if file.is_file() else b""
 
 
 def unstacked(observation: Space, folder: Path, wrapper: dict[str, Any]) -> tuple[Space, int]:
@@ -35,8 +51,8 @@ def unstacked(observation: Space, folder: Path, wrapper: dict[str, Any]) -> tupl
     if len(observation.shape) != 1:
         return observation, 1
     (width,), frames = observation.shape, 1
-    if (config := folder / "config.yml").is_file():
-        found = _FRAME_STACK.search(read_bytes(config))
+    if config := _zoo_config(folder):
+        found = _FRAME_STACK.search(config)
         frames = int(found[1]) if found else 1
     elif "obs_rms" in wrapper:  # the zoo normalises first, so the statistics are of one frame
         frames = width // max(np.size(wrapper["obs_rms"].fields.get("mean")), 1)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rlrepro.core.fit import check_fit
 from rlrepro.core.policy import Policy
@@ -16,21 +17,31 @@ _MAX_WORDS = 3  # as in kung_fu_master
 _GYM_ID = re.compile(r"[A-Z][A-Za-z0-9]*(-[A-Za-z0-9]+)*?-v\d+")
 
 
-def choose_environment(path: Path, env: str | None, observation: Space, action: Space) -> str:
+def choose_environment(
+    path: Path, env: str | None, observation: Space, action: Space, **keys: Any
+) -> EnvConfig:
     """`env` if given; else one in the path that fits; else the only known one with these spaces.
 
-    Failing all three it is UNNAMED: the policy can then act, but not play.
+    Failing all three it is UNNAMED: the policy can then act, but not play. `keys` are of [env].
     """
+    name = env or _likely_name(path, observation, action)
+    if name == UNNAMED:
+        return EnvConfig(id=name, **keys)
+    config = registry.canonical(EnvConfig(id=name, **keys))
     if env:
-        check_fit(observation, action, EnvConfig(id=ids.resolve(env)), str(path))
-        return ids.resolve(env)
+        check_fit(observation, action, config, str(path))
+    return config
+
+
+def _likely_name(path: Path, observation: Space, action: Space) -> str:
+    """As it is spelt, since an Atari id says more than its game."""
     if _unknown_id_in(path):  # a guess would be another task with the same spaces
         return UNNAMED
     path = path.absolute()
     for part in (path.stem, *(folder.name for folder in path.parents[:_FOLDERS_SEARCHED])):
         for name in _names_in(part):
             if fits(name, observation, action):
-                return ids.resolve(name)
+                return name
     if len(observation.shape) == 3:  # many games share their spaces
         return UNNAMED
     likely = registry.likely_environments(observation, action)
@@ -58,7 +69,7 @@ def _names_in(text: str) -> Iterator[str]:
     words = list(re.finditer(r"[A-Za-z0-9]+(-v\d+)?", text))
     for count in range(_MAX_WORDS, 0, -1):
         for first, last in zip(words, words[count - 1 :], strict=False):
-            if name := ids.find(text[first.start() : last.end()]):
+            if ids.find(name := text[first.start() : last.end()]):
                 yield name
 
 

@@ -1,6 +1,6 @@
 """The files of Uber's GPU program: genome JSON and `snapshot.pkl`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids, registry
+from rlrepro.gym_tf.atari.settings import AtariPreprocessing
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy.fields import numbers
 from rlrepro.legacy.limits import MAX_MUTATIONS
 from rlrepro.legacy.unpickle import Record
 from rlrepro.neuroevolution.genomes.genome import Genome
 from rlrepro.neuroevolution.genomes.models import build_model, decode, preset_name
-from rlrepro.neuroevolution.search.reference import reference_batch
+from rlrepro.neuroevolution.search.reference import REFERENCE_SIZE, reference_batch
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,9 @@ def to_policy(evolved: Evolved, path: Path, env: str | None, model: str | None) 
     model = preset_name(model)
     if evolved.model and model != preset_name(evolved.model):
         raise InputError(f"model: it is a {evolved.model}, not a {model}; leave out --model")
-    if not env and ":" in game:
-        raise InputError(f"game: '{game}' would run code; if you trust it, give it as --env")
     cpu_program = model in ("GAAtariPolicy", "ESAtariPolicy")
-    config = EnvConfig(
-        id=ids.resolve(game), preprocessing="antialiased" if cpu_program else "bilinear"
-    )
+    preprocessing: AtariPreprocessing = "antialiased" if cpu_program else "bilinear"
+    config = registry.canonical(EnvConfig(id=game, preprocessing=preprocessing, rescale=False))
     if env and (trained_on := ids.find(evolved.game or "")):
         original = registry.describe(EnvConfig(id=trained_on))
         check_fit(original.observation, original.action, config, str(path), trained_on)
@@ -103,6 +101,14 @@ def to_policy(evolved: Evolved, path: Path, env: str | None, model: str | None) 
         theta = numbers(decode(built, evolved.weights), "the decoded genome")
     else:
         theta = numbers(evolved.weights, f"theta of {model} on {game}", (architecture.num_params,))
-    reference = reference_batch(config) if architecture.needs_reference_batch else None
-    spec = PolicySpec(architecture, config, info.observation, info.action, None, reference)
-    return Policy(spec, theta)
+    spec = PolicySpec(architecture, config, info.observation, info.action)
+    return Policy(with_random_batch(spec) if architecture.needs_reference_batch else spec, theta)
+
+
+def with_random_batch(spec: PolicySpec) -> PolicySpec:
+    """For a file that was never saved with its reference batch."""
+    stand_in = (
+        f"The file lacks the reference batch of its batch norm: {REFERENCE_SIZE} steps of random "
+        "play stand in, so scores can differ from the original run's."
+    )
+    return replace(spec, reference_batch=reference_batch(spec.env), stand_ins=(stand_in,))

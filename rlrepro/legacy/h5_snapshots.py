@@ -1,6 +1,7 @@
 """The `.h5` snapshots of Uber's CPU program."""
 
-import logging
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,18 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.ids import UNNAMED
-from rlrepro.gym_tf.spec import EnvConfig, Space
+from rlrepro.gym_tf.spec import Space
 from rlrepro.legacy.environments import choose_environment, missing_environment
 from rlrepro.legacy.fields import flat_weights, gym_space, numbers
+from rlrepro.legacy.genomes import with_random_batch
 from rlrepro.legacy.h5_contents import Contents
 from rlrepro.legacy.limits import MAX_LAYERS
 from rlrepro.legacy.unpickle import load_pickle, parse_pickle
 from rlrepro.neuroevolution.genomes.models import ModelSettings, build_model
-from rlrepro.neuroevolution.search.reference import reference_batch
+from rlrepro.neuroevolution.search.observations import CLIP
 
 _CLASSES = ("ESAtariPolicy", "GAAtariPolicy", "MujocoPolicy")
-_OBSERVATION_CLIP = 5.0
+_VINE_PARENT = re.compile(r"snapshot_parent_\d+")
 _BATCH_NORMS = {"conv1": "BatchNorm", "conv2": "BatchNorm_1", "fc": "BatchNorm_2"}
 
 
@@ -38,15 +40,14 @@ def to_policy(contents: Contents, path: Path, env: str | None) -> Policy:
     names = _stored_names(name, architecture)
     arrays = {ours: stored[f"{name}/{theirs}:0"] for ours, theirs in names.items()}
     theta = flat_weights(architecture, arrays)
-    config = EnvConfig(id=choose_environment(path, env, observation, action))
+    keys = {} if name == "MujocoPolicy" else {"preprocessing": "antialiased"}
+    config = choose_environment(path, env, observation, action, **keys)
+    spec = PolicySpec(architecture, config, observation, action)
     if name == "MujocoPolicy":
-        normaliser = _normaliser(path, arrays["ob_mean"], arrays["ob_std"], observation.shape)
-        return Policy(PolicySpec(architecture, config, observation, action, normaliser), theta)
-    config = EnvConfig(id=config.id, preprocessing="antialiased")
-    reference = None
-    if architecture.needs_reference_batch:
-        reference = _reference_batch(path, config, observation, action)
-    return Policy(PolicySpec(architecture, config, observation, action, None, reference), theta)
+        spec = _with_statistics(spec, arrays["ob_mean"], arrays["ob_std"])
+    elif architecture.needs_reference_batch:
+        spec = _with_reference_batch(spec, path)
+    return Policy(spec, theta)
 
 
 def _settings(name: str, arguments: dict[str, Any]) -> ModelSettings:
@@ -84,31 +85,33 @@ def _stored_names(policy_class: str, architecture: Architecture) -> dict[str, st
     return names
 
 
-def _normaliser(
-    path: Path, mean: np.ndarray, std: np.ndarray, shape: tuple[int, ...]
-) -> Normaliser:
+def _with_statistics(spec: PolicySpec, mean: np.ndarray, std: np.ndarray) -> PolicySpec:
+    shape = spec.observation_space.shape
     if np.isnan(mean).all():
         # Upstream's GA and RS restart their statistics each iteration and never save them.
-        logging.getLogger(__name__).warning(
-            "%s holds no observation statistics: using mean 0 and deviation 1.", path
-        )
+        stand_in = "The file holds no observation statistics: mean 0 and deviation 1 stand in."
+        spec = replace(spec, stand_ins=(stand_in,))
         mean, std = np.zeros(shape, np.float32), np.ones(shape, np.float32)
     if not np.all(std > 0):
         raise ValueError("'ob_std' is not positive")
-    return Normaliser(
-        numbers(mean, "ob_mean", shape), numbers(std, "ob_std", shape), _OBSERVATION_CLIP
-    )
+    moments = numbers(mean, "ob_mean", shape), numbers(std, "ob_std", shape)
+    return replace(spec, normaliser=Normaliser(*moments, CLIP))
 
 
-def _reference_batch(path: Path, env: EnvConfig, observation: Space, action: Space) -> np.ndarray:
+def _with_reference_batch(spec: PolicySpec, path: Path) -> PolicySpec:
     """The snapshot's own batch-norm statistics are stale, and only VINE saved the batch."""
-    beside = path.with_name(f"{path.stem}_rb.p")
+    beside, observation = path.with_name(f"{path.stem}_rb.p"), spec.observation_space
     if beside.exists():
         rows = load_pickle(beside)
         if not isinstance(rows, list | np.ndarray) or not 0 < len(rows) <= 1024:
             raise InputError(f"{beside} holds no list of 1 to 1,024 observations; remove it")
         checked = [numbers(row, beside.name, observation.shape) for row in rows]
-        return np.stack(checked).astype(np.float32)
-    if env.id == UNNAMED:
-        raise missing_environment(path, observation, action)
-    return reference_batch(env)
+        return replace(spec, reference_batch=np.stack(checked).astype(np.float32))
+    if _VINE_PARENT.fullmatch(path.stem):
+        raise InputError(
+            f"it was saved with its reference batch, {beside.name}, which is missing; put that "
+            "beside it, or rename the snapshot to play it on a stand-in"
+        )
+    if spec.env.id == UNNAMED:
+        raise missing_environment(path, observation, spec.action_space)
+    return with_random_batch(spec)

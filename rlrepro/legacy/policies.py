@@ -1,6 +1,7 @@
 """Any old file that holds a policy."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,8 @@ OldFile = Contents | genomes.Evolved | baselines_files.SavedAgent
 def read_policy(path: str | Path, env: str | None = None, model: str | None = None) -> Policy:
     """`env` and `model` name what the file does not. Only genomes need a model."""
     path = Path(path)
-    env = env and ids.resolve(env)
+    if env:
+        ids.resolve(env)  # an unknown one is not the file's fault
     with _refusals(path):
         return _to_policy(_read(path), path, env, model)
 
@@ -42,6 +44,8 @@ def read_start(path: Path, env: str) -> Start:
             policy = _to_policy(old, path, None, None)
         except InputError:
             policy = _to_policy(old, path, env, None)
+        for sentence in policy.spec.stand_ins:
+            logging.getLogger(__name__).warning(sentence)
         if isinstance(old, baselines_files.SavedAgent):
             return Start(str(path), policy, critic=baselines.critic(old, path))
         if isinstance(old, Contents) and async_rl.holds_agent(old.arrays):

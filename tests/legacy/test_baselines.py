@@ -106,6 +106,54 @@ def test_a_saved_vecnormalize_is_applied_frozen(norm_obs, tmp_path):
     np.testing.assert_allclose(rlrepro.load_policy(path).outputs(seen), expected, atol=1e-6)
 
 
+def beside(folder, files):
+    path = shutil.copyfile(shared_file(f"{TRAINED}/ppo2/Acrobot-v1.pkl"), folder / "Acrobot-v1.pkl")
+    for name, text in files.items():
+        (folder / "Acrobot-v1").mkdir(exist_ok=True)
+        original = shared_file(f"{TRAINED}/ppo2/Acrobot-v1") / name
+        (folder / "Acrobot-v1" / name).write_bytes(text or original.read_bytes())
+    return path
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"ret_rms.pkl": None},
+        {"config.yml": b"- - [n_envs, 16]\n  - [normalize, true]\n"},
+        {"config.yml": b"- - - normalize\n    - '{''norm_obs'': True, ''norm_reward'': False}'\n"},
+    ],
+)
+def test_statistics_that_are_known_to_be_lost_are_asked_for(files, tmp_path, refusal):
+    assert "neither obs_rms.pkl nor vecnormalize" in refusal("evaluate", beside(tmp_path, files))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"obs_rms.pkl": None},
+        {"config.yml": b"- - [normalize, false]\n  - [normalize_returns, true]\n"},
+        {"config.yml": b"normalize: dict(norm_obs=False)\n", "ret_rms.pkl": None},
+    ],
+)
+def test_nothing_stands_in_where_the_folder_settles_it(files, tmp_path):
+    spec = rlrepro.load_policy(beside(tmp_path, files)).spec
+    assert (spec.stand_ins, bool(spec.normaliser)) == ((), "obs_rms.pkl" in files)
+
+
+def test_without_its_folder_the_result_says_what_stood_in(tmp_path, answer):
+    result = answer("evaluate", beside(tmp_path, {}), "--episodes", 1, "--max-steps", 2)
+    [sentence] = result["stand_ins"]
+    assert "no statistics in Acrobot-v1/, so raw observations stand in" in sentence
+
+
+@pytest.mark.parametrize(
+    ("name", "actions"), [("a2c/CartPole-v1", "sampled"), ("ddpg/Pendulum-v0", "deterministic")]
+)
+def test_an_agent_plays_as_the_zoo_scored_it(name, actions):
+    path = shared_file(f"{TRAINED}/{name}.pkl")
+    assert rlrepro.evaluate(path, episodes=1, max_steps=2).actions == actions
+
+
 def test_act_fun_and_rltraders_row_shaped_observations_are_followed(tmp_path):
     data, weights, recording = recorded_agent("mlp_multidiscrete")
     data["policy_kwargs"]["act_fun"] = Record("tensorflow.python.ops.gen_nn_ops.relu")

@@ -61,7 +61,7 @@ def test_an_agent_loads_while_the_code_in_it_neither_runs_nor_is_imported(
 
 def test_a_genome_cannot_name_code_as_its_game(refused):
     genome = {"seeds": [0], "model": "LinearClassifier", "game": "os:abort"}
-    assert "would run code" in refused(json.dumps(genome).encode())
+    assert "pass --trust" in refused(json.dumps(genome).encode())
 
 
 def doubled(times):

@@ -13,7 +13,7 @@ import rlrepro
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy.environments import choose_environment
-from rlrepro.legacy.policies import read_start
+from rlrepro.legacy.policies import read_policy, read_start
 from support import shared_file
 
 GOLDEN = "golden/neuroevolution"
@@ -42,7 +42,7 @@ def test_an_atari_policy_gives_its_recorded_outputs(name, tolerance, tmp_path):
     shutil.copyfile(shared_file(f"{GOLDEN}/snapshots/{name}.h5"), tmp_path / "parent.h5")
     (tmp_path / "parent_rb.p").write_bytes(pickle.dumps(list(reference), 3))
     policy = rlrepro.load_policy(tmp_path / "parent.h5", env="FrostbiteNoFrameskip-v4")
-    assert policy.spec.env.preprocessing == "antialiased"
+    assert (policy.spec.env.preprocessing, policy.spec.stand_ins) == ("antialiased", ())
     assert_scaled(policy.outputs(seen), EXPECTED[f"{name}.outputs"], tolerance)
     np.testing.assert_array_equal(policy.act(seen), EXPECTED[f"{name}.actions"])
 
@@ -51,6 +51,26 @@ def test_without_its_reference_batch_a_snapshot_needs_its_game(refusal):
     path = shared_file(f"{GOLDEN}/snapshots/es_atari.h5")
     assert "such as --env frostbite" in refusal("evaluate", path)
     assert rlrepro.load_policy(path, "frostbite").spec.reference_batch.shape[0] == 128
+
+
+def test_a_stand_in_for_the_reference_batch_is_in_the_result(answer):
+    path = shared_file(f"{GOLDEN}/snapshots/es_atari.h5")
+    result = answer("evaluate", path, "--env", "frostbite", "--episodes", 1, "--max-steps", 2)
+    [sentence] = result["stand_ins"]
+    assert "128 steps of random play stand in" in sentence
+
+
+def test_a_genome_with_batch_norm_says_so_too(tmp_path):
+    genome = {"seeds": [1], "model": "ModelVirtualBN", "game": "frostbite"}
+    (tmp_path / "genome.json").write_text(json.dumps(genome))
+    assert "reference batch" in rlrepro.load_policy(tmp_path / "genome.json").spec.stand_ins[0]
+
+
+def test_a_vine_parent_that_has_lost_its_reference_batch_is_refused(tmp_path, refusal):
+    path = tmp_path / "snapshot_parent_0003.h5"
+    shutil.copyfile(shared_file(f"{GOLDEN}/snapshots/es_atari.h5"), path)
+    line = refusal("evaluate", path, "--env", "frostbite")
+    assert "snapshot_parent_0003_rb.p, which is missing" in line
 
 
 @pytest.mark.parametrize(
@@ -78,7 +98,10 @@ def test_statistics_saved_as_nan_become_0_and_1_with_a_note(tmp_path, caplog):
     path = shutil.copyfile(RECORDED / "mujoco_continuous.h5", tmp_path / "ga.h5")
     with h5py.File(path, "r+") as file:
         file["MujocoPolicy/ob_mean:0"][:] = file["MujocoPolicy/ob_std:0"][:] = np.nan
-    assert rlrepro.load_policy(path).spec.normaliser(np.arange(5)).tolist() == [0, 1, 2, 3, 4]
+    spec = rlrepro.load_policy(path).spec
+    assert spec.normaliser(np.arange(5)).tolist() == [0, 1, 2, 3, 4]
+    assert "no observation statistics" in spec.stand_ins[0]
+    read_start(path, "Pendulum-v1")  # a warm start has no result to say it in
     assert "no observation statistics" in caplog.text
 
 
@@ -99,4 +122,26 @@ def test_a_wrong_or_missing_flag_is_named(name, flags, remedy, refusal):
 def test_a_path_can_name_the_environment(name, tmp_path):
     path = tmp_path / "es_kung_fu_master_3" / "snapshots" / "Pendulum-v0_final.h5"
     info = describe(EnvConfig(id=name))
-    assert choose_environment(path, None, info.observation, info.action) == name
+    assert choose_environment(path, None, info.observation, info.action).id == name
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "sticky"),
+    [
+        ("snapshot.h5", "ALE/Frostbite-v5", 0.25),
+        ("FrostbiteNoFrameskip-v0.h5", None, 0.25),
+        ("FrostbiteNoFrameskip-v0.h5", "frostbite", None),
+        ("FrostbiteNoFrameskip-v4.h5", None, None),
+    ],
+)
+def test_an_atari_id_keeps_its_sticky_actions(name, env, sticky, tmp_path):
+    info = describe(EnvConfig(id="frostbite"))
+    config = choose_environment(tmp_path / name, env, info.observation, info.action)
+    assert (config.id, config.repeat_action_probability) == ("frostbite", sticky)
+
+
+def test_a_genomes_game_keeps_its_sticky_actions(tmp_path):
+    genome = {"seeds": [1], "model": "Model", "game": "frostbite"}
+    (tmp_path / "genome.json").write_text(json.dumps(genome))
+    policy = read_policy(tmp_path / "genome.json", "ALE/Frostbite-v5")
+    assert policy.spec.env.repeat_action_probability == 0.25

@@ -100,6 +100,8 @@ def test_env_picks_the_published_row_for_each_of_the_papers_games(config, source
         ("ga/frostbite", "--set model=ESAtariPolicy", "ESAtariPolicy has no genome"),
         ("ga/frostbite", "--set model=LargeDQN", "only to decode old genomes"),
         ("ga/frostbite", "--set observation_share=0.1", "are not normalised"),
+        ("ga/frostbite", "--set validation_candidates=1", "use 2 or more, or 0"),
+        ("rs/frostbite", "--set validation_candidates=1", "use 2 or more, or 0"),
         ("ga/frostbite", "--set elites=21", "more elites than parents"),
         ("ga/frostbite", "--set load_population=absent.pkl", "absent.pkl: no such file"),
         ("ga/frostbite", "--set population=1e9", "1,000,000"),

@@ -1,5 +1,7 @@
 """The GA's rules, on scripted returns."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from evolution_helpers import build, by_first_weight, outcomes
@@ -7,7 +9,7 @@ from evolution_helpers import build, by_first_weight, outcomes
 import rlrepro
 from rlrepro.core.players.select import make_player
 from rlrepro.errors import InputError, RunError
-from rlrepro.neuroevolution.ga import population_of
+from rlrepro.neuroevolution.ga import GASettings, best_first, contenders, population_of, truncated
 from rlrepro.neuroevolution.search.clouds import rebuild_offspring
 from rlrepro.runs.folder.layout import RunFolder
 
@@ -80,6 +82,26 @@ def test_best_h5_is_chosen_by_validation_and_not_by_test(script, tmp_path):
     assert (summary.score, summary.best_score, run.metrics()[1]["BestTestRewMean"]) == (4, 9, 1)
     best, first = (rlrepro.load_policy(path).theta for path in (run.best, run.snapshots()[1]))
     assert best.tolist() == first.tolist() != rlrepro.load_policy(run.last).theta.tolist()
+
+
+def test_a_stored_run_with_one_validation_candidate_goes_on_as_it_was(script, tmp_path):
+    """A new run is refused, since its first elite would stay for ever."""
+    script.rule = by_first_weight
+    flags = {"overrides": BARE | {"validation_candidates": 1}, "progress": False}
+    with mock.patch.object(GASettings, "check"):
+        rlrepro.train("ga/cartpole-quick", tmp_path, iterations=1, **flags)
+    rlrepro.resume(tmp_path, iterations=3, progress=False)
+    first, *later = (row["TruncatedPopulationEliteSeeds"] for row in RunFolder(tmp_path).metrics())
+    assert later == [first, first]
+
+
+def test_selection_by_hand():
+    ranked = best_first("abcde", np.array([1, 5, 3, 5, 0]))
+    assert ranked == list("bdcae")
+    assert contenders(ranked, None, 3) == list("bdc")
+    assert contenders(ranked, "d", 3) == list("dbc")
+    assert truncated(ranked, "d", 3) == list("bdc")
+    assert truncated(ranked, "z", 3) == list("zbd")
 
 
 def test_batches_of_uneven_sizes_are_joined_and_cut_to_the_shortest_that_suffices(script):

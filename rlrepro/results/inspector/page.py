@@ -154,9 +154,9 @@ def _replay_note(history: History, env: str | None) -> str:
 
 def _trust_note(history: History) -> str:
     """The flag stays out of the commands: it is the user who names a module, never a run's file."""
-    return " ".join(
-        f"They run {n}; if you trust it, add --trust {module_of(n)}." for n in history.user_code
-    )
+    modules = dict.fromkeys(map(module_of, history.user_code))
+    flags = shlex.join(word for module in modules for word in ("--trust", module))
+    return flags and f"They run code. On a run that you did not train here, add {flags}."
 
 
 def _no_replay_note(history: History) -> str:

@@ -305,7 +305,7 @@ def test_the_commands_of_a_run_with_a_users_network_leave_trust_to_the_user(
     )
     monkeypatch.chdir(tmp_path)
     with opened(tmp_path / "run") as page:
-        assert page.inner_text("#replay-note").endswith("add --trust odd_networks.")
+        assert page.inner_text("#replay-note").endswith("train here, add --trust odd_networks.")
         command, details = shlex.split(page.inner_text("#command")), page.inner_text("#details")
     assert "--trust" not in command
     [episode] = answer(*command[1:], "--network", "--trust", "odd_networks")["episodes"]

@@ -1,4 +1,4 @@
-"""A stable-baselines 2 agent as a Policy: its actor, with its statistics frozen."""
+"""A stable-baselines 2 agent as a Policy: what chooses its actions, with its statistics frozen."""
 
 import re
 from pathlib import Path
@@ -64,7 +64,7 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
         normaliser,
         stacked_frames=frames,
         blank_history=frames > 1,
-        sampled=not agent.is_ddpg,  # as the zoo scored it
+        sampled=architecture.head.kind in ("categorical", "gaussian"),  # as the zoo scored it
         stand_ins=_stand_ins(agent, folder, wrapper),
     )
     return Policy(spec, theta)
@@ -128,6 +128,8 @@ def _architecture(
         if action.kind != "box" or None in action.low + action.high:
             raise ValueError("DDPG needs bounded continuous actions")
         head, last = Head(kind="squashed"), "tanh"
+    elif agent.is_dqn:
+        head, last = Head(kind="argmax"), "linear"
     else:
         head, last = Head(kind="gaussian" if action.kind == "box" else "categorical"), "linear"
     layers.append(Layer(kind="dense", name="pi", units=outputs, activation=last))
@@ -154,7 +156,7 @@ def _hidden_layer(agent: SavedAgent, name: str, arrays: dict[str, Any]) -> Layer
 def _activation(agent: SavedAgent) -> Activation:
     function = agent.policy_arguments.get("act_fun")
     if function is None:
-        return "relu" if agent.is_ddpg else "tanh"
+        return "relu" if agent.is_ddpg or agent.is_dqn else "tanh"
     if function.kind not in _ACTIVATIONS:
         raise InputError(f"act_fun: {function} is not one of {', '.join(_ACTIVATIONS)}")
     return _ACTIVATIONS[function.kind]

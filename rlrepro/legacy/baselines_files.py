@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,10 @@ class SavedAgent:
     @property
     def is_ddpg(self) -> bool:
         return "actor_lr" in self.data
+
+    @property
+    def is_dqn(self) -> bool:
+        return "target_network_update_freq" in self.data
 
     @property
     def policy_class(self) -> Record:
@@ -52,13 +56,15 @@ def from_zip(content: bytes, source: str) -> SavedAgent:
 
 def from_pair(data: dict[str, Any], weights: Any) -> SavedAgent:
     # The algorithm is not named, but each has a setting that no other has.
-    if not {"noptepochs", "alpha", "actor_lr"} & data.keys():
-        raise InputError("this stable-baselines agent is not PPO2, A2C or DDPG, which are read")
+    if not {"noptepochs", "alpha", "actor_lr", "target_network_update_freq"} & data.keys():
+        raise InputError("of stable-baselines' agents, only PPO2, A2C, DDPG and DQN are read")
+    agent = SavedAgent(data, {})
+    if agent.is_dqn:
+        return SavedAgent(data, _action_tower(agent, weights))
     if isinstance(weights, dict):
         kept = [name for name in weights if name.startswith("model/") or "obs_rms/" in name]
         return SavedAgent(data, {_plain_name(name): weights[name] for name in kept})
     # Early versions saved a bare list.
-    agent = SavedAgent(data, {})
     if agent.is_ddpg:
         return SavedAgent(data, _named_ddpg_arrays(agent, weights))
     return SavedAgent(data, dict(zip(_names_in_order(agent, weights), weights, strict=True)))
@@ -69,6 +75,34 @@ def _plain_name(name: str) -> str:
     name = name.partition("/")[2].removesuffix(":0")
     name = name.replace("/LayerNorm/", "/fc0/").replace("/LayerNorm_", "/fc")
     return name.replace("/kernel", "/w").replace("/bias", "/b")
+
+
+def _action_tower(agent: SavedAgent, weights: Any) -> dict[str, np.ndarray]:
+    """The layers that give DQN's action values, or with a dueling head their advantages.
+
+    That head's other tower adds one number to all of them, and so changes no action.
+    """
+    if is_named := isinstance(weights, dict):
+        weights = [x for name, x in weights.items() if name.startswith("deepq/model/action_value/")]
+    layers: list[list[np.ndarray]] = []  # a kernel, its bias, and any shift and gain of its norm
+    for array in weights:
+        if array.ndim == 2 or (array.ndim == 4 and len(array) > 1):
+            layers.append([array])
+        elif array.ndim:  # the scalars are ε and the state of parameter noise
+            layers[-1].append(array)
+    kernels, actions = [layer[0].shape for layer in layers], agent.data["action_space"].fields["n"]
+    if len(kernels[0]) == 4:
+        names = ["c1", "c2", "c3", "fc1", "pi"]
+    else:
+        # In a bare list, the tower ends where the next one begins again from the observation.
+        ends = [own[1] == actions and after[0] == kernels[0][0] for own, after in pairwise(kernels)]
+        depth = len(ends) if is_named else [*ends, True].index(True)
+        names = [*(f"pi_fc{number}" for number in range(depth)), "pi"]
+    return {
+        f"{name}/{part}": array
+        for name, layer in zip(names, layers, strict=False)
+        for part, array in zip(("w", "b", "beta", "gamma"), layer, strict=False)
+    }
 
 
 def _named_ddpg_arrays(agent: SavedAgent, weights: list[np.ndarray]) -> dict[str, np.ndarray]:

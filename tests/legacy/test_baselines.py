@@ -169,7 +169,7 @@ def test_act_fun_and_rltraders_row_shaped_observations_are_followed(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda data, _: data.pop("noptepochs"), "not PPO2, A2C or DDPG"),
+        (lambda data, _: data.pop("noptepochs"), "only PPO2, A2C, DDPG and DQN"),
         (lambda _, weights: weights["model/pi/w:0"].fill(np.nan), "'pi/w' holds values that are"),
         (lambda _, weights: weights.pop("model/pi_fc0/b:0"), "'pi_fc0/b' is missing"),
         (lambda data, _: data.update(action_space=Record("gym.Tuple")), "a space is a Tuple"),

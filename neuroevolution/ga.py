@@ -311,8 +311,8 @@ class GeneticAlgorithm:
     def cloud(self) -> Cloud:
         elite = self._elite
         assert elite, "a cloud exists only after a step"
-        spec = self._problem.genome_spec
-        return make_cloud(spec, self._generation, elite.fitness, elite.behaviour)
+        spec, genome = self._problem.genome_spec, elite.candidate.genome()
+        return make_cloud(spec, self._generation, elite.fitness, elite.behaviour, genome)
 
     def start_from(self, key: str, start: Start) -> None:
         """The file's best T become the parents, and there is no elite yet."""

@@ -1,10 +1,11 @@
-"""A generation as a cloud, and any offspring back out of it."""
+"""A generation as a cloud, and any offspring or its parent back out of it."""
 
 import numpy as np
 
 from rlrepro.core.cloud import Cloud
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import Policy
+from rlrepro.errors import InputError
 from rlrepro.neuroevolution.genomes.genome import Genome, pack, unpack
 from rlrepro.neuroevolution.genomes.models import GenomeSpec, decode, mutate
 from rlrepro.neuroevolution.search.generation import Generation
@@ -17,8 +18,9 @@ def make_cloud(
     generation: Generation,
     parent_fitness: float | None,
     parent_behaviour: np.ndarray | None,
+    elite: Genome | None = None,
 ) -> Cloud:
-    """The parent is ES's centre, or the GA's elite."""
+    """The parent is ES's centre, or the GA's `elite`."""
     each = generation.episodes_each
     numbers: dict[Genome, int] = {}  # of the genomes that were mutated
     recipes = []
@@ -45,7 +47,8 @@ def make_cloud(
         "cutoff": episode.cutoff,
         "sample": episode.sample,
         "episodes": each,
-        "parent_role": "elite" if generation.broadcast.vector is None else "centre",
+        "parent_role": "elite" if elite else "centre",
+        "elite": elite and pack([elite]),
         "parent_fitness": parent_fitness,
         "parent_behaviour": parent_behaviour,
     }
@@ -70,12 +73,26 @@ def rebuild_offspring(cloud: Cloud, row: int) -> tuple[Policy, list[Episode]]:
         genome = Genome(index)
         if parent != _NONE:
             genome = unpack(shared["parents"])[parent].mutated((index, scale))
-        genome_spec = GenomeSpec(
-            architecture=cloud.spec.architecture,
-            init=shared["init"],
-            output_scale=shared["output_scale"],
-        )
-        theta = decode(genome_spec, genome)
+        theta = _decoded(cloud, genome)
     seeds = cloud.rows["episode_seed"][row].ravel().tolist()
     episodes = [Episode(seed, shared["cutoff"], shared["sample"]) for seed in seeds]
     return Policy(cloud.spec, theta), episodes
+
+
+def has_parent(cloud: Cloud) -> bool:
+    return any(cloud.shared.get(key) is not None for key in ("vector", "elite"))
+
+
+def rebuild_parent(cloud: Cloud) -> Policy:
+    """The elite that the generation ended with, or the centre that it was drawn around."""
+    if not has_parent(cloud):
+        raise InputError("this generation's elite was not recorded; leave out --offspring")
+    theta = cloud.shared["vector"]
+    if theta is None:
+        theta = _decoded(cloud, unpack(cloud.shared["elite"])[0])
+    return Policy(cloud.spec, theta)
+
+
+def _decoded(cloud: Cloud, genome: Genome) -> np.ndarray:
+    start = {key: cloud.shared[key] for key in ("init", "output_scale")}
+    return decode(GenomeSpec(architecture=cloud.spec.architecture, **start), genome)

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 import tomli_w
-from evolution_helpers import build, untimed
+from evolution_helpers import build, by_first_weight, untimed
 
 import rlrepro
 from rlrepro.core.players.select import make_player
-from rlrepro.neuroevolution.search.clouds import rebuild_offspring
+from rlrepro.neuroevolution.search.clouds import rebuild_offspring, rebuild_parent
 from rlrepro.runs.algorithms import ALGORITHMS
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
@@ -97,6 +97,16 @@ def test_every_offspring_is_in_the_cloud_and_replays(algorithm, config_of):
         [outcome] = make_player(policy.spec).play(policy.theta, [episode])
         assert outcome.score == cloud.fitness[row]
         np.testing.assert_array_equal(outcome.behaviour, cloud.behaviours[row])
+
+
+@pytest.mark.parametrize("algorithm", ["ga", "es"])
+def test_a_cloud_holds_the_new_elite_or_the_old_centre(algorithm, config_of, script):
+    script.rule = by_first_weight
+    search = build(config_of(algorithm), population=6)
+    before, _, after = search.policy().theta, search.step(), search.policy().theta
+    assert before.tolist() != after.tolist()
+    expected = after if algorithm == "ga" else before
+    assert rebuild_parent(search.cloud()).theta.tolist() == expected.tolist()
 
 
 def test_the_offspring_in_clouds_of_format_1_replay():

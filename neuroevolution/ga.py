@@ -3,8 +3,9 @@
 Such et al. 2017, "Deep Neuroevolution", algorithms 1 and 2: https://arxiv.org/abs/1712.06567v3
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -150,6 +151,13 @@ class Validation(NamedTuple):
     steps: int
 
 
+class Contest(NamedTuple):
+    pool: list[Individual]  # any parents that compete again, and then the offspring
+    ranked: list[Individual]  # the pool, by fitness
+    validation: Validation
+    elite: Individual
+
+
 def best_first(members: Sequence[Member], values: np.ndarray) -> list[Member]:
     """Ties keep their order."""
     return [members[k] for k in np.argsort(-values, kind="stable")]
@@ -160,6 +168,24 @@ def contenders(ranked: Sequence[Member], elite: Member | None, count: int) -> li
     if elite is not None:
         ranked = [elite, *(member for member in ranked if member != elite)]
     return list(ranked[:count])
+
+
+def contest(
+    settings: SelectionSettings,
+    survivors: list[Individual],
+    elite: Individual | None,
+    offspring: list[Individual],
+    validate: Callable[[list[Individual]], Validation],
+) -> Contest:
+    """Ranks a generation, and chooses its elite."""
+    pool = [*(survivors[: settings.elites] if elite else []), *offspring]
+    ranked = best_first(pool, np.array([individual.fitness for individual in pool]))
+    validation = validate(contenders(ranked, elite, settings.validation_candidates))
+    if validation.contenders:
+        elite = validation.contenders[validation.means.argmax()]
+    elif not (elite and settings.elites and elite.fitness >= ranked[0].fitness):
+        elite = ranked[0]
+    return Contest(pool, ranked, validation, elite)
 
 
 def truncated(ranked: Sequence[Member], elite: Member, count: int) -> list[Member]:
@@ -211,28 +237,18 @@ class GeneticAlgorithm:
 
     def _tell(self, generation: Generation) -> tuple[Validation, Metrics]:
         """Chooses the elite, and then the next generation's parents."""
-        settings, elite = self._settings, self._elite
         self._statistics = generation.added_to(self._statistics)
-        carried = self._survivors[: settings.elites] if elite else []
-        newcomers = generation.offspring, generation.fitness.tolist(), generation.behaviours
-        pool = [*carried, *map(Individual, *newcomers)]
-        fitness = np.array([individual.fitness for individual in pool])
-        ranked = best_first(pool, fitness)
-
-        candidates = contenders(ranked, elite, settings.validation_candidates)
-        validation = self._validate(candidates, generation)
-        if candidates:
-            elite = candidates[validation.means.argmax()]
-        elif not (elite and settings.elites and elite.fitness >= ranked[0].fitness):
-            elite = ranked[0]
-
-        survivors, columns = self._select(pool, ranked, elite, generation)
-        self._elite, *self._survivors = map(Individual.settled, [elite, *survivors])
-        if settings.parents:
+        played = generation.offspring, generation.fitness.tolist(), generation.behaviours
+        offspring, validate = list(map(Individual, *played)), partial(self._validate, generation)
+        result = contest(self._settings, self._survivors, self._elite, offspring, validate)
+        survivors, columns = self._select(result, generation)
+        self._elite, *self._survivors = map(Individual.settled, [result.elite, *survivors])
+        if self._settings.parents:
+            fitness = np.array([individual.fitness for individual in result.pool])
             columns |= summary("EpRew", fitness, "Max", "Mean", "Std")
-        return validation, columns
+        return result.validation, columns
 
-    def _validate(self, candidates: list[Individual], generation: Generation) -> Validation:
+    def _validate(self, generation: Generation, candidates: list[Individual]) -> Validation:
         played = self._problem.trials(
             "validation",
             (generation.number,),
@@ -245,15 +261,10 @@ class GeneticAlgorithm:
         means = np.array([score.mean for score in scores])
         return Validation(candidates, means, sum(score.steps for score in scores))
 
-    def _select(
-        self,
-        pool: list[Individual],
-        ranked: list[Individual],
-        elite: Individual,
-        generation: Generation,
-    ) -> tuple[list[Individual], Metrics]:
-        """The survivors. `pool` ends with the generation's offspring; `ranked` is it by fitness."""
-        return truncated(ranked, elite, max(self._settings.parents, self._settings.elites)), {}
+    def _select(self, result: Contest, generation: Generation) -> tuple[list[Individual], Metrics]:
+        """The survivors, and any columns that their choice adds to the log."""
+        count = max(self._settings.parents, self._settings.elites)
+        return truncated(result.ranked, result.elite, count), {}
 
     def _test(self, generation: Generation) -> Scores:
         assert self._elite
@@ -375,20 +386,14 @@ class NoveltyGA(GeneticAlgorithm):
             settings.neighbours, settings.distance, settings.archive_probability
         )
 
-    def _select(
-        self,
-        pool: list[Individual],
-        ranked: list[Individual],
-        elite: Individual,
-        generation: Generation,
-    ) -> tuple[list[Individual], Metrics]:
-        points = np.array([individual.behaviour.ravel() for individual in pool])
+    def _select(self, result: Contest, generation: Generation) -> tuple[list[Individual], Metrics]:
+        points = np.array([individual.behaviour.ravel() for individual in result.pool])
         novelty = self._archive.novelty(points)
         lottery = generator(self._seed, "archive", generation.number)
         self._archive.admit(points[-len(generation.offspring) :], lottery)
         columns = summary("Novelty", novelty, "Max", "Mean")
         columns["ArchiveSize"] = len(self._archive.points)
-        return best_first(pool, novelty)[: self._settings.parents], columns
+        return best_first(result.pool, novelty)[: self._settings.parents], columns
 
     def state(self) -> State:
         return super().state() | {"archive": self._archive.points}

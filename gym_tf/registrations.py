@@ -2,8 +2,10 @@
 
 import runpy
 from functools import cache
+from typing import Any
 
 import gymnasium
+from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 
 
@@ -32,11 +34,15 @@ def entry_point(name: str) -> str:
 @cache
 def stock() -> dict[str, EnvSpec]:
     """The registry as Gymnasium fills it. A program may have changed it before importing us."""
-    current = dict(gymnasium.registry)
-    gymnasium.registry.clear()
+    specs = {}
+
+    def note(id: str, *arguments: Any, **keywords: Any) -> None:
+        specs[id] = EnvSpec(id, *arguments, **keywords)
+
+    # Its list of environments is run once more, with their registration taken down instead.
+    register, registration.register = registration.register, note  # type: ignore[assignment]
     try:
         runpy.run_path(gymnasium.envs.__file__, run_name="gymnasium.envs")
-        return dict(gymnasium.registry)
     finally:
-        gymnasium.registry.clear()
-        gymnasium.registry.update(current)
+        registration.register = register
+    return specs

@@ -90,8 +90,3 @@ class EnvInfo:
     action: Space
     max_episode_steps: int | None  # its time limit, or else the config's cap
     steps_per_second: float  # of real time, for video
-
-
-def noop_count(episode_seed: int) -> int:
-    """All that a seed decides in an Atari episode. Seeds 0 to 29 are the 30 starts in order."""
-    return 1 + episode_seed % ATARI_STARTS

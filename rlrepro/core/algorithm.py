@@ -115,6 +115,14 @@ class Start:
     population: tuple[Any, ...] = ()  # genomes, best first, where the file has them
     critic: dict[str, np.ndarray] = field(default_factory=dict)  # of a stable-baselines file
 
+    @property
+    def view(self) -> dict[str, Any]:
+        """The [env] keys under which a run sees its environment as this policy saw its own."""
+        if not (self.policy and self.policy.spec.is_rescaled):
+            return {"rescale": False}
+        own = self.policy.spec.observation_space.own
+        return {"rescale": True, "observation_bounds": own and (own.low, own.high)}
+
 
 @runtime_checkable
 class WarmStart(Protocol):

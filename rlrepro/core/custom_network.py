@@ -19,7 +19,7 @@ import numpy as np
 
 from rlrepro.core.architecture import Architecture, CustomNetwork, Layer
 from rlrepro.errors import InputError
-from rlrepro.system import user_code
+from rlrepro.system import tf_internals, user_code
 from rlrepro.system.compiler import Compiler
 from rlrepro.system.failures import describe_exception
 from rlrepro.system.runtime import Tensor, keras, tf
@@ -221,11 +221,10 @@ def _seeded(seed: int, build: Callable[[], Any]) -> Any:
     A thread of its own has its own stream in Keras, and is outside any graph that is being built.
     """
     seed_everything = keras.utils.set_random_seed
-    from tensorflow.python.eager import context  # once TensorFlow has loaded in our way
 
     def run() -> Any:
-        with context.eager_mode():
-            before = random.getstate(), np.random.get_state(), context.global_seed()
+        with tf_internals.eager_mode():
+            before = random.getstate(), np.random.get_state(), tf_internals.global_seed()
             try:
                 seed_everything(int(seed) % 2**32)
                 return build()

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from rlrepro.core.algorithm import Start
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
@@ -52,12 +51,8 @@ def moved_to(spec: PolicySpec, env: EnvName, source: str) -> PolicySpec:
     return replace(spec, env=moved)
 
 
-def view_of(start: Start) -> dict[str, Any]:
-    """The [env] keys under which a run sees its environment as the policy it starts from did."""
-    if not (start.policy and start.policy.spec.is_rescaled):
-        return {"rescale": False}
-    own = start.policy.spec.observation_space.own
-    return {"rescale": True, "observation_bounds": own and (own.low, own.high)}
+def view_of(start: Any) -> dict[str, Any]:
+    return start.view
 
 
 def _summary(observation: Space, action: Space) -> str:

@@ -32,6 +32,10 @@ def supports(architecture: Architecture) -> bool:
     )
 
 
+def bank_of_one(spec: PolicySpec, theta: np.ndarray) -> list[LayerWeights]:
+    return WeightLoader(spec.architecture).load(theta, spec.reference_batch)
+
+
 def indexed_outputs(spec: PolicySpec, theta: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """The last layer's values for a batch of what the first layer sees."""
     with tf.device(CPU):

@@ -33,9 +33,6 @@ def encode(space: Space, observations: Array, xp: Any = NUMPY) -> Array:
     return np.hstack([column[:, None] == np.arange(n) for column, n in columns], dtype=np.float32)
 
 
-one_hot = encode
-
-
 def first_frames(x: np.ndarray, frames: int) -> np.ndarray:
     """An episode starts with its first observation repeated: [n, frames, ...]."""
     return np.repeat(x[:, None], frames, axis=1)

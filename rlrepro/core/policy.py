@@ -10,10 +10,14 @@ import numpy as np
 from gymnasium.wrappers import TransformObservation
 from numpy.typing import ArrayLike
 
-from rlrepro.core import storage
+from rlrepro.core import indexed, storage
 from rlrepro.core.actions import choose
+from rlrepro.core.files import snapshot
+from rlrepro.core.fit import moved_to
 from rlrepro.core.forward import Network
 from rlrepro.core.players.contract import Episode, Outcome, Recording
+from rlrepro.core.players.select import make_player
+from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.destination import Destination
 from rlrepro.errors import InputError
@@ -25,7 +29,7 @@ from rlrepro.gym_tf.host.single import time_limit_of
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.system import user_code
-from rlrepro.system.runtime import eager
+from rlrepro.system.runtime import eager, tf
 
 
 class Policy:
@@ -48,11 +52,10 @@ class Policy:
             raise InputError(f"theta has shape {theta.shape}; give a vector of {expected} weights")
         self.theta = theta
         self._network: Network | None = None
+        self._indexed: list[indexed.LayerWeights] | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a snapshot, which `load_policy` and every command open. Only ours are replaced."""
-        from rlrepro.core.snapshot import save_policy
-
         file = user_path(path)
         if file.is_dir():
             raise InputError(f"{file} is a folder; name a file, such as {file / 'policy.h5'}")
@@ -73,10 +76,10 @@ class Policy:
         """The last layer's values for a batch of the environment's own observations."""
         batch = self._checked(np.asarray(observations))
         if self._uses_indexed_ops():
-            from rlrepro.core.indexed import indexed_outputs
-
-            with eager():
-                return indexed_outputs(self.spec, self.theta, batch.astype(np.float32))
+            with eager(), tf.device(indexed.CPU):
+                self._indexed = self._indexed or indexed.bank_of_one(self.spec, self.theta)
+                layers, x = self.spec.architecture.layers, tf.constant(batch, tf.float32)
+                return np.asarray(indexed.forward(layers, self._indexed, x))
         self._network = self._network or Network(self.spec, self.theta)
         starts = None if episode_starts is None else np.asarray(episode_starts, bool)
         return self._network.outputs(batch, starts)
@@ -115,9 +118,6 @@ class Policy:
         return outcome.trace.rewards, outcome.length, outcome.behaviour
 
     def _play(self, env: Any, episode: Episode) -> Outcome:
-        from rlrepro.core.fit import moved_to
-        from rlrepro.core.players.select import make_player
-        from rlrepro.core.players.stepwise import StepwisePlayer
 
         spec, recording = self.spec, Recording(trace=True)
         if hasattr(env, "step") and not isinstance(env, type):
@@ -142,14 +142,15 @@ class Policy:
         return guarded
 
     def _uses_indexed_ops(self) -> bool:
+        """For the bits that the Atari player computes, whatever the size of the batch."""
         spec = self.spec
-        if spec.architecture.layers[0].kind != "conv":
-            return False
-        from rlrepro.core.indexed import supports
-
-        as_observed = not (spec.normaliser or spec.is_rescaled) and spec.stacked_frames == 1
-        discrete = spec.action_space.kind != "box"
-        return as_observed and discrete and supports(spec.architecture)
+        return (
+            spec.architecture.layers[0].kind == "conv"
+            and indexed.supports(spec.architecture)
+            and not (spec.normaliser or spec.is_rescaled)
+            and spec.stacked_frames == 1
+            and spec.action_space.kind != "box"
+        )
 
     def _checked(self, batch: np.ndarray) -> np.ndarray:
         space = self.spec.observation_space
@@ -178,6 +179,23 @@ def _belongs_to_a_run(file: Path) -> bool:
     if not in_a_series and file.name not in ("best.h5", "last.h5") and file.suffix == ".h5":
         return False
     return ((file.parent.parent if in_a_series else file.parent) / "manifest.json").exists()
+
+
+def policy_to_tree(policy: Policy) -> dict[str, Any]:
+    return snapshot.spec_to_tree(policy.spec) | {"theta": policy.theta}
+
+
+def policy_from_tree(tree: dict[str, Any]) -> Policy:
+    return Policy(snapshot.spec_from_tree(tree), tree["theta"])
+
+
+def save_policy(policy: Policy, path: Path) -> None:
+    """Unlike `Policy.save`, it replaces any file."""
+    snapshot.write_snapshot(path, policy.spec, policy.theta)
+
+
+def read_policy(path: Path) -> Policy:
+    return Policy(*snapshot.read_snapshot(path))
 
 
 def weights_sha256(policy: Policy) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rlrepro.core.fit import check_still_fits, moved_to
 from rlrepro.core.players.contract import Episode, Outcome
@@ -189,7 +190,8 @@ def score(policy: Policy, episodes: list[Episode], progress: bool = False) -> Ev
     env, count = policy.spec.env, len(episodes)
     returns, lengths, so_far, cut = [0.0] * count, [0] * count, list[float](), 0
     shown = scoring_progress(env.id, so_far, count, progress)
-    with shown, closing(make_player(policy.spec)) as player:
+    # A player has one core, and BLAS's other threads would only spin.
+    with shown, threadpool_limits(1, "blas"), closing(make_player(policy.spec)) as player:
         for positions, outcomes in player.play_each([policy.theta] * count, episodes):
             for position, outcome in zip(positions, outcomes, strict=True):
                 returns[position], lengths[position] = float(outcome.score), int(outcome.length)

@@ -38,7 +38,8 @@ def load_policy(
             return on_env(_read_snapshot(file), env, file)
         from rlrepro.legacy.policies import read_policy
 
-        return on_env(read_policy(file, resolve(env) if env else None, model), env, file)
+        policy = read_policy(file, env=resolve(env) if env else None, model=model)
+        return on_env(policy, None, file)
 
 
 def on_env(policy: Policy, env: EnvName | None, source: Path) -> Policy:

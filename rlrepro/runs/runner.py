@@ -108,13 +108,13 @@ def start_run(
 
 
 def resume_run(
-    run: str | os.PathLike[str],
+    folder: str | os.PathLike[str] | RunFolder,
     steps: int | None = None,
     iterations: int | None = None,
     resources: Resources = EVERY_CORE,
 ) -> RunSummary:
     """`steps` and `iterations` are totals. They replace the budget, unless the run is past them."""
-    folder = RunFolder(run)
+    folder = folder if isinstance(folder, RunFolder) else RunFolder(folder)
     experiment = resuming.with_its_code(folder).with_budget(steps, iterations)
     return _go_on(folder, experiment, resources)
 

@@ -9,21 +9,14 @@ from itertools import cycle
 import numpy as np
 
 from rlrepro.core import indexed
-from rlrepro.core.players.atari_drivers import (
-    NO_NOISE,
-    SLOT,
-    Driver,
-    FusedDriver,
-    GraphDriver,
-    Stretch,
-)
+from rlrepro.core.players.atari_drivers import FusedDriver, PlainDriver, Stretch
 from rlrepro.core.players.atari_sharing import LANDMARK, STRETCH_CACHE
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
+from rlrepro.gym_tf.atari.env import NativeAtari, PortableAtari
 from rlrepro.gym_tf.atari.settings import ATARI_STARTS
 from rlrepro.gym_tf.native.backend import atari_backend
 from rlrepro.system.runtime import tf
@@ -32,6 +25,8 @@ from rlrepro.system.runtime import tf
 # cutoff saves it from replaying everything to add its last steps.
 STEPS_PAST_CUTOFF = 32
 _NO_LIMIT = 2**62
+_SLOT = np.zeros(1, np.int32)
+_NO_NOISE = np.zeros((0, 1))
 
 
 class AtariPlayer(Player):
@@ -42,10 +37,12 @@ class AtariPlayer(Player):
         self.steps_emulated = 0  # less than the outcomes' lengths by what was shared
         self._step_limit = games.step_limit(spec.env)
         # A shared stretch must not depend on the age of the episode that played it.
-        env = make_atari(spec.env.model_copy(update={"max_episode_steps": _NO_LIMIT}), 1)
-        driver = FusedDriver if isinstance(env, NativeAtari) else GraphDriver
-        self._driver: Driver = driver(env, spec.architecture.layers)
-        self._loader = indexed.WeightLoader(spec.architecture)
+        endless = spec.env.model_copy(update={"max_episode_steps": _NO_LIMIT})
+        self._driver = (
+            FusedDriver(NativeAtari(endless, 1), spec)
+            if atari_backend() == "native"
+            else PlainDriver(PortableAtari(endless, 1))
+        )
 
     @staticmethod
     def supports(spec: PolicySpec) -> bool:
@@ -68,9 +65,7 @@ class AtariPlayer(Player):
         return episode.seed % ATARI_STARTS
 
     def _play_policy(self, theta: np.ndarray, episodes: Sequence[Episode]) -> Finished:
-        with tf.device(indexed.CPU):
-            weights = self._loader.load(theta, self.spec.reference_batch)
-            self._driver.load(weights)
+        statistics = self._driver.load(self.spec, theta)
         by_start: dict[int, dict[int, int]] = defaultdict(dict)  # the length allowed, by position
         for position, episode in enumerate(episodes):
             limit = min(episode.cutoff or self._step_limit, self._step_limit)
@@ -82,7 +77,7 @@ class AtariPlayer(Player):
                 by_start[self.spec.env.start_of(episode.seed)][position] = limit
         route = self._alone
         if len(episodes) > 1 and not self.spec.env.is_random:
-            route = partial(self._shared, self._identify(theta, weights))
+            route = partial(self._shared, self._identify(theta, statistics))
         for seed, limits in by_start.items():
             whole = _join(route(seed, max(limits.values())))
             yield list(limits), [self._outcome(whole, limit) for limit in limits.values()]
@@ -134,24 +129,25 @@ class AtariPlayer(Player):
 
     def _replay(self, seed: int, path: list[Stretch]) -> None:
         """Brings the console to the end of `path`. ALE's saved states would not be exact."""
-        self._driver.env.reset(SLOT, np.array([seed]))
+        self._driver.env.reset(_SLOT, np.array([seed]))
         for stretch in path:
             self.check_cancelled()
             self.steps_emulated += len(stretch.actions)
             for action in stretch.actions.astype(np.int32):
-                self._driver.env.step(SLOT, action[None])
+                self._driver.env.step(_SLOT, action[None])
 
-    def _advance(self, steps: int, landmark: int = 0, noise: np.ndarray = NO_NOISE) -> Stretch:
+    def _advance(self, steps: int, landmark: int = 0, noise: np.ndarray = _NO_NOISE) -> Stretch:
         self.check_cancelled()
-        stretch = self._driver.advance(steps, landmark, noise)
+        steps = min(steps, self._driver.longest_stretch)
+        stretch = self._driver.advance(steps, landmark, noise[:steps])
         self.steps_emulated += len(stretch.actions)
         return stretch
 
-    def _identify(self, theta: np.ndarray, weights: list[indexed.LayerWeights]) -> Hashable:
+    def _identify(self, theta: np.ndarray, statistics: list[np.ndarray]) -> Hashable:
         """All that decides a stretch, beside the state that it starts from."""
         digest = sha256(np.ascontiguousarray(theta).data)
-        for layer in weights:
-            digest.update(layer.affine.numpy().data)  # holds the reference batch's part
+        for part in statistics:
+            digest.update(part.data)
         setup = repr((self.spec.env, self.spec.architecture.layers))
         return digest.digest(), type(self._driver), setup
 

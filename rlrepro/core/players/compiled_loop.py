@@ -16,7 +16,7 @@ from rlrepro.core.tf_forward import activation
 from rlrepro.gym_tf.batched import make_batched
 from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.system.arrays import GRAPH, GraphOps
+from rlrepro.system.arrays import GRAPH
 from rlrepro.system.runtime import Tensor, tf
 
 SEGMENT = 512  # the most steps in one call; an interrupt is noticed between calls
@@ -27,14 +27,6 @@ Lanes = dict[str, Tensor]  # each [rows, lanes]
 def block_width(architecture: Architecture) -> int:
     """Lanes in a block: whole vectors of them, whose weights stay in a core's own cache."""
     return 64 if architecture.num_params <= 2048 else 16
-
-
-class _LaneOps(GraphOps):
-    @staticmethod
-    def argmax(x: Tensor) -> Tensor:
-        """With its own argmax, XLA fuses CartPole's step otherwise, which changes stored runs."""
-        choices = np.arange(x.shape[1], dtype=np.float32)
-        return tf.cast(GRAPH.at_argmax(choices[None], x[:, None])[:, 0], tf.int32)
 
 
 class BlockLoop:
@@ -122,7 +114,11 @@ class BlockLoop:
         if self._clip is not None:
             x = Normaliser(moments[0], moments[1], self._clip)(x, GRAPH)
         outputs = tf.transpose(self._outputs(weights, x))
-        action = sample(_LaneOps(), self._architecture.head, env.info.action, outputs, normals)
+        if env.info.action.kind == "box":
+            action = sample(GRAPH, self._architecture.head, env.info.action, outputs, normals)
+        else:  # written out, the argmax fuses with the step
+            choices = np.arange(outputs.shape[1], dtype=np.float32)
+            action = tf.cast(GRAPH.at_argmax(choices[None], outputs[:, None])[:, 0], tf.int32)
         (physics, length), (reward, terminated, truncated) = env.step(state, action)
         after = {
             "physics": tf.transpose(physics),

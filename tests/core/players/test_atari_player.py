@@ -8,7 +8,7 @@ import rlrepro
 from rlrepro.core import indexed
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.players.atari import AtariPlayer
-from rlrepro.core.players.atari_drivers import FusedDriver, Stretch
+from rlrepro.core.players.atari_drivers import Stretch, load_actor
 from rlrepro.core.players.atari_sharing import STRETCH_CACHE, StretchCache
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
@@ -88,12 +88,9 @@ def test_the_actor_has_the_bits_of_the_ops_whatever_it_saw_before(native, monkey
     theta = 0.1 * rng.standard_normal(architecture.num_params, np.float32)
     images = frostbite_frames()[[0, 1, 2, 2, 2, 2, 30, 31]]
     images[3:5, 0, 0, 0] = images[4, 83, 83, 3] = 0.5
-    weights, driver = (
-        indexed.WeightLoader(architecture).load(theta, None),
-        FusedDriver(None, layers),
-    )
-    driver.load(weights)
-    seen = [compiled_ops().rlrepro_actor_outputs(driver.actor, image) for image in images]
+    weights = indexed.WeightLoader(architecture).load(theta, None)
+    actor = load_actor(layers, weights)
+    seen = [compiled_ops().rlrepro_actor_outputs(actor, image) for image in images]
     np.testing.assert_array_equal(seen, indexed.forward(layers, weights, images), strict=True)
     assert len(np.unique(seen, axis=0)) > 3
 

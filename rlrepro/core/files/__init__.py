@@ -1,0 +1,1 @@
+"""Our HDF5 files: the container, and a policy in it."""

@@ -12,6 +12,7 @@ from rlrepro.gym_tf.envs.in_graph import InGraphEnv
 from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.host.pool import GymnasiumPool
 from rlrepro.gym_tf.make import make_dynamics
+from rlrepro.gym_tf.physics.pool import PhysicsPool
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.arrays import GRAPH, Array, tree_map
 
@@ -31,7 +32,8 @@ def make_batched(config: EnvConfig, size: int, workers: int = 1) -> BatchedEnv:
         return HostedEnv(make_atari(config, size, workers))
     if registry.in_graph(config):
         return InGraphEnv(make_dynamics(config), size)
-    return HostedEnv(GymnasiumPool(config, size, workers))
+    pool = PhysicsPool if PhysicsPool.supports(config) else GymnasiumPool
+    return HostedEnv(pool(config, size, workers))
 
 
 def begin(env: BatchedEnv, starts: np.ndarray) -> tuple[EnvState, np.ndarray]:

@@ -3,10 +3,16 @@
 from rlrepro.core.players.atari import AtariPlayer
 from rlrepro.core.players.compiled import CompiledPlayer
 from rlrepro.core.players.contract import Player, Recording
+from rlrepro.core.players.physics import PhysicsPlayer
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import PolicySpec
 
-_FASTEST_FIRST: tuple[type[Player], ...] = (AtariPlayer, CompiledPlayer, StepwisePlayer)
+_FASTEST_FIRST: tuple[type[Player], ...] = (
+    AtariPlayer,
+    CompiledPlayer,
+    PhysicsPlayer,
+    StepwisePlayer,
+)
 
 
 def player_type(spec: PolicySpec) -> type[Player]:

@@ -40,7 +40,7 @@ def stock() -> dict[str, EnvSpec]:
         specs[id] = EnvSpec(id, *arguments, **keywords)
 
     # Its list of environments is run once more, with their registration taken down instead.
-    register, registration.register = registration.register, note  # type: ignore[assignment]
+    register, registration.register = registration.register, note
     try:
         runpy.run_path(gymnasium.envs.__file__, run_name="gymnasium.envs")
     finally:

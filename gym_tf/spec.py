@@ -18,8 +18,10 @@ Bounds = tuple[Side, Side]
 class Wrapper(Settings):
     """`entry_point(env, **kwargs)`. In a config, the entry point alone will do."""
 
-    entry_point: str  # module:callable
+    entry_point: str
+    """The wrapper's class or function, as `module:callable`."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Its arguments, after the environment."""
 
     @model_validator(mode="before")
     @classmethod
@@ -38,16 +40,21 @@ class EnvConfig(AtariSettings):
     """`ids.resolve` turns whatever the user typed as `id` into its one spelling."""
 
     id: str
-    max_episode_steps: Count | None = None  # replaces the environment's own limit
-    # Cuts an episode where there is no limit, since it might never end. A cutoff replaces it.
+    """A Gymnasium id, an Atari game, or your own class or function as `module:callable`."""
+    max_episode_steps: Count | None = None
+    """Replaces the environment's own time limit."""
     episode_cap: Count | None = 10_000
-    kwargs: dict[str, JsonValue] = Field(default_factory=dict)  # for making the environment
-    wrappers: tuple[Wrapper, ...] = Field((), max_length=MAX_WRAPPERS)  # innermost first
-    # Whether networks see observations and actions in about [-1, 1], and images channels last.
-    # By default they do, except on the papers' tasks, whose sources took them as they come.
+    """Cuts an episode where there is no time limit. A `cutoff` or `--max-steps` replaces it."""
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Arguments for making the environment."""
+    wrappers: tuple[Wrapper, ...] = Field((), max_length=MAX_WRAPPERS)
+    """Wrappers to put on it, innermost first."""
     rescale: bool | None = None
-    # [low, high] to rescale by. Without them, loose or missing bounds are measured before a run.
+    """Whether networks see observations and actions in about [-1, 1], and images in [0, 1] with
+    their channels last. By default they do, except on the papers' tasks."""
     observation_bounds: Bounds | None = None
+    """The `[low, high]` to rescale observations by, each a number or a flat list. By default they
+    are the space's own, and are measured before the run where those are missing or loose."""
 
     @field_validator("observation_bounds", mode="before")
     @classmethod

@@ -149,7 +149,7 @@ class AtariPlayer(Player):
         for part in statistics:
             digest.update(part.data)
         setup = repr((self.spec.env, self.spec.architecture.layers))
-        return digest.digest(), type(self._driver), setup
+        return digest.digest(), type(self._driver).__name__, setup
 
     def _outcome(self, whole: Stretch, limit: int) -> Outcome:
         length = min(limit, len(whole.actions))

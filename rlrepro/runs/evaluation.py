@@ -30,6 +30,7 @@ from rlrepro.system.runtime import eager
 from rlrepro.system.user_code import Trust, trusting
 
 DEFAULT_EPISODES = 10
+PARENTS = ("elite", "centre")  # in place of an offspring's number: its generation's own
 _DISTRIBUTIONS = ("categorical", "gaussian", "gaussian_softplus")  # the heads of policy gradients
 
 
@@ -63,7 +64,7 @@ def evaluate(
     env: EnvName | None = None,
     model: str | None = None,
     generation: int | None = None,
-    offspring: int | None = None,
+    offspring: int | str | None = None,
     trust: Trust = (),
     progress: bool = True,
 ) -> Evaluation:
@@ -87,7 +88,7 @@ def select(
     env: EnvName | None = None,
     model: str | None = None,
     generation: int | None = None,
-    offspring: int | None = None,
+    offspring: int | str | None = None,
 ) -> Subject:
     """The policy that these arguments of `evaluate` or `viz` mean, ready to be played."""
     user_code.named_by_user(env)
@@ -99,7 +100,8 @@ def select(
         subject = Subject(snapshot, source)
     elif isinstance(snapshot, str | os.PathLike):
         source = os.fspath(snapshot)
-        numbers = whole("generation", generation, 0), whole("offspring", offspring, 0)
+        row = offspring if offspring in PARENTS else whole("offspring", offspring, 0)
+        numbers = whole("generation", generation, 0), row
         subject = _find(user_path(snapshot), resolve(env) if env else None, model, *numbers)
     else:
         raise InputError(f"the snapshot is a {type(snapshot).__name__}; give a path or a Policy")
@@ -111,7 +113,11 @@ def select(
 
 
 def _find(
-    path: Path, env: str | None, model: str | None, generation: int | None, offspring: int | None
+    path: Path,
+    env: str | None,
+    model: str | None,
+    generation: int | None,
+    offspring: int | str | None,
 ) -> Subject:
     from rlrepro.legacy import vine
     from rlrepro.legacy.environments import require_environment
@@ -124,9 +130,11 @@ def _find(
         policy = load_policy(path, env, model)
         require_environment(policy, path)
         return Subject(policy, path.resolve().name)
-    label = f"generation {generation}" + ("" if offspring is None else f", offspring {offspring}")
+    label = f"generation {generation}"
+    if offspring is not None:
+        label += f", {offspring}" if offspring in PARENTS else f", offspring {offspring}"
     if vine.is_vine_folder(path):
-        if offspring is None:
+        if not isinstance(offspring, int):
             return Subject(vine.parent(path, generation, env), label)
         policy, episode = vine.offspring(path, generation, offspring, env)
         return Subject(policy, label, [episode])
@@ -219,10 +227,12 @@ def _kept(series: dict[int, Path], generation: int, run: Path, what: str) -> Pat
     raise InputError(f"{run}: no {what} of generation {generation} is kept; {remedy}")
 
 
-def _offspring(file: Path, number: int) -> tuple[Policy, list[Episode]]:
+def _offspring(file: Path, number: int | str) -> tuple[Policy, list[Episode]]:
     from rlrepro.neuroevolution.search import clouds
 
     cloud = read_cloud(file)
+    if number in PARENTS:
+        return clouds.rebuild_parent(cloud), []
     rows = np.flatnonzero(cloud.rows["offspring"] == number)
     if not rows.size:
         raise InputError(

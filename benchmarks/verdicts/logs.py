@@ -4,7 +4,6 @@ Each figure is of a whole `rlrepro verify` command, on a log of a million episod
 """
 
 import os
-import struct
 import subprocess
 import sys
 import tempfile
@@ -13,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 
 from rlrepro.results.verify.presentation import markdown_table
+from rlrepro.system.runtime import tf
 
 EPISODES = 100_000, 1_000_000
 BUDGET = 10_000_000  # of ppo/atari, in steps
@@ -33,31 +32,25 @@ def plain(folder: Path, steps: np.ndarray, returns: np.ndarray) -> None:
 
 
 def events(folder: Path, steps: np.ndarray, returns: np.ndarray) -> None:
-    """A return and a length for each episode, as CleanRL writes.
-
-    The checksums of the data are left blank: they take minutes in Python, and are not read.
-    """
-    frames = [struct.pack("<Q", length) for length in range(128)]
-    frames = [frame + struct.pack("<I", masked_crc32c(frame)) for frame in frames]
+    """A return and a length for each episode, as CleanRL writes."""
     both = [Event(wall_time=1.0), Event(wall_time=1.0)]
     for event, name in zip(both, ("return", "length"), strict=True):
         event.summary.value.add(tag=f"charts/episodic_{name}")
-    with (folder / "events.out.tfevents.1").open("wb") as file:
+    with tf.io.TFRecordWriter(str(folder / "events.out.tfevents.1")) as file:
         for step, score in zip(steps.tolist(), returns.tolist(), strict=True):
             for event in both:
                 event.step, event.summary.value[0].simple_value = step, score
-                data = event.SerializeToString()
-                file.write(frames[len(data)] + data + bytes(4))
+                file.write(event.SerializeToString())
 
 
 def cost(folder: str) -> tuple[float, float, float]:
     """Seconds, processor seconds, and megabytes at the peak."""
-    flags = ["--as", "ppo/atari", "--env", "pong"]
+    flags = ["--as", "ppo/atari", "--env", "pong", "--log-unit", "steps"]
     started = time.monotonic()
     command = [sys.executable, "-m", "rlrepro", "verify", folder, *flags]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit("the log did not pass")
+    if os.waitstatus_to_exitcode(status) not in (0, 3):  # one seed settles nothing
+        sys.exit("the log was refused, or failed")
     return time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 

@@ -15,7 +15,7 @@ from rlrepro.results.logs.writers import LogOptions, NoReturns, Series
 from rlrepro.system.runtime import tf
 
 # TensorBoard's reader sums every byte in Python. Past this, loading TensorFlow's is quicker.
-LONG_FILE_BYTES = 10_000_000
+LONG_FILE_BYTES = 25_000_000
 OWN_STEP = "step"  # what --step-column calls the step that every event has
 # Parallel environments log their episodes out of turn, but by no more than this share of the run.
 _OUT_OF_TURN = 0.05
@@ -152,10 +152,15 @@ def _records(path: Path) -> Iterator[bytes]:
 
 
 def _records_by_tensorflow(path: Path) -> Iterator[bytes]:
-    try:
-        yield from tf.compat.v1.io.tf_record_iterator(str(path.absolute()))
-    except tf.errors.OpError as error:
-        _refuse_unless_cut(path, error.message)
+    records, done = tf.data.TFRecordDataset(str(path.absolute())), 0
+    for size in (4096, 1):  # a cut loses its whole batch, which is then read one by one
+        try:
+            for batch in records.skip(done).batch(size).as_numpy_iterator():
+                yield from batch
+                done += size
+            return
+        except tf.errors.OpError as error:
+            _refuse_unless_cut(path, error.message)
 
 
 def _refuse_unless_cut(path: Path, message: str) -> None:

@@ -2,8 +2,10 @@
 
 import csv
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -13,7 +15,8 @@ import numpy as np
 
 from rlrepro.errors import InputError
 from rlrepro.results.logs import writers
-from rlrepro.results.logs.writers import PLAIN, TENSORBOARD_EXPORT, LogOptions, NoReturns, Series
+from rlrepro.results.logs.layouts import KNOWN_NAMES, Layout, layout_of
+from rlrepro.results.logs.writers import LogOptions, NoReturns, Series
 
 SEPARATORS = ",;\t|"
 MAX_LINES_ABOVE_THE_HEADER = 100
@@ -22,27 +25,8 @@ _EXPERIMENT_COLUMNS = (
     *("algorithm", "algo", "method", "experiment", "exp name"),
     *("env", "env id", "env name", "environment", "game", "phase", "mode", "split"),
 )
-_KNOWN_NAMES = [
-    name
-    for writer in (*writers.WRITERS, TENSORBOARD_EXPORT, PLAIN)
-    for name in (*writer.episodes, *writer.means, *writer.steps, *writer.lengths)
-]
 _MOST_SEEDS_OF_ONE_ROW = 100  # more, and the column is of episodes' seeds
-_WANDB_CHART = re.compile(r"(?P<run>.+) - (?P<metric>.+)__MIN", re.IGNORECASE)
-_EXPORTED_TAG = re.compile(r"-tag-(.+?)( \(\d+\))?$")  # in the name of TensorBoard's download
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """Which columns to read."""
-
-    writer: str
-    metric: str  # the name of the returns
-    is_mean: bool
-    returns: dict[str | None, str]  # W&B's charts have a column for each run
-    counts: list[str]  # if there are several, they must agree
-    are_lengths: bool
 
 
 @dataclass
@@ -51,8 +35,9 @@ class _Table:
     names: list[str]
     separator: str
     above: list[str]  # the lines before the header
-    lines: list[int] = field(default_factory=list)
+    lines: MutableSequence[int] = field(default_factory=lambda: array("q"))
     cells: dict[str, list[str]] = field(default_factory=dict)  # of the columns that matter
+    last_row: Sequence[str] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -61,7 +46,7 @@ def read_table(path: Path, options: LogOptions) -> list[Series]:
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         table, layout = _header(path, file, options)
         figures = [*layout.returns.values(), *layout.counts]
-        labels = writers.worded_as(table.names, (*_SEED_COLUMNS, *_EXPERIMENT_COLUMNS, "t"))
+        labels = writers.worded_as(table.names, (*_SEED_COLUMNS, *_EXPERIMENT_COLUMNS))
         _read_rows(table, file, figures, labels)
     found = [
         _series(table, layout, column, rows, run or seed)
@@ -73,19 +58,21 @@ def read_table(path: Path, options: LogOptions) -> list[Series]:
     return found if len(found) > 1 else [replace(found[0], seed=None)]
 
 
-def _header(path: Path, file: TextIO, options: LogOptions) -> tuple[_Table, _Layout]:
+def _header(path: Path, file: TextIO, options: LogOptions) -> tuple[_Table, Layout]:
     above: list[str] = []
     nearest: tuple[int, NoReturns] | None = None
     for line in islice(file, MAX_LINES_ABOVE_THE_HEADER):
-        if "\0" in line or len(line) > csv.field_size_limit():
-            raise InputError(f"{path}: not lines of UTF-8 text, as UTF-16 is not; save it as UTF-8")
+        if len(line) > csv.field_size_limit():
+            break
+        if "\0" in line:
+            raise InputError(f"{path}: not UTF-8 text, but perhaps UTF-16; save it as UTF-8")
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             names = [cell.strip() for cell in cells]
             try:
-                return _Table(path, names, separator, above), _layout(path, names, options)
+                return _Table(path, names, separator, above), layout_of(path, names, options)
             except NoReturns as error:  # of all the lines' errors, the header's tells the most
-                known = len(writers.worded_as(names, _KNOWN_NAMES))
+                known = len(writers.worded_as(names, KNOWN_NAMES))
                 if known > (nearest[0] if nearest else 0) and len(names) > 1:
                     nearest = known, error
         above.append(line)
@@ -102,89 +89,6 @@ def _header(path: Path, file: TextIO, options: LogOptions) -> tuple[_Table, _Lay
     )
 
 
-def _layout(path: Path, names: list[str], options: LogOptions) -> _Layout:
-    charted = [match for name in names if (match := _WANDB_CHART.fullmatch(name))]
-    metrics = list(dict.fromkeys(match["metric"] for match in charted)) or names
-    writer, metric = _returns(path, metrics, options.tag)
-    is_mean = writers.is_mean(metric)
-    if writer is TENSORBOARD_EXPORT:
-        is_mean = _export_is_mean(path, options)
-    returns: dict[str | None, str] = {
-        match["run"]: match[0][: -len("__MIN")] for match in charted if match["metric"] == metric
-    } or {None: metric}
-    if missing := [name for name in returns.values() if name not in names]:
-        raise InputError(f"{path}: W&B's export lacks its column {missing[0]!r}; export it again")
-
-    # On a chart, W&B calls its own step "Step".
-    calls = writers.spelt_as(names, ["Step" if charted else writers.WANDB_STEP])
-    counts = _counts(path, names, writer, calls, options.step_column)
-    for name in (*returns.values(), *counts):
-        if names.count(name) > 1:
-            raise InputError(f"{path}: two columns are called {name!r}; rename one")
-    are_lengths = bool(writers.worded_as(counts, PLAIN.lengths))
-    source = "W&B's export" if calls else writer.name
-    return _Layout(source, metric, is_mean, returns, counts, are_lengths)
-
-
-def _returns(path: Path, names: list[str], tag: str | None) -> tuple[writers.Writer, str]:
-    writer, column = writers.writer_of(names) or (PLAIN, None)
-    own = writers.worded_as(names, PLAIN.episodes + PLAIN.means)
-    if column is None and not own and (values := writers.spelt_as(names, TENSORBOARD_EXPORT.means)):
-        writer, column = TENSORBOARD_EXPORT, values[0]
-    if tag:
-        found = writers.named(names, tag)
-    elif column and writers.spelt_as(names, writer.steps + writer.lengths):
-        found = [column]
-    else:
-        found = [column, *own] if column else own
-    if len(found) > 1:
-        raise writers.two_ways(path, "returns", found, "--tag")
-    if not found and tag:
-        raise writers.lacking(path, "--tag", tag, names)
-    if not found:
-        raise NoReturns(f"{path}: no column is known as a return; name one with --tag")
-    return writer, found[0]
-
-
-def _export_is_mean(path: Path, options: LogOptions) -> bool:
-    """TensorBoard's download has the tag in its name alone, with _ for /."""
-    match = _EXPORTED_TAG.search(path.stem)
-    tag = [match[1].removeprefix("ray_tune_")] if match else []
-    if tag and writers.is_no_return(tag[0]):
-        raise InputError(f"{path}: an export of {tag[0]}, which is no return; export the returns")
-    for writer in writers.WRITERS:
-        counts_writes = writers.worded_as(tag, writer.means) and not writer.events_count_steps
-        if counts_writes and not options.step_column:
-            raise InputError(
-                f"{path}: the events of {writer.name} may count writes; name the event files, "
-                "or add --step-column Step if these are the environment's steps"
-            )
-        if writers.worded_as(tag, writer.episodes):
-            return False
-    return True
-
-
-def _counts(
-    path: Path, names: list[str], writer: writers.Writer, calls: list[str], flag: str | None
-) -> list[str]:
-    if flag:
-        if found := writers.named(names, flag):
-            return found
-        raise writers.lacking(path, "--step-column", flag, names)
-    others = [name for name in names if name not in calls]
-    own = [] if writer is PLAIN else writers.spelt_as(others, writer.steps + writer.lengths)[:1]
-    libraries = writers.spelt_as(others, (name for one in writers.WRITERS for name in one.steps))
-    steps = list(dict.fromkeys(writers.worded_as(others, PLAIN.steps) + libraries))
-    if found := own or steps or writers.worded_as(others, PLAIN.lengths):
-        return found
-    if calls:
-        raise InputError(
-            f"{path}: W&B's {calls[0]} counts the calls of wandb.log; export the environment's "
-            f"steps too, or add --step-column {calls[0]} if the program gave them as `step`"
-        )
-    raise NoReturns(f"{path}: no column is known to count steps; name one with --step-column")
-
-
 def _read_rows(table: _Table, file: TextIO, figures: list[str], labels: list[str]) -> None:
     table.cells = {name: [] for name in (*figures, *labels)}
     columns = [(table.names.index(name), cells) for name, cells in table.cells.items()]
@@ -197,14 +101,15 @@ def _read_rows(table: _Table, file: TextIO, figures: list[str], labels: list[str
             yield line
 
     width = max(position for position, name in enumerate(table.names, 1) if name)
+    last = table.names[width - 1]
     for line, row in _rows(table, lines(), width):
-        last = table.names[width - 1]
         if len(row) < width or (
             not ended and len(row) == width and last in figures and _cut(row[-1], table.cells[last])
         ):
             table.notes = (f"{table.path}: line {line} is only half written, and is left out",)
             break
         table.lines.append(line)
+        table.last_row = row
         for position, cells in columns:
             cells.append(row[position].strip())
 
@@ -244,7 +149,7 @@ def _cut(cell: str, above: list[str]) -> bool:
 
     Many a whole file lacks that newline, so the cell must also look short beside the others.
     """
-    others = [other for other in above[-10:] if _number(other) is not None and other]
+    others = [other for other in above[-10:] if other and _number(other) is not None]
     if not others or not (cell := cell.strip()):
         return False
     if "e" in others[-1].lower():
@@ -255,10 +160,10 @@ def _cut(cell: str, above: list[str]) -> bool:
     return len(cell) < len(wholes[-1]) or not set(wholes) & set(others)
 
 
-def _rows_by_seed(table: _Table, layout: _Layout, column: str) -> dict[str | None, list[int]]:
+def _rows_by_seed(table: _Table, layout: Layout, column: str) -> dict[str | None, np.ndarray]:
     # A progress table has rows without an episode, but a length without a return is a fault.
     filled = table.cells[layout.counts[0] if layout.are_lengths else column]
-    rows = [row for row, cell in enumerate(table.cells[column]) if cell or filled[row]]
+    rows = np.flatnonzero(list(map(any, zip(table.cells[column], filled, strict=True))))
     for name in writers.worded_as(table.cells, _EXPERIMENT_COLUMNS):
         values = sorted({table.cells[name][row] for row in rows})
         if len(values) > 1 and any(_number(value) is None for value in values):
@@ -267,7 +172,7 @@ def _rows_by_seed(table: _Table, layout: _Layout, column: str) -> dict[str | Non
                 "give each a file of its own"
             )
     if not (names := writers.worded_as(table.cells, _SEED_COLUMNS)):
-        return {None: rows} if rows else {}
+        return {None: rows} if len(rows) else {}
     by_seed: dict[str | None, list[int]] = defaultdict(list)
     for row in rows:
         by_seed[", ".join(f"{name} {table.cells[name][row]}" for name in names)].append(row)
@@ -275,10 +180,10 @@ def _rows_by_seed(table: _Table, layout: _Layout, column: str) -> dict[str | Non
         raise InputError(
             f"{table.path}: every row has another {names[0]}; rename it if it is no run's own"
         )
-    return by_seed
+    return {seed: np.array(own) for seed, own in by_seed.items()}
 
 
-def _series(table: _Table, layout: _Layout, name: str, rows: list[int], seed: str | None) -> Series:
+def _series(table: _Table, layout: Layout, name: str, rows: np.ndarray, seed: str | None) -> Series:
     column = _Column(table, name, rows)
     returns = column.numbers()
     fault = writers.first_fault(returns, layout.is_mean)
@@ -288,7 +193,7 @@ def _series(table: _Table, layout: _Layout, name: str, rows: list[int], seed: st
         column.refuse(fault, "a return must be a finite number")
     if not (known := np.isfinite(returns)).any():
         raise InputError(f"{table.path}: no episode has been logged; name a log that holds some")
-    rows, returns = np.array(rows)[known].tolist(), returns[known]
+    rows, returns = rows[known], returns[known]
 
     counted = _Column(table, layout.counts[0], rows)
     if len(layout.counts) > 1:
@@ -315,14 +220,14 @@ def _series(table: _Table, layout: _Layout, name: str, rows: list[int], seed: st
         seed=seed,
         from_lengths=layout.are_lengths,
         env=env[1] if env and env[1] != "None" else None,
-        clock=_clock(above, table.cells.get("t", ())),
+        clock=_clock(above, dict(zip(table.names, table.last_row, strict=False))),
         notes=table.notes,
     )
 
 
-def _clock(above: str, seconds: Sequence[str]) -> tuple[float, float] | None:
+def _clock(above: str, last_row: dict[str, str]) -> tuple[float, float] | None:
     began = re.search(r't_start"*: *(\d+\.?\d*)', above)
-    lasted = _number(seconds[-1]) if seconds else None
+    lasted = _number(last_row.get("t", "0"))
     return (float(began[1]), float(began[1]) + lasted) if began and lasted else None
 
 
@@ -330,13 +235,16 @@ def _clock(above: str, seconds: Sequence[str]) -> tuple[float, float] | None:
 class _Column:
     table: _Table
     name: str
-    rows: list[int]
+    rows: np.ndarray
 
     def numbers(self, *, points_may_group: bool = False) -> np.ndarray:
         """With decimal points or decimal commas, and never a guess at which 1,234 is."""
-        cells = list(map(self.table.cells[self.name].__getitem__, self.rows))
+        cells = self.table.cells[self.name]
+        cells = cells if len(cells) == len(self.rows) else [cells[row] for row in self.rows]
+        text = "".join(cells)
         commas, points = (
-            next((row for row, cell in enumerate(cells) if mark in cell), None) for mark in ",."
+            next(row for row, cell in enumerate(cells) if mark in cell) if mark in text else None
+            for mark in ",."
         )
         if commas is not None and points is not None:
             self.refuse(commas, "a column mixes commas and points; drop the thousands separators")
@@ -345,6 +253,8 @@ class _Column:
         with_marks = (cell for cell in cells if "," in cell or "." in cell)
         if marked is not None and in_doubt and all(map(_MAYBE_THOUSANDS.fullmatch, with_marks)):
             self.refuse(marked, "that may be a decimal or thousands; write it plainly")
+        with suppress(ValueError):
+            return np.fromiter(map(float, cells), float, len(cells))
         values = list(map(_number, cells))
         if None in values:
             self.refuse(values.index(None), "write a number, without thousands marks")

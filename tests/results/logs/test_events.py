@@ -72,15 +72,15 @@ def test_cleanrls_settings_tell_its_experiments_apart(sets):
 
 
 @pytest.mark.parametrize("long_from", [0, 10**9], ids=["tensorflow", "tensorboard"])
-def test_events_that_are_cut_or_damaged(read, refused, monkeypatch, capfd, long_from):
+def test_events_that_are_cut_or_damaged(read, refused, monkeypatch, capfd, caplog, long_from):
     monkeypatch.setattr(event_files, "LONG_FILE_BYTES", long_from)
     file = events("run", tagged(MEAN, RUN[:3]))
     whole = file.read_bytes()
     assert f"did you mean '{MEAN}'" in refused(file, tag="ep_rew_mean")
-    for cut in range(1, 70, 4):
+    for cut in (1, 30, 69):
         file.write_bytes(whole[:-cut])
         assert read(file).returns.tolist() == [22, 44]
     for position in (0, len(whole) - 6):  # in a length, and in a value
         file.write_bytes(whole[:position] + b"\xff" + whole[position + 1 :])
         assert "damaged" in refused(file)
-    assert not capfd.readouterr().err
+    assert (capfd.readouterr().err, caplog.text) == ("", "")

@@ -27,6 +27,8 @@ def command(snapshot: str, out: str, env: str | None, model: str | None, as_json
     if as_json:
         options.print_json(export)
         return
+    for sentence in export.stand_ins:
+        click.echo(f"note: {sentence}")
     click.echo(f"tf-keras model  {export.keras_model}")
     click.echo(f"SavedModel      {export.saved_model}")
     click.echo(f"description     {export.description}")

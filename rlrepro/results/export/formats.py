@@ -27,6 +27,7 @@ class Export:
     keras_model: str
     saved_model: str
     description: str
+    stand_ins: list[str]  # what an old file lacked, and what was used instead
 
 
 def check_destination(out: Path) -> None:
@@ -62,7 +63,8 @@ def export_policy(policy: Policy, out: Path) -> Export:
         ) from error
     finally:
         shutil.rmtree(partial)
-    return Export(*(str(out / name) for name in names))
+    keras_model, saved_model, description = (str(out / name) for name in names)
+    return Export(keras_model, saved_model, description, list(policy.spec.stand_ins))
 
 
 def _write_saved_model(model: Any, folder: Path) -> None:
@@ -95,6 +97,7 @@ def _description(policy: Policy) -> dict[str, Any]:
         "state_size": spec.architecture.state_size,
         "head": spec.architecture.head.model_dump(),
         "logstd": None if logstd is None else logstd.tolist(),
+        "stand_ins": list(spec.stand_ins),
     }
 
 

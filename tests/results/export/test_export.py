@@ -182,9 +182,12 @@ print(json.dumps([result["actions"].numpy().tolist() for result in results]))
 
 def test_the_command_writes_models_that_load_without_rlrepro(tmp_path, capsys):
     policy, out = POLICIES["lstm"](), tmp_path / "out"
-    save_policy(policy, tmp_path / "policy.h5")
+    spec = replace(policy.spec, stand_ins=("a reference batch of random play",))
+    save_policy(Policy(spec, policy.theta), tmp_path / "policy.h5")
     assert run(["export", str(tmp_path / "policy.h5"), "--out", str(out), "--json"]) == 0
-    assert sorted(json.loads(capsys.readouterr().out).values()) == sorted(map(str, out.iterdir()))
+    printed = json.loads(capsys.readouterr().out)
+    assert printed.pop("stand_ins") == ["a reference batch of random play"]
+    assert sorted(printed.values()) == sorted(map(str, out.iterdir()))
     description = json.loads((out / "policy.json").read_text())
     assert description["logstd"] == policy.theta[-2:].tolist()
 

@@ -174,7 +174,7 @@ def _rows_by_seed(table: _Table, layout: Layout, column: str) -> dict[str | None
     if not (names := writers.worded_as(table.cells, _SEED_COLUMNS)):
         return {None: rows} if len(rows) else {}
     by_seed: dict[str | None, list[int]] = defaultdict(list)
-    for row in rows:
+    for row in rows.tolist():
         by_seed[", ".join(f"{name} {table.cells[name][row]}" for name in names)].append(row)
     if len(by_seed) == len(rows) > _MOST_SEEDS_OF_ONE_ROW:
         raise InputError(

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rlrepro.results.report.labels import printable
 from rlrepro.results.verify.aggregate import aggregates
@@ -12,8 +13,11 @@ from rlrepro.results.verify.result import Result
 
 _TEXT_COLUMNS = ("Run", "Environment", "Verdict")
 _SETTING_COLUMNS = ("Run", "Environment", "Seeds", "Budget")
-_TEX_HEADING = "% Written by rlrepro report"
-_TEX_NOTE_WIDTH = 80  # characters; a longer line would widen the table
+# In points, for 8-point type. The page is 6.9 inches wide.
+_TEX_PAGE, _TEX_GAP = 498, 4
+_TEX_LETTERS = dict.fromkeys(" .,:;il()[]-fjrt", 3.4) | dict.fromkeys("MW%m", 8.7)
+_TEX_CAPITAL, _TEX_OTHER = 6.7, 4.8
+_TEX_NOTE_WIDTH = 90  # characters; a longer line would widen the table
 _CSV_COLUMNS = (
     *("name", "env", "verdict", "far_above", "compared_with", "score", "statistic"),
     *("interval_low", "interval_high", "published_score", "pass_mark", "random_play"),
@@ -53,16 +57,49 @@ def latex(results: Sequence[Result]) -> str:
     notes = ["; ".join(f"{column}: {rows[0][column]}" for column in alike)]
     notes += [total.describe() for total in aggregates(results)]
 
-    def line(row: Mapping[str, str]) -> str:
-        texts = (row[c] if c in _TEXT_COLUMNS else row[c].replace("-", "−") for c in columns)
-        return " & ".join(map(_tex, texts)) + r" \\"
+    rows.insert(0, {column: column for column in columns})
+    widths = [max(_points(row[column]) for row in rows) for column in columns]
+    most = _widest_that_fits(widths, _TEX_PAGE - 2 * _TEX_GAP * len(columns))
 
+    def cell(text: str, column: str) -> str:
+        tex = _tex(text if column in _TEXT_COLUMNS else text.replace("-", "−"))
+        if _points(text) <= most:
+            return tex
+        # A name has few spaces, so it may also break after / and _, and before a capital.
+        tex = re.sub(r"(?<=[/_=])(?=\w)|(?<=[a-z])(?=[A-Z])", r"\\allowbreak{}", tex)
+        side = "right" if column in _TEXT_COLUMNS else "left"
+        return rf"\parbox[t]{{{most:.0f}pt}}{{\ragged{side} {tex}\strut}}"
+
+    head, *body = (" & ".join(cell(row[c], c) for c in columns) + r" \\" for row in rows)
     alignment = "".join("l" if column in _TEXT_COLUMNS else "r" for column in columns)
-    lines = [_TEX_HEADING, rf"\begin{{tabular}}{{{alignment}}}", r"\hline"]
-    lines += [line({column: column for column in columns}), r"\hline", *map(line, rows), r"\hline"]
+    lines = [
+        "% Written by rlrepro report",
+        rf"{{\fontsize{{8}}{{10}}\selectfont\setlength{{\tabcolsep}}{{{_TEX_GAP}pt}}%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        *(r"\hline", head, r"\hline", *body, r"\hline"),
+    ]
     for text in (text for note in notes for text in textwrap.wrap(note, _TEX_NOTE_WIDTH)):
         lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{{_tex(text)}}} \\")
-    return "\n".join([*lines, r"\end{tabular}"]) + "\n"
+    return "\n".join([*lines, r"\end{tabular}}%"]) + "\n"
+
+
+def _points(text: str) -> float:
+    """A little more than its width in Computer Modern, which is wider than Times."""
+    return sum(
+        _TEX_LETTERS.get(
+            letter, _TEX_OTHER if letter.islower() or letter.isdigit() else _TEX_CAPITAL
+        )
+        for letter in text
+    )
+
+
+def _widest_that_fits(widths: Sequence[float], room: float) -> float:
+    """Narrow columns keep their width, and the others share what is left."""
+    for number, width in enumerate(sorted(widths)):
+        if width > (share := room / (len(widths) - number)):
+            return int(share)
+        room -= width
+    return max(widths)
 
 
 def comma_separated(results: Sequence[Result]) -> str:

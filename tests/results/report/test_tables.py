@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 from dataclasses import asdict, replace
@@ -76,16 +77,35 @@ def test_latex_compiles_the_table_and_every_name_stays_text(runs, hostile):
         if "/cm" in line and line[0] == "."
     ]
     assert "1%$x^2$&nrelaxf#~g<script>alert(1)</script>[ajb]*--" in "".join(glyphs)
-    assert r"=\_1\%\$x" in Path("table.tex").read_text()
+    assert r"=\_1\%\$x" in Path("table.tex").read_text().replace(r"\allowbreak{}", "")
+
+
+@pytest.mark.parametrize("name", ["ppo/mujoco", "ppo/mujoco_cleanrl learning_rate=0.0003 " * 3])
+def test_a_latex_table_fits_the_page(breakout, tmp_path, name):
+    if not shutil.which("pdflatex"):
+        pytest.skip("no pdflatex on PATH")
+    [result] = rlrepro.report(breakout, tmp_path / "a.tex")
+    envs = "Hopper-v4", "InvertedDoublePendulum-v4", "MountainCarContinuous-v0", "Ant-v4"
+    rows = [
+        replace(result, name=f"{name}{n}", env=env, budget=10**n, runs=result.runs * n, score=-1e4)
+        for n, env in enumerate(envs, 1)
+    ]
+    rows[0] = replace(rows[0], verdict="not-comparable")
+    (tmp_path / "a.tex").write_text(tables.latex(rows))
+    document = r"\documentclass[12pt]{article}\begin{document}\setbox0\hbox{\input{a}}"
+    command = ["pdflatex", "-draftmode", document + r"\typeout{width \the\wd0}\end{document}"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, input="").stdout
+    assert float(re.search(r"width ([\d.]+)pt", log)[1]) <= 6.9 * 72.27
+    assert "Overfull" not in log
 
 
 def test_latex_says_once_what_all_rows_share_and_sets_minus_signs(breakout, tmp_path):
     [result] = rlrepro.report(breakout, tmp_path / "a.tex")
     lines = tables.latex([result, replace(result, name="b-c", score=-2.5)]).splitlines()
-    assert lines[3] == r"Run & Verdict & Ours & 90\% interval & Published \\"
-    assert lines[6].startswith("b-c & pass")
-    assert "& $-$2.5" in lines[6]
-    assert r"{Environment: breakout; Seeds: 3; Budget: 4M frames (a prefix, 10\%)}" in lines[8]
+    assert lines[4] == r"Run & Verdict & Ours & 90\% interval & Published \\"
+    assert lines[7].startswith("b-c & pass")
+    assert "& $-$2.5" in lines[7]
+    assert r"{Environment: breakout; Seeds: 3; Budget: 4M frames (a prefix, 10\%)}" in lines[9]
 
 
 def test_other_peoples_logs_and_saved_baselines_are_reported_as_verify_judges_them(

@@ -88,7 +88,8 @@ def read_logs(
 
     `runs` are our own run folders among the paths or below them, which are passed over.
     """
-    reader = _Reader(options, random_length, {run.resolve() for run in runs})
+    own = {path for run in runs for path in (run.absolute(), run.resolve())}
+    reader = _Reader(options, random_length, own)
     alone = []
     try:
         for path in paths:
@@ -109,12 +110,13 @@ def read_logs(
 class _Reader:
     options: LogOptions
     random_length: RandomLength
-    runs: set[Path]
+    runs: set[Path]  # each as it was found, and with its links resolved
     sets: list[list[Log]] = field(default_factory=list)
     notes: list[tuple[Path, str]] = field(default_factory=list)  # each on the logs below a path
 
     def holds_runs(self, path: Path) -> bool:
-        return any(run.is_relative_to(path.resolve()) for run in self.runs)
+        forms = path.absolute(), path.resolve()
+        return any(run.is_relative_to(form) for run in self.runs for form in forms)
 
     def read(self, path: Path, above: tuple[Path, ...] = ()) -> list[Log]:
         """Returns the seeds that have found no others yet."""

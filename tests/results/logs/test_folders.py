@@ -91,6 +91,8 @@ def test_a_log_beside_folders_of_logs_is_refused_and_a_table_of_results_is_not(s
 def test_our_own_runs_are_passed_over(sets, refused):
     events("all/ours/tensorboard", [(5, {"episode_reward": 1})])
     assert sets("all", runs=[Path("all/ours")]) == []
+    write("links/notes.md", "").with_name("a").symlink_to("../all/ours")
+    assert sets("links", runs=[Path("links/a")]) == []
     table("all/theirs.csv", "steps,return", RUN)
     assert shape(sets("all", runs=[Path("all/ours")])) == {"theirs": 1}
     assert "no run folder, log" in refused(write("empty/notes.md", "").parent)

@@ -102,7 +102,9 @@ sample = click.option(
 )
 max_steps = click.option("--max-steps", type=COUNT, help="Cut each episode at this many steps.")
 generation = click.option("--generation", type=WHOLE, help="Take this generation of a run.")
-offspring = click.option("--offspring", type=WHOLE, help="Replay this offspring of --generation.")
+offspring = click.option(
+    "--offspring", metavar="N", help="Replay this offspring of --generation, or: elite, centre."
+)
 
 experiment = together(algo, env, seed, overrides, steps, iterations)
 resources = together(workers, device, ray, strict_pins)

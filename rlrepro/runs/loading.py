@@ -38,8 +38,8 @@ def load_policy(
             return on_env(_read_snapshot(file), env, file)
         from rlrepro.legacy.policies import read_policy
 
-        policy = read_policy(file, env=resolve(env) if env else None, model=model)
-        return on_env(policy, None, file)
+        named = resolve(env) if callable(env) else env
+        return on_env(read_policy(file, named, model), None, file)
 
 
 def on_env(policy: Policy, env: EnvName | None, source: Path) -> Policy:

@@ -12,7 +12,7 @@ from uuid import uuid4
 import numpy as np
 
 from rlrepro.core.algorithm import Algorithm, Context, HasPopulation, Journal, Start, WarmStart
-from rlrepro.core.fit import check_still_fits, view_of
+from rlrepro.core.fit import check_still_fits
 from rlrepro.core.policy import Policy, weights_sha256
 from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError, MachineError, RunError
@@ -108,13 +108,13 @@ def start_run(
 
 
 def resume_run(
-    folder: str | os.PathLike[str] | RunFolder,
+    run: str | os.PathLike[str],
     steps: int | None = None,
     iterations: int | None = None,
     resources: Resources = EVERY_CORE,
 ) -> RunSummary:
     """`steps` and `iterations` are totals. They replace the budget, unless the run is past them."""
-    folder = folder if isinstance(folder, RunFolder) else RunFolder(folder)
+    folder = RunFolder(run)
     experiment = resuming.with_its_code(folder).with_budget(steps, iterations)
     return _go_on(folder, experiment, resources)
 
@@ -209,7 +209,7 @@ class _Session:
             trial = try_out(self.experiment.env, self.resources.cores)
             now["repeatable"] &= trial.repeats
             start = None if isinstance(origin, Checkpoint) else next(iter(origin.values()), None)
-            now["view"] = view_of(start) if start else trial.view
+            now["view"] = start.view if start else trial.view
         user_code.remember_run(now.setdefault("id", uuid4().hex), self.experiment.user_code())
         self.folder.write_manifest(now)
 

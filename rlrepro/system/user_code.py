@@ -55,7 +55,7 @@ def load(name: str, what: str) -> Any:
             f"{what} {name}: it was given from Python, and has no name to import it by; "
             "give it from Python again (to train, with resume=True)"
         )
-    module = import_module(name, what)
+    module = _import(name, what)
     if not callable(found := _attribute(module, attribute)):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise InputError(
@@ -65,7 +65,7 @@ def load(name: str, what: str) -> Any:
     return found
 
 
-def import_module(name: str, what: str) -> ModuleType:
+def _import(name: str, what: str) -> ModuleType:
     """The module of `name`, from the installed packages or the working folder."""
     search_working_folder()
     module = module_of(name)

@@ -18,7 +18,7 @@ import rlrepro
 from rlrepro.core.policy import weights_sha256
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.native.backend import backend
-from rlrepro.neuroevolution.evaluators import worker
+from rlrepro.neuroevolution.evaluators import pooled
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 from rlrepro.system import ray_pool
@@ -126,7 +126,7 @@ def test_the_command_gives_a_local_runs_weights_and_prints_only_its_json(cluster
 
 
 def test_slow_chunks_come_back_an_episode_at_a_time_with_the_same_bits(cluster, monkeypatch):
-    monkeypatch.setattr(worker, "ANSWER_SECONDS", worker.ANSWER_SECONDS)  # restored afterwards
+    monkeypatch.setattr(pooled, "ANSWER_SECONDS", pooled.ANSWER_SECONDS)  # restored afterwards
     monkeypatch.chdir(ROOT / "tests" / "helpers")
     env, settings = "evolution_helpers:ImpatientSlider", {"population": 40, "test_episodes": 0}
     experiment, counts = load_experiment("es/pendulum-quick", env=env, overrides=settings), []

@@ -14,15 +14,8 @@ from hypothesis import strategies as st
 
 from rlrepro.core.players.contract import Episode
 from rlrepro.errors import InputError, MachineError, RunError
-from rlrepro.neuroevolution.evaluators.jobs import (
-    Candidate,
-    Job,
-    Vector,
-    decode,
-    encode,
-    own_vectors,
-)
-from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.evaluators.jobs import Job, decode, encode, own_vectors
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, Vector
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
 from rlrepro.runs import together
 from rlrepro.system import ray_connection, ray_node

@@ -176,11 +176,8 @@ def test_a_prefix_keeps_the_schedules_and_resumes_to_the_same_bits(tmp_path):
     assert record(RunFolder(tmp_path / "prefix")) == record(RunFolder(train("whole").run))
 
 
-@pytest.mark.parametrize("listed", [True, False], ids=["now", "0.1.0"])
-def test_another_runs_policy_is_noticed_and_never_lost(walk_config, finished, tmp_path, listed):
+def test_another_runs_policy_is_noticed_and_never_lost(walk_config, finished, tmp_path):
     own = record(finished)
-    if not listed:
-        finished.write_manifest({k: v for k, v in finished.manifest().items() if k != "policies"})
     other = RunFolder(rlrepro.train(walk_config, tmp_path / "other", seed=5).run)
     policies.read_own(finished, finished.last)
     shutil.copy(other.last, finished.last)

@@ -13,12 +13,16 @@ from rlrepro.schema import Count, Settings, Whole, whole
 
 
 class Published(Settings):
-    """With the environment, selects a row of configs/scores.csv."""
+    """With the environment, selects the published score that `verify` compares with."""
 
     source: str
+    """The paper or program that published it."""
     algorithm: str
+    """As that source names it."""
     budget: Count | None = None
+    """Chooses among several budgets, in the source's unit."""
     environment: str | None = None
+    """As that source names it, if it has several versions of the task."""
 
 
 class UnreadSettings(AlgorithmSettings):
@@ -29,19 +33,33 @@ class UnreadSettings(AlgorithmSettings):
 
 class Experiment(Settings):
     name: str
+    """What reports and verdicts call it. By default, the config's own name."""
     description: str = ""
+    """A line for `rlrepro list`."""
     source: str = ""
+    """Where its settings come from."""
     algorithm: str
+    """One of ours, such as `ppo` or `ga`, or your own as `module:Class`."""
     seed: Whole = 0
+    """All of the run's randomness derives from it."""
     steps: Count | None = None
+    """The budget in actions. The run ends with the first iteration that reaches either budget."""
     iterations: Count | None = None
-    schedule_steps: Count | None = None  # where schedules end, if the run stops before that
-    snapshot_every: Whole | None = None  # None keeps a bounded, evenly spaced series
+    """The budget in iterations, such as generations. With neither, the run goes on until Ctrl-C."""
+    schedule_steps: Count | None = None
+    """Where schedules such as "linear to 0" end, if that is later than `steps`."""
+    snapshot_every: Whole | None = None
+    """Iterations between the snapshots that are kept; 0 keeps none. By default, about 16 in all."""
     env: EnvConfig
+    """The environment: a table, or its id alone."""
     settings: SerializeAsAny[AlgorithmSettings]
+    """The algorithm's own."""
     published: Published | None = None
+    """The score that `verify` compares with."""
     pins: dict[str, str] = Field(default_factory=dict)
-    departures: tuple[str, ...] = ()  # from the environment that was named; set by the loader
+    """The versions that the result depends on, by package."""
+    departures: tuple[str, ...] = ()
+    """How what runs differs from what was named. The loader sets it."""
 
     @field_validator("algorithm")
     @classmethod

@@ -19,7 +19,7 @@ def write_cloud(cloud: Cloud, path: Path) -> None:
     ranks = np.linspace(0, count - 1, min(count, MAX_OFFSPRING, room)).round().astype(int)
     kept = np.sort(np.argsort(cloud.fitness, kind="stable")[ranks])
     tree = {
-        "blueprint": spec_to_tree(cloud.spec),  # format 1's name for it
+        "blueprint": spec_to_tree(cloud.spec),
         "fitness": cloud.fitness[kept],
         "behaviours": cloud.behaviours[kept],
         "lengths": cloud.lengths[kept],

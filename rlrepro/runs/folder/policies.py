@@ -15,8 +15,7 @@ log = logging.getLogger(__name__)
 def save(folder: RunFolder, last: Policy, best: Policy) -> None:
     policies = {folder.last: last, folder.best: best}
     new = {path.name: [weights_sha256(policy)] for path, policy in policies.items()}
-    old = folder.manifest().get("policies")
-    old = old or {path.name: [_sha256_in(path)] for path in policies if path.exists()}
+    old = folder.manifest().get("policies", {})
     # The manifest lists both while the files change, so that a kill leaves it true.
     folder.update_manifest(policies={name: [*old.get(name, []), *new[name]] for name in new})
     for path, policy in policies.items():
@@ -50,21 +49,11 @@ def move_foreign_aside(folder: RunFolder) -> None:
 
 def _is_intact(folder: RunFolder, path: Path) -> bool:
     try:
-        return _is_own(folder, path, _sha256_in(path))
+        return _is_own(folder, path, weights_sha256(read_policy(path)))
     except InputError:
         return False
 
 
 def _is_own(folder: RunFolder, path: Path, sha256: str) -> bool:
     manifest = folder.manifest() if folder.manifest_path.exists() else {}
-    if "policies" in manifest:
-        return sha256 in manifest["policies"].get(path.name, [])
-    # Version 0.1.0 listed no weights, but a run that ended has its last policy as a snapshot too.
-    if path == folder.last and (row := folder.saved_row()) and folder.is_finished():
-        twin = folder.snapshots().get(row["iteration"])
-        return twin is None or sha256 == _sha256_in(twin)
-    return True
-
-
-def _sha256_in(path: Path) -> str:
-    return weights_sha256(read_policy(path))
+    return "policies" not in manifest or sha256 in manifest["policies"].get(path.name, [])

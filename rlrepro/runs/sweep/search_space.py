@@ -79,7 +79,7 @@ Space = dict[str, Span | Choices]  # by dotted key within the settings
 def search_space(base: Experiment, ranges: Mapping[str, str], fixed: Mapping[str, Any]) -> Space:
     """`ranges` is --over, and `fixed` is --set."""
     taken = {_known_key(key, base) for key in fixed}
-    if not ranges and base.algorithm != "rs":  # which accepts mutation_power, and never uses it
+    if not ranges:
         ranges = {k: text for k, text in DEFAULT_RANGES.items() if _known_key(k, base) == k}
         ranges = {key: text for key, text in ranges.items() if key not in taken}
     space: Space = {}

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-PEER_PYTHON = ROOT / ".venv-bench" / "bin" / "python"
+PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", ROOT / ".venv-bench" / "bin" / "python"))
 
 
 @dataclass(frozen=True)

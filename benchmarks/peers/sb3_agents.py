@@ -1,10 +1,10 @@
-"""Stable-Baselines3 at our settings: `threads` for PyTorch, environments in this process."""
+"""Stable-Baselines3 or SBX at our settings, with the environments in this process."""
 
 import json
 import sys
-from time import perf_counter
+from importlib import import_module
+from time import perf_counter, process_time
 
-import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
@@ -20,7 +20,7 @@ def environments(env: str, settings: dict) -> object:
     return VecNormalize(vector) if settings.get("norm_obs") else vector
 
 
-def model(algorithm: str, env: object, settings: dict) -> object:
+def model(sb3: object, algorithm: str, env: object, settings: dict) -> object:
     names = "n_steps", "learning_rate", "gamma", "ent_coef", "vf_coef", "max_grad_norm"
     shared = {name: settings[name] for name in names}
     if algorithm == "a2c":
@@ -38,16 +38,29 @@ def model(algorithm: str, env: object, settings: dict) -> object:
     )
 
 
-def main(algorithm: str, env: str, settings: dict, steps: int, threads: int = 1) -> dict:
+def main(
+    algorithm: str,
+    env: str,
+    settings: dict,
+    steps: int,
+    threads: int = 1,
+    library: str = "stable_baselines3",
+) -> dict:
     torch.set_num_threads(threads)
     torch.distributions.Distribution.set_default_validate_args(False)
-    agent = model(algorithm, environments(env, settings), settings)
-    start = perf_counter()
+    agent = model(import_module(library), algorithm, environments(env, settings), settings)
     agent.learn(256)
-    warm, played = perf_counter(), agent.num_timesteps
+    return rates(agent, steps)
+
+
+def rates(agent: object, steps: int) -> dict:
+    start, cpu_start, played = perf_counter(), process_time(), agent.num_timesteps
     agent.learn(steps, reset_num_timesteps=False)
-    rate = (agent.num_timesteps - played) / (perf_counter() - warm)
-    return {"rate": rate, "warm_up": warm - start}
+    steps = agent.num_timesteps - played
+    return {
+        "rate": steps / (perf_counter() - start),
+        "rate_by_cpu_time": steps / (process_time() - cpu_start),
+    }
 
 
 if __name__ == "__main__":

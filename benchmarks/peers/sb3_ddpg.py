@@ -1,24 +1,27 @@
-"""Stable-Baselines3's DDPG at our settings, on `threads` of PyTorch's."""
+"""The DDPG of Stable-Baselines3 or SBX at our settings."""
 
 import json
 import sys
-from time import perf_counter
+from importlib import import_module
 
 import gymnasium
 import numpy as np
 import torch
-from stable_baselines3 import DDPG
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
+from benchmarks.peers.sb3_agents import rates
 
-def main(env: str, settings: dict, steps: int, threads: int = 1) -> dict:
+
+def main(
+    env: str, settings: dict, steps: int, threads: int = 1, library: str = "stable_baselines3"
+) -> dict:
     torch.set_num_threads(threads)
     task = gymnasium.make(env)
     mean = np.zeros(task.action_space.shape)
     noise = OrnsteinUhlenbeckActionNoise(
         mean, mean + settings["noise_std"], settings["noise_theta"], settings["noise_dt"]
     )
-    agent = DDPG(
+    agent = import_module(library).DDPG(
         "MlpPolicy",
         task,
         learning_rate=settings["critic_lr"],  # it has one rate for both networks
@@ -30,12 +33,9 @@ def main(env: str, settings: dict, steps: int, threads: int = 1) -> dict:
         seed=0,
         **{key: settings[key] for key in ("batch_size", "buffer_size", "gamma", "tau")},
     )
-    agent.learn(
-        max(200, settings["batch_size"] + 20)
-    )  # past the warm-up, in which nothing is learnt
-    start, played = perf_counter(), agent.num_timesteps
-    agent.learn(steps, reset_num_timesteps=False)
-    return {"rate": (agent.num_timesteps - played) / (perf_counter() - start)}
+    # Past the warm-up, in which nothing is learnt.
+    agent.learn(max(200, settings["batch_size"] + 20))
+    return rates(agent, steps)
 
 
 if __name__ == "__main__":

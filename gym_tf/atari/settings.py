@@ -17,25 +17,26 @@ AtariPreprocessing = Literal["bilinear", "antialiased", "area", "opencv_linear"]
 
 
 class AtariSettings(Settings):
-    # bilinear: Uber's GPU program. antialiased: its CPU program. area: the DQN wrappers.
-    # opencv_linear: muupan/async-rl, whose grey has the weights of green and blue swapped.
     preprocessing: AtariPreprocessing = "bilinear"
-    # What comes before the first image of a new frame stack. None is the preprocessing's own:
-    # zeros for bilinear and opencv_linear, and repeat for the others.
+    """How a screen becomes an image. `bilinear` is as in Uber's GPU program, `antialiased` its CPU
+    program, `area` the wrappers of OpenAI's baselines, and `opencv_linear` muupan/async-rl, whose
+    grey has the weights of green and blue swapped."""
     stack_padding: Literal["zeros", "repeat"] | None = None
-    # If the game has FIRE, play a step each of actions 1 and 2 before the policy takes over.
+    """What comes before the first image of a new frame stack. None is `zeros` for `bilinear` and
+    `opencv_linear`, and `repeat` for the others."""
     fire_at_start: bool = True
-    # After a lost life, play one no-op step, fire as at the start, and begin a new frame stack.
-    # All of it belongs to the step that lost the life, rewards included.
+    """If the game has FIRE, play a step each of actions 1 and 2 before the policy takes over."""
     restart_after_lost_life: bool = False
-    # Sticky actions (Machado et al. 2018): the chance, at each frame, that the joystick stays as
-    # it was. None is what the id says: 0.25 for v0 and v5, and otherwise 0.
+    """After a lost life, play one no-op step, fire as at the start, and begin a new frame stack.
+    All of it belongs to the step that lost the life, rewards included."""
     repeat_action_probability: Annotated[float, Field(ge=0, lt=1)] | None = None
-    # A number, or the least and the most of a uniform draw. None is what the id says: 2 to 4 for
-    # Pong-v4, 3 for SpaceInvadersDeterministic-v4, and otherwise 4.
+    """Sticky actions (Machado et al. 2018): the chance, at each frame, that the joystick stays as
+    it was. None is what the id says: 0.25 for v0 and v5, and otherwise 0."""
     frames_per_step: tuple[_Frames, _Frames] | None = None
-    # A folder with the game's ROM, such as pong.bin, to play in place of ale-py's.
+    """A number, or the least and the most of a uniform draw. None is what the id says: 2 to 4 for
+    Pong-v4, 3 for SpaceInvadersDeterministic-v4, and otherwise 4."""
     roms: str | None = None
+    """A folder with the game's ROM, such as pong.bin, to play in place of ale-py's."""
 
     @field_validator("frames_per_step", mode="before")
     @classmethod

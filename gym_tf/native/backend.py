@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from rlrepro.errors import InputError, RunError, pip_install
 from rlrepro.gym_tf.native import build
+from rlrepro.system import tf_internals
 from rlrepro.system.runtime import tf
 
 Backend = Literal["native", "portable"]
@@ -118,13 +119,12 @@ def _load(builder: Callable[[], Path]) -> tuple[Any, str | None]:
 @cache
 def _bind_emulator() -> str | None:
     from ale_py import ALEInterface, LoggerMode, __version__
-    from tensorflow.python.eager import context
 
     if __version__.partition("+")[0] != ALE_VERSION:
         return f"ale-py is {__version__}; run {pip_install(f'ale-py=={ALE_VERSION}')}"
     ALEInterface.setLoggerMode(LoggerMode.Error)
     try:
-        with context.eager_mode():  # the first use may come while a graph is being built
+        with tf_internals.eager_mode():  # the first use may come while a graph is being built
             compiled_ops().rlrepro_atari_bind(os.fsencode(getfile(import_module("ale_py._ale_py"))))
     except tf.errors.OpError as error:
         cause = error.message.splitlines()[0]

@@ -10,6 +10,7 @@ from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.host.pool import GymnasiumPool
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.system import tf_internals
 from rlrepro.system.arrays import GRAPH
 from rlrepro.system.runtime import Tensor, tf
 
@@ -26,9 +27,7 @@ def make_in_ops(config: EnvConfig, size: int, workers: int | None) -> Any:
 
 def _atari(config: EnvConfig, size: int, threads: int) -> Any:
     in_a_graph = not tf.executing_eagerly()
-    from tensorflow.python.eager import context  # once `tf` has loaded TensorFlow in its own way
-
-    with context.eager_mode():
+    with tf_internals.eager_mode():
         pool = make_atari(config, size, threads)
     if in_a_graph and isinstance(pool, NativeAtari):
         # A graph cannot hold a live resource as a constant, so each `run` fetches it.

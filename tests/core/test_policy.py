@@ -13,7 +13,7 @@ from rlrepro.core.policy import Policy
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.tf_forward import forward, split_weights
 from rlrepro.errors import InputError
-from rlrepro.gym_tf.spec import Space
+from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.system.runtime import tf
 
 LOPSIDED = Space(kind="box", shape=(2,), low=(0.0, -4.0), high=(1.0, 2.0))
@@ -93,6 +93,16 @@ def test_a_rollout_is_always_rewards_length_and_behaviour(env):
 def test_a_rollout_on_other_shapes_names_both():
     with pytest.raises(InputError, match=r"\(4,\).*\(6,\).*trained on CartPole-v1"):
         cartpole_policy().rollout("Acrobot-v1")
+
+
+@pytest.mark.parametrize(("env", "seen"), [("pong", 1), ("mine:Grid", 255)])
+def test_only_an_atari_policy_takes_bytes_for_255ths(env, seen):
+    layers = (Layer(kind="dense", name="out", units=2),)
+    architecture = Architecture(input_shape=(1, 1, 1), layers=layers, head=Head(kind="argmax"))
+    space = Space(kind="box", shape=(1, 1, 1), low=(0,), high=(1,))
+    changes = {"architecture": architecture, "observation_space": space, "env": EnvConfig(id=env)}
+    policy = Policy(replace(cartpole_policy().spec, **changes), [1, 0, 0, 0])
+    assert policy.outputs(np.full((1, 1, 1, 1), 255, np.uint8)).tolist() == [[seen, 0]]
 
 
 def test_stacked_frames_start_as_copies_and_restart_by_row():

@@ -26,9 +26,9 @@ SMALL = {
 }
 
 
-def train(out, config, name, kwargs, **more):
+def train(out, config, name, kwargs, iterations=1, **more):
     overrides = SMALL[config] | {f"env.kwargs.{key}": value for key, value in kwargs.items()} | more
-    options = {"iterations": 1, "workers": 1, "progress": False}
+    options = {"iterations": iterations, "workers": 1, "progress": False}
     return rlrepro.train(config, out, env=f"questions:{name}", overrides=overrides, **options)
 
 
@@ -116,6 +116,20 @@ def test_observations_at_any_scale_and_in_any_bounds_fill_minus_one_to_one(centr
     space = registry.describe(config.model_copy(update=view)).observation
     ends = encode(space, np.array([[centre - scale], [centre + scale]]))
     assert ends[:, 0] == pytest.approx([-1, 1], abs=0.02)
+
+
+def test_measured_bounds_hold_across_a_resume_and_a_warm_start(tmp_path):
+    units = {"centre": 1e5, "scale": 1e3, "slack": None}
+    train(tmp_path / "parts", "ppo/pendulum", "Task", units)
+    parts = rlrepro.resume(tmp_path / "parts", iterations=2, workers=1, progress=False)
+    whole = train(tmp_path / "whole", "ppo/pendulum", "Task", units, iterations=2)
+    assert parts.weights_sha256 == whole.weights_sha256
+
+    wider = units | {"scale": 5e3}
+    warm = train(tmp_path / "warm", "ppo/pendulum", "Task", wider, init_from=whole.run)
+    before, after = (rlrepro.load_policy(one.run).spec.observation_space for one in (whole, warm))
+    assert after == before
+    assert before.own.low == pytest.approx([99_000], abs=20)
 
 
 def test_an_element_that_hardly_moved_is_not_magnified():

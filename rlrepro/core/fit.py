@@ -51,10 +51,6 @@ def moved_to(spec: PolicySpec, env: EnvName, source: str) -> PolicySpec:
     return replace(spec, env=moved)
 
 
-def view_of(start: Any) -> dict[str, Any]:
-    return start.view
-
-
 def _summary(observation: Space, action: Space) -> str:
     def sized(space: Space, noun: str) -> str:
         if space.kind == "box":

@@ -148,7 +148,7 @@ class AgentSettings(AlgorithmSettings):
         length = self.rollout_shape[0]
         return length if isinstance(length, int) else info.max_episode_steps or 0
 
-    def fixed_normaliser(self, info: EnvInfo) -> Normaliser | None:
+    def fixed_normaliser(self, env: EnvConfig, info: EnvInfo) -> Normaliser | None:
         """Maps bounded images onto [0, 1], unless they are there already."""
         if not self.convolutional:
             return None

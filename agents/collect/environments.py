@@ -75,7 +75,7 @@ class TrainingEnv:
         self.length, self.size = settings.rollout_length(info), settings.rollout_shape[1]
         self.input_shape = input_shape(info.observation, settings.frame_stack)
         self._running = settings.normalisation
-        self.fixed = settings.fixed_normaliser(info)  # unless running statistics are kept
+        self.fixed = settings.fixed_normaliser(context.env, info)  # or running statistics are kept
         self._inherited: dict[str, Moments] = {}  # from a warm start
         make = partial(make_batched, context.env, self.size, context.workers)
         with ExitStack() as stack:

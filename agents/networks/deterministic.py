@@ -21,11 +21,13 @@ from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.tf_forward import flat
 from rlrepro.errors import InputError
+from rlrepro.gym_tf.registry import is_papers_task
 from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.system.arrays import Array
 from rlrepro.system.runtime import tf
 
+_SOURCES_RANGE = (-5.0, 5.0)
 _NO_CLIP = 1e38  # finite, as a snapshot's JSON needs
 
 
@@ -38,8 +40,9 @@ class DeterministicSettings(OffPolicySettings):
     """The critic sees actions in [−1, 1], or in the environment's units."""
     output_init_range: Positive | None = 3e-3
     """The last kernels start uniform within ± this. None follows `init`."""
-    observation_range: tuple[float, float] | None = (-5.0, 5.0)
-    """Observations are clipped to it, in snapshots too."""
+    observation_range: tuple[float, float] | Literal["auto"] | None = "auto"
+    """What the networks see is clipped to it, in snapshots too. `auto` is stable-baselines' [−5, 5]
+    on the papers' tasks and under `norm_obs`, and otherwise no clip."""
     norm_obs: bool = False
     """Standardise observations by their running mean and variance, before any clip. The replay
     keeps them raw, and each batch is standardised as it is drawn."""
@@ -48,14 +51,18 @@ class DeterministicSettings(OffPolicySettings):
     def _check_networks(self) -> Self:
         if not self.layers:
             raise ValueError("layers is empty; give the units of at least one hidden layer")
-        if (span := self.observation_range) and not 0 < span[1] == -span[0]:
-            raise ValueError(f"observation_range is {list(span)}; give [-x, x], or 'none'")
+        if isinstance(span := self.observation_range, tuple) and not 0 < span[1] == -span[0]:
+            raise ValueError(f"observation_range is {list(span)}; give [-x, x], 'auto' or 'none'")
         return self
 
     @property
     def normalisation(self) -> NormalisationSettings:
-        clip = self.observation_range[1] if self.observation_range else _NO_CLIP
-        return NormalisationSettings(norm_obs=self.norm_obs, clip_obs=clip)
+        return NormalisationSettings(norm_obs=self.norm_obs, clip_obs=self._clip or _NO_CLIP)
+
+    @property
+    def _clip(self) -> float | None:
+        span = _SOURCES_RANGE if self.observation_range == "auto" else self.observation_range
+        return span[1] if span else None
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         if info.action.kind != "box":
@@ -70,11 +77,13 @@ class DeterministicSettings(OffPolicySettings):
             )
         super().check(env, info, steps)
 
-    def fixed_normaliser(self, info: EnvInfo) -> Normaliser | None:
-        if self.observation_range is None or info.observation.kind != "box":
+    def fixed_normaliser(self, env: EnvConfig, info: EnvInfo) -> Normaliser | None:
+        if not self._clip or info.observation.kind != "box":
+            return None
+        if self.observation_range == "auto" and not is_papers_task(env):
             return None
         zeros = np.zeros(info.observation.shape, np.float32)
-        return Normaliser(zeros, np.ones_like(zeros), self.observation_range[1])
+        return Normaliser(zeros, np.ones_like(zeros), self._clip)
 
     def first_layer(self) -> Layer:
         per_frame = self.first_layer_per_frame and self.frame_stack > 1 and not self.network

@@ -1,6 +1,5 @@
 """All that an agent knows, as a tree of arrays, and as a checkpoint's arrays by name."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,13 +28,17 @@ _CONSTANT = (".env", "buffer.capacity")
 
 def with_room(state: TrainState, steps: int) -> TrainState:
     """Any replay in it can take so many more."""
-    return _with_buffers(state, lambda buffer: buffer.with_room(steps))
+    return tree_map(lambda x: x.with_room(steps) if _is_buffer(x) else x, state, is_leaf=_is_buffer)
 
 
 def to_arrays(state: TrainState) -> dict[str, np.ndarray]:
-    """Copies, without the rows of a replay that hold nothing yet."""
-    named = _by_name(_with_buffers(state, Buffer.filled))
-    return {name: np.array(x) for name, x in named if not name.endswith(_CONSTANT)}
+    """Copies, except for a replay: its filled rows are views, which the next step changes."""
+
+    def kept(node: Tree) -> Tree:
+        return node.filled() if _is_buffer(node) else np.array(node)
+
+    held = tree_map(kept, state, is_leaf=_is_buffer)
+    return {name: np.asarray(x) for name, x in _by_name(held) if not name.endswith(_CONSTANT)}
 
 
 def from_arrays(arrays: dict[str, np.ndarray], like: TrainState) -> TrainState:
@@ -46,11 +49,8 @@ def from_arrays(arrays: dict[str, np.ndarray], like: TrainState) -> TrainState:
     return optree.tree_structure(like).unflatten(leaves)  # type: ignore[arg-type,return-value]
 
 
-def _with_buffers(state: TrainState, change: Callable[[Buffer], Buffer]) -> TrainState:
-    def is_buffer(node: Tree) -> bool:
-        return isinstance(node, Buffer)
-
-    return tree_map(lambda x: change(x) if is_buffer(x) else x, state, is_leaf=is_buffer)
+def _is_buffer(node: Tree) -> bool:
+    return isinstance(node, Buffer)
 
 
 def _by_name(tree: Tree) -> list[tuple[str, Array]]:

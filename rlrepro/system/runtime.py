@@ -24,10 +24,26 @@ def select_device(device: Device) -> None:
     """Call before the first use of `tf`: a GPU that is not asked for is left alone."""
     global _device
     _device = device
-    if device == "gpu" and not tf.config.get_visible_devices("GPU"):
+    if device == "cpu" or tf.config.get_visible_devices("GPU"):
+        return
+    if not (gpus := tf.config.list_physical_devices("GPU")):
         raise InputError(
             "--device gpu: TensorFlow sees no GPU; run `rlrepro doctor`, or use --device cpu"
         )
+    try:
+        _use_gpus(tf, gpus)
+    except RuntimeError as error:
+        raise InputError(
+            "device is 'gpu', but this process has already used TensorFlow on the CPU alone, and "
+            "TensorFlow cannot add a GPU afterwards; start a new process, or use the GPU first"
+        ) from error
+
+
+def _use_gpus(tensorflow: Any, gpus: list[Any]) -> None:
+    """Memory is taken as it is needed, so that several processes can share them."""
+    tensorflow.config.set_visible_devices(gpus, "GPU")
+    for gpu in gpus:
+        tensorflow.config.experimental.set_memory_growth(gpu, True)
 
 
 @contextmanager
@@ -76,10 +92,8 @@ def _load() -> Any:
         # TensorFlow's matmul changes bits with the number of threads.
         tensorflow.config.threading.set_intra_op_parallelism_threads(1)
     with suppress(RuntimeError):
-        if _device == "cpu" and not imported_by_the_caller:
-            tensorflow.config.set_visible_devices([], "GPU")
-        for gpu in tensorflow.config.get_visible_devices("GPU"):
-            tensorflow.config.experimental.set_memory_growth(gpu, True)
+        hidden = _device == "cpu" and not imported_by_the_caller
+        _use_gpus(tensorflow, [] if hidden else tensorflow.config.get_visible_devices("GPU"))
     return tensorflow
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 import weakref
 from collections import Counter
 from itertools import chain
@@ -17,8 +18,10 @@ from agent_helpers import agent, cue
 from gymnasium import spaces
 
 from rlrepro.agents.parts import replay_buffer
-from rlrepro.agents.parts.state import from_arrays, to_arrays
+from rlrepro.agents.parts.state import TrainState, from_arrays, to_arrays
+from rlrepro.core.storage import write_tree
 from rlrepro.gym_tf.registry import describe
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
@@ -120,6 +123,25 @@ def test_a_huge_replay_takes_the_memory_and_the_checkpoint_of_what_it_holds():
         saved = sum(array.nbytes for array in dqn.state()["arrays"].values())
     assert held < 20e6
     assert saved < 1000 * 40
+
+
+@pytest.mark.parametrize("on_atari", [True, False], ids=["frames", "vectors"])
+def test_a_checkpoint_takes_little_memory_beyond_the_replay(on_atari, tmp_path):
+    env = EnvConfig(id="pong") if on_atari else cue(spaces.Discrete(2), shape=(2000,))
+    settings = {"buffer_size": 2000, "layers": [], **NEVER}
+    with agent("dqn", env, steps=10**7, **settings) as dqn:
+        learner, replay = dqn.train_state
+        full = replay.buffer._replace(added=2000, frames_added=2000 if on_atari else None)
+        dqn.train_state = TrainState(learner, replay._replace(buffer=full))
+        tracemalloc.start()
+        try:
+            write_tree(tmp_path / "checkpoint.h5", "checkpoint", dqn.state())
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    size = (tmp_path / "checkpoint.h5").stat().st_size
+    assert size > 30e6
+    assert peak < 0.2 * size
 
 
 def test_a_replay_that_grows_learns_and_resumes_as_one_that_starts_whole(monkeypatch):

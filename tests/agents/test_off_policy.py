@@ -139,6 +139,22 @@ def test_ddpg_replays_raw_observations_and_learns_from_them_normalised():
     assert_close(normaliser(np.arange(4)), shown.ravel())
 
 
+@pytest.mark.parametrize(
+    ("env", "settings", "clip"),
+    [
+        ("Pendulum-v1", {}, 5),
+        (counting(BOUNDS), {}, None),
+        (counting(BOUNDS), {"norm_obs": True}, 5),
+        (counting(BOUNDS), {"observation_range": (-2, 2)}, 2),
+    ],
+    ids=["papers-task", "own-task", "in-deviations", "when-asked"],
+)
+def test_ddpg_clips_observations_unasked_only_where_its_source_did(env, settings, clip):
+    with agent("ddpg", env, **settings) as ours:
+        normaliser = ours.policy().spec.normaliser
+    assert (normaliser and normaliser.clip) == clip
+
+
 def test_targets_start_as_copies():
     with agent("ddpg", counting(BOUNDS), **TINY) as learner:
         for network in learner.train_state.learner:

@@ -1,5 +1,6 @@
 """What every agent promises: it learns, it reruns bit for bit, and it resumes exactly."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,7 +35,7 @@ def check_contract(row, folder):
         write_tree(checkpoint, "checkpoint", unbroken.state())
         early = unbroken.policy()
         early_theta = early.get_trainable_flat()
-        after, state = _steps(unbroken), unbroken.state()
+        after, state = _steps(unbroken), deepcopy(unbroken.state())
         assert sum(metrics["updates"] for metrics in before), "checkpoint after some learning"
         assert not np.array_equal(early_theta, unbroken.policy().theta), "it stood still"
         assert np.array_equal(early_theta, early.theta), "training changed a policy handed out"

@@ -6,6 +6,8 @@ import pytest
 from run_folders import environment
 
 import rlrepro
+from rlrepro.system import runtime
+from rlrepro.system.runtime import select_device, tf
 
 TINY_GA = {"population": 4, "parents": 2, "cutoff": 30, "validation_candidates": 2}
 RUNS = {
@@ -17,6 +19,8 @@ PROGRAM = """
 import json, sys
 import tensorflow.compat.v1 as tf
 import rlrepro
+from rlrepro.system import runtime
+from rlrepro.system.runtime import select_device, tf
 
 tf.disable_v2_behavior()
 hashes = []
@@ -37,3 +41,31 @@ def test_a_tensorflow_1_program_trains_to_the_same_weights_and_stays_one(tmp_pat
         for config, changes in RUNS.items()
     ]
     assert hashes == [run.weights_sha256 for run in runs]
+
+
+@pytest.fixture
+def hidden_gpu(monkeypatch):
+    """A machine with one, after a run on the CPU has hidden it."""
+    tf.constant(0)
+    monkeypatch.setattr(runtime, "_device", "cpu")  # so that it is put back
+    gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [gpu])
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])
+    return gpu
+
+
+def test_a_gpu_after_a_run_on_the_cpu_is_refused_with_the_true_cause(hidden_gpu, monkeypatch):
+    def too_late(devices, kind):
+        raise RuntimeError("Visible devices cannot be modified after being initialized")
+
+    monkeypatch.setattr(tf.config, "set_visible_devices", too_late)
+    with pytest.raises(rlrepro.InputError, match=r"already used .* start a new process"):
+        select_device("gpu")
+
+
+def test_a_gpu_that_was_hidden_is_shown_while_that_is_still_possible(hidden_gpu, monkeypatch):
+    calls = []
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda *given: calls.append(given))
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *x: calls.append(x))
+    select_device("gpu")
+    assert calls == [([hidden_gpu], "GPU"), (hidden_gpu, True)]

@@ -7,7 +7,7 @@ seed. On an in-graph environment, all the cycles of an iteration are one compile
 from abc import ABC, abstractmethod
 from functools import cached_property
 from math import ceil
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import optree
@@ -43,7 +43,7 @@ class IterationSteps(NamedTuple):
 class GradientAgent(ABC):
     """Holds no part of any algorithm: a subclass writes the four abstract methods in full."""
 
-    statistics: ClassVar[tuple[str, ...]]  # the names of what each update tallies
+    statistics: tuple[str, ...]  # the names of what each update tallies
     iteration_steps = IterationSteps(classic_control=1000, atari=256, other=1000)
 
     def __init__(self, settings: AgentSettings, context: Context) -> None:

@@ -13,7 +13,7 @@ from rlrepro.agents.collect.metrics import CycleLog
 from rlrepro.agents.collect.rollouts import Rollout
 from rlrepro.agents.collect.select import rollout_collector
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
-from rlrepro.agents.parts.optimisers import Learner, share_left, tally
+from rlrepro.agents.parts.optimisers import Slots, share_left, tally
 from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.agents.parts.state import Clock, TrainState
 from rlrepro.agents.settings import NonNegative, NormalisationSettings, Positive, Rate, Schedule
@@ -23,6 +23,8 @@ from rlrepro.core.tf_forward import Memory, merge_time
 from rlrepro.schema import Batch, Copies, Fraction, Repeats
 from rlrepro.system.arrays import Array, Tree, scan, tree_map
 from rlrepro.system.runtime import tf
+
+_KL_COEF_RANGE = 2.0**-60, 2.0**60  # from 0 or from infinity, β could never come back
 
 
 class PPOSettings(ActorCriticSettings, NormalisationSettings):
@@ -41,6 +43,14 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
     """Adam's rate."""
     lr_schedule: Schedule = "constant"
     """With `linear`, the rate falls to 0 at the end of the budget."""
+    objective: Literal["clip", "none", "fixed_kl", "adaptive_kl"] = "clip"
+    """What keeps the policy near the one that played, as in the paper's Table 1: a clip of the
+    probability ratio, nothing, or a penalty of β × KL(old ‖ new). Values have their own clip."""
+    kl_coef: Positive = 1.0
+    """β of `fixed_kl`, and the first β of `adaptive_kl`."""
+    kl_target: Positive = 0.01
+    """With `adaptive_kl`, β is doubled after a rollout's epochs if the mean KL is above 1.5 times
+    this, and halved if it is below this ÷ 1.5."""
     cliprange: NonNegative = 0.2
     """ε, how far the probability ratio may move from 1."""
     cliprange_vf: float | None = None
@@ -80,9 +90,19 @@ class PPOSettings(ActorCriticSettings, NormalisationSettings):
         return self.noptepochs, self.nminibatches
 
     @property
+    def has_penalty(self) -> bool:
+        return self.objective in ("fixed_kl", "adaptive_kl")
+
+    @property
     def shuffled_rows(self) -> int:
         """A recurrent policy shuffles whole environments, and any other single steps."""
         return self.n_envs if self.recurrent else self.n_envs * self.n_steps
+
+
+class PPOLearner(NamedTuple):
+    theta: Array
+    slots: Slots
+    kl_coef: Array = None  # β, where it adapts
 
 
 class Samples(NamedTuple):
@@ -95,6 +115,7 @@ class Samples(NamedTuple):
     old_values: Array
     returns: Array
     advantages: Array = None  # if they are standardised over the whole rollout
+    old_policy: Array = None  # the parameters of its distribution, for a KL penalty
 
 
 class Coefficients(NamedTuple):
@@ -103,6 +124,7 @@ class Coefficients(NamedTuple):
     learning_rate: Array
     clip: Array
     value_clip: Array  # None where values are not clipped
+    kl_coef: Array = None
 
 
 class Terms(NamedTuple):
@@ -113,15 +135,18 @@ class Terms(NamedTuple):
     entropy: Array
     approxkl: Array
     clipfrac: Array
+    kl: Array = None  # where it is a penalty
 
 
 class PPO(GradientAgent):
     settings: PPOSettings
     settings_type = PPOSettings
-    statistics = (*Terms._fields, "grad_norm")
+    statistics: tuple[str, ...] = (*Terms._fields[:-1], "grad_norm")
     iteration_steps = IterationSteps(classic_control=4096, atari=1024, other=2048)
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
+        if settings.has_penalty:
+            self.statistics = (*self.statistics, "kl", "kl_coef")
         super().__init__(settings, context)
         self.network = ActorCritic(settings, self.env, self.compiler)
         self.collector = rollout_collector(self.env, self.network, self.compiler)
@@ -136,15 +161,21 @@ class PPO(GradientAgent):
         return TrainState(learner, playing), CycleLog(episodes, tallies)
 
     def learn(
-        self, learner: Learner, rollout: Rollout, minibatches: Array, steps: Array
-    ) -> tuple[Learner, Array]:
+        self, learner: PPOLearner, rollout: Rollout, minibatches: Array, steps: Array
+    ) -> tuple[PPOLearner, Array]:
         """Estimate the advantages, then optimise the surrogate on each row of `minibatches`."""
         batch, now = self.targets(learner.theta, rollout), self.scheduled(steps)
+        if learner.kl_coef is not None:
+            now = now._replace(kl_coef=learner.kl_coef)
 
-        def on_minibatch(learner: Learner, rows: Array) -> tuple[Learner, Array]:
+        def on_minibatch(learner: PPOLearner, rows: Array) -> tuple[PPOLearner, Array]:
             return self.update(learner, *self.minibatch(batch, rollout.memory, rows), now)
 
-        return scan(on_minibatch, learner, minibatches)
+        learner, tallies = scan(on_minibatch, learner, minibatches)
+        if learner.kl_coef is not None:
+            _, terms = self.loss(learner.theta, batch, rollout.memory, now)
+            learner = learner._replace(kl_coef=self.adapted(learner.kl_coef, terms.kl))
+        return learner, tallies
 
     def targets(self, theta: Array, rollout: Rollout) -> Samples:
         """Equations 11 and 12, and what the policy was when it played."""
@@ -161,10 +192,15 @@ class PPO(GradientAgent):
         )
         if settings.standardise_advantages == "rollout":
             batch = batch._replace(advantages=self.standardised(advantages))
+        if settings.has_penalty:
+            old_policy = self.network.parameters(variables, outputs)
+            batch = batch._replace(old_policy=tf.reshape(old_policy, (*values.shape, -1)))
         return batch if settings.recurrent else tree_map(lambda x: merge_time(x)[None], batch)
 
     def surrogate(self, ratio: Array, advantages: Array, clip: Array) -> Array:
-        """Equation 7: what each step adds to the objective."""
+        """What each step adds to the objective: equation 7, or without the clip, equation 6."""
+        if self.settings.objective != "clip":
+            return ratio * advantages
         clipped = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
         return tf.minimum(ratio * advantages, clipped * advantages)
 
@@ -196,20 +232,32 @@ class PPO(GradientAgent):
         loss = policy_loss + self.settings.vf_coef * value_loss
         if self.settings.ent_coef:
             loss -= self.settings.ent_coef * entropy
+        kl = None
+        if self.settings.has_penalty:  # equation 8
+            policies = merge_time(batch.old_policy), self.network.parameters(variables, outputs)
+            kl = tf.reduce_mean(self.network.distribution.kl(*policies))
+            loss += now.kl_coef * kl
 
         approxkl = 0.5 * tf.reduce_mean(tf.square(neglogp - old_neglogp))
         clipfrac = tf.reduce_mean(tf.cast(tf.abs(ratio - 1) > now.clip, tf.float32))
-        return loss, Terms(policy_loss, value_loss, entropy, approxkl, clipfrac)
+        return loss, Terms(policy_loss, value_loss, entropy, approxkl, clipfrac, kl)
 
     def update(
-        self, learner: Learner, batch: Samples, memory: Memory, now: Coefficients
-    ) -> tuple[Learner, Array]:
+        self, learner: PPOLearner, batch: Samples, memory: Memory, now: Coefficients
+    ) -> tuple[PPOLearner, Array]:
         """One step of Adam."""
         # A copy keeps the gradient out of the targets that these weights made.
         learner = learner._replace(theta=tf.identity(learner.theta))
         loss, terms = self.loss(learner.theta, batch, memory, now)
         learner, ok, norm = self.optimiser.minimise(learner, loss, now.learning_rate)
-        return learner, tally(ok, *terms, norm)
+        penalty = () if terms.kl is None else (terms.kl, now.kl_coef)
+        return learner, tally(ok, *terms[:-1], norm, *penalty)
+
+    def adapted(self, kl_coef: Array, kl: Array) -> Array:
+        """Section 4: the next β, from the mean KL over the rollout."""
+        target = self.settings.kl_target
+        factor = tf.where(kl < target / 1.5, 0.5, tf.where(kl > target * 1.5, 2.0, 1.0))
+        return tf.clip_by_value(factor * kl_coef, *_KL_COEF_RANGE)
 
     def standardised(self, advantages: Array) -> Array:
         advantages -= tf.reduce_mean(advantages)
@@ -234,12 +282,16 @@ class PPO(GradientAgent):
             left = share_left(steps, whole_rollouts * rollout)
             rate *= left if settings.lr_schedule == "linear" else 1
             clip *= left if settings.cliprange_schedule == "linear" else 1
-        if (value_clip := settings.cliprange_vf) is None:
-            return Coefficients(rate, clip, clip)
-        return Coefficients(rate, clip, value_clip if value_clip >= 0 else None)
+        value_clip: Array = clip
+        if settings.cliprange_vf is not None:
+            value_clip = settings.cliprange_vf if settings.cliprange_vf >= 0 else None
+        return Coefficients(rate, clip, value_clip, settings.kl_coef)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
-        learner = self.optimiser.learner(self.network.initial_theta(rng, self.start))
+        theta = self.network.initial_theta(rng, self.start)
+        adapts = self.settings.objective == "adaptive_kl"
+        kl_coef = np.array(self.settings.kl_coef, np.float32) if adapts else None
+        learner = PPOLearner(theta, self.optimiser.initial(len(theta)), kl_coef)
         return TrainState(learner, self.collector.start())
 
     def draw(self, rng: np.random.Generator, cycles: int) -> Tree:

@@ -236,6 +236,10 @@ class ActorCritic:
         logstd = variables.get("head/logstd")
         return self.distribution.neglogp_and_entropy(outputs, logstd, merge_time(actions))
 
+    def parameters(self, variables: Variables, outputs: Array) -> Array:
+        """Of each row's distribution, as `distribution.kl` takes them."""
+        return self.distribution.parameters(outputs, variables.get("head/logstd"))
+
     def _predict_step(
         self, variables: Variables, inputs: Array, first: Array, memory: Memory
     ) -> Prediction:

@@ -37,6 +37,14 @@ class Categorical:
             entropy -= tf.reduce_sum(tf.exp(logp) * logp, axis=1)
         return neglogp, entropy
 
+    def parameters(self, outputs: Array, logstd: Array) -> Array:
+        """The log probability of each choice."""
+        return tf.concat([tf.nn.log_softmax(outputs[:, group]) for group in self._groups], 1)
+
+    def kl(self, old: Array, new: Array) -> Array:
+        """KL(old ‖ new) for each row of `parameters`."""
+        return tf.reduce_sum(tf.exp(old) * (old - new), axis=1)
+
 
 class Gaussian:
     """Independent normals, with a free log deviation or else a softplus variance for an output."""
@@ -52,9 +60,23 @@ class Gaussian:
     def neglogp_and_entropy(
         self, outputs: Array, logstd: Array, actions: Array
     ) -> tuple[Array, Array]:
-        if logstd is None:
-            logstd = 0.5 * tf.math.log(softplus_variance(GRAPH, outputs))
+        logstd = _logstd(outputs, logstd)
         z = (actions - outputs[:, : self._size]) * tf.exp(-logstd)
         neglogp = tf.reduce_sum(0.5 * z * z + logstd + 0.5 * log(2 * pi), axis=1)
         entropy = tf.reduce_sum(logstd + 0.5 * log(2 * pi * e), axis=-1)
         return neglogp, tf.broadcast_to(entropy, neglogp.shape)
+
+    def parameters(self, outputs: Array, logstd: Array) -> Array:
+        """The means, and then the log deviations."""
+        means = outputs[:, : self._size]
+        return tf.concat([means, tf.broadcast_to(_logstd(outputs, logstd), means.shape)], 1)
+
+    def kl(self, old: Array, new: Array) -> Array:
+        """KL(old ‖ new) for each row of `parameters`."""
+        (old_mean, old_logstd), (mean, logstd) = tf.split(old, 2, 1), tf.split(new, 2, 1)
+        growth, z = logstd - old_logstd, (mean - old_mean) * tf.exp(-logstd)
+        return tf.reduce_sum(growth + 0.5 * (tf.exp(-2 * growth) + z * z - 1), axis=1)
+
+
+def _logstd(outputs: Array, free: Array) -> Array:
+    return 0.5 * tf.math.log(softplus_variance(GRAPH, outputs)) if free is None else free

@@ -86,11 +86,8 @@ class GradientAgent(ABC):
         return max(int(self.clock.steps) - self.settings.uncounted_steps, 0)
 
     def start_from(self, key: str, start: Start) -> None:
-        if not start.policy or start.policy.spec.blank_history:
-            raise InputError(
-                f"{key} {start.path}: it holds a population, or a policy whose frame stack starts "
-                "blank, and neither can be trained on here; name another policy"
-            )
+        if not start.policy:
+            raise InputError(f"{key} {start.path}: it holds a population; name one policy")
         self.start = start
         self.env.start_from(start)
         self.train_state = self.initial_state(generator(self.context.seed, "weights"))

@@ -14,10 +14,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from rlrepro.agents.agent import GradientAgent
+from rlrepro.agents.backend import Backend
 from rlrepro.agents.collect.metrics import CycleLog
 from rlrepro.agents.collect.replay import ReplayCollector, ReplayState
 from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
-from rlrepro.agents.networks.feed_forward import FeedForward
+from rlrepro.agents.networks.feed_forward import DuelingTowers, FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta
 from rlrepro.agents.networks.warm_start import with_policy
 from rlrepro.agents.parts import sum_tree
@@ -30,9 +31,11 @@ from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Count, Fraction, Repeats, Whole
+from rlrepro.schema import Count, Fraction, Repeats, Whole, Widths
 from rlrepro.system.arrays import Array, Tree, tree_map
 from rlrepro.system.runtime import tf
+
+_GREEDY = Head(kind="argmax")
 
 
 class DQNSettings(OffPolicySettings):
@@ -45,6 +48,9 @@ class DQNSettings(OffPolicySettings):
     """The network picks the next action, and its target values it."""
     dueling: bool = False
     """The network gives a value V and advantages A, and Q = V + A − mean A."""
+    value_layers: Widths | None = None
+    """With `dueling`, V has these hidden layers of its own after any convolutions, as in
+    stable-baselines, and `layers` serve A alone. A snapshot then holds A, whose best is Q's."""
 
     train_freq: Length = 1
     """Steps of play between rounds of updates; or `episode`."""
@@ -108,6 +114,12 @@ class DQNSettings(OffPolicySettings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_dueling(self) -> Self:
+        if self.value_layers is not None and not self.dueling:
+            raise ValueError("value_layers is given, but there is no V; set dueling to true")
+        return self
+
     @property
     def rollout_shape(self) -> tuple[int | str, int]:
         return self.train_freq, 1
@@ -147,11 +159,12 @@ class DQN(GradientAgent):
     def __init__(self, settings: DQNSettings, context: Context) -> None:
         super().__init__(settings, context)
         (self._choices,) = self.env.info.action.choices
-        layout = architecture(settings, self.env.input_shape, self._choices)
-        self.q = FeedForward(layout, self.compiler)
+        self.q = q_network(settings, self.env.input_shape, self._choices, self.compiler)
         prioritised = settings.prioritized_replay
-        self.collector = ReplayCollector(settings, self.env, layout.head, prioritised, self.q)
-        sizes = tuple(prod(variable.shape) for variable in layout.variables())
+        self.collector = ReplayCollector(settings, self.env, _GREEDY, prioritised, self.q)
+        sizes = tuple(
+            prod(variable.shape) for part in self.q.parts for variable in part.variables()
+        )
         self.optimiser = self.compiler.optimiser(
             settings.optimiser,
             settings.epsilon,
@@ -287,7 +300,7 @@ class DQN(GradientAgent):
         return tf.where(tf.math.is_finite(errors), priorities, 0.0)
 
     def initial_state(self, rng: np.random.Generator) -> TrainState:
-        theta = initial_theta([self.q.architecture], self.settings, rng)
+        theta = initial_theta(self.q.parts, self.settings, rng)
         theta = with_policy(theta, self.q.architecture, self.start)
         has_target = bool(self.settings.target_network_update_freq)
         learner = self.optimiser.learner(theta, with_target=has_target)
@@ -324,10 +337,22 @@ def _huber(errors: Array) -> Array:
     return 0.5 * inner * inner + (size - inner)
 
 
-def architecture(settings: DQNSettings, input_shape: tuple[int, ...], choices: int) -> Architecture:
-    layers = front_end(settings, settings.cnn_extractor, input_shape)
-    layers += settings.hidden_layers()
-    layers.append(Layer(kind="dense", name="q", units=choices + settings.dueling))
-    if settings.dueling:
+def q_network(
+    settings: DQNSettings, input_shape: tuple[int, ...], choices: int, compiler: Backend
+) -> FeedForward:
+    front = front_end(settings, settings.cnn_extractor, input_shape)
+    shares_v = settings.dueling and settings.value_layers is None
+    layers = front + settings.hidden_layers()
+    layers.append(Layer(kind="dense", name="q", units=choices + shares_v))
+    if shares_v:
         layers.append(Layer(kind="dueling", name="dueling"))
-    return Architecture(input_shape=input_shape, layers=tuple(layers), head=Head(kind="argmax"))
+    acting = Architecture(input_shape=input_shape, layers=tuple(layers), head=_GREEDY)
+    if settings.value_layers is None:
+        return FeedForward(acting, compiler)
+    hidden = settings.dense_layers("value", settings.value_layers)
+    value = Architecture(
+        input_shape=acting.shapes()[len(front)],
+        layers=(*hidden, Layer(kind="dense", name="v")),
+        head=Head(kind="identity"),
+    )
+    return DuelingTowers(acting, compiler, value, shared=len(front))

@@ -213,6 +213,9 @@ class NormalisationSettings(AgentSettings):
     norm_obs_counts_ends: bool = False
     """The statistics also count the run's first observation and each episode's last, as in
     Gymnasium's wrapper."""
+    blank_history: bool = False
+    """With `frame_stack`: each frame is standardised before it is stacked, and an episode starts
+    with zeros for the earlier ones, as in the zoo."""
 
     @property
     def normalisation(self) -> "NormalisationSettings":
@@ -226,6 +229,9 @@ class OffPolicySettings(AgentSettings):
     """The units of each hidden layer."""
     act_fun: Activation = "relu"
     """The activation of the hidden layers."""
+    layer_norm: bool = False
+    """Each hidden layer is normalised before its activation, as in stable-baselines'
+    `LnMlpPolicy`."""
     buffer_size: Capacity = 50_000
     """Transitions in the replay, of which the oldest leave first. It takes memory as it fills, and
     is part of every checkpoint."""
@@ -257,9 +263,13 @@ class OffPolicySettings(AgentSettings):
         return 1
 
     def hidden_layers(self) -> list[Layer]:
+        return self.dense_layers("hidden", self.layers)
+
+    def dense_layers(self, name: str, widths: tuple[int, ...]) -> list[Layer]:
+        kind = {"activation": self.act_fun, "norm": "layer" if self.layer_norm else "none"}
         return [
-            Layer(kind="dense", name=f"hidden{index}", units=units, activation=self.act_fun)
-            for index, units in enumerate(self.layers)
+            Layer(kind="dense", name=f"{name}{index}", units=units, **kind)
+            for index, units in enumerate(widths)
         ]
 
     def memory_bytes(

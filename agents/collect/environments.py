@@ -20,7 +20,7 @@ from rlrepro.gym_tf.atari.preprocessing import RECIPES
 from rlrepro.gym_tf.batched import begin, make_batched, step_and_reset
 from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spec import EnvInfo
-from rlrepro.system.arrays import GRAPH, NUMPY, Array, Tree, tree_map
+from rlrepro.system.arrays import GRAPH, NUMPY, Array, Tree, rows, tree_map
 
 _INHERITED_COUNT = 100_000  # observations that a snapshot's statistics count for; it does not say
 
@@ -75,6 +75,9 @@ class TrainingEnv:
         self.length, self.size = settings.rollout_length(info), settings.rollout_shape[1]
         self.input_shape = input_shape(info.observation, settings.frame_stack)
         self._running = settings.normalisation
+        # Frames are stacked before they are normalised, or with a blank history, after.
+        self.blank_history = self._running.blank_history and settings.frame_stack > 1
+        self._stacks_first = settings.frame_stack > 1 and not self.blank_history
         self.fixed = settings.fixed_normaliser(context.env, info)  # or running statistics are kept
         self._inherited: dict[str, Moments] = {}  # from a warm start
         make = partial(make_batched, context.env, self.size, context.workers)
@@ -93,6 +96,11 @@ class TrainingEnv:
     def start_from(self, start: Start) -> None:
         """The file's normaliser goes on learning under `norm_obs`, and is otherwise kept fixed."""
         assert start.policy
+        if start.policy.spec.blank_history != self.blank_history:
+            raise InputError(
+                f"init_from {start.path}: its blank_history is not this config's; set that to "
+                f"{str(start.policy.spec.blank_history).lower()}, in ppo or a2c"
+            )
         normaliser, stored = start.policy.spec.normaliser, start.critic
         if not self._running.norm_obs:
             self.fixed = normaliser
@@ -112,7 +120,7 @@ class TrainingEnv:
         rng = generator(self.context.seed, "first episodes", copy)
         env, observation = begin(self._batch(copy), self.draw(rng, ()))
         seen, frames = encode(self.info.observation, observation), None
-        if self.settings.frame_stack > 1:
+        if self._stacks_first:
             seen = frames = first_frames(seen, self.settings.frame_stack)
         running = self._running
         observed = Moments.initial(seen.shape[1:]) if running.norm_obs else None
@@ -125,14 +133,15 @@ class TrainingEnv:
         scale = RewardScale.initial(self.size, running) if running.norm_reward else None
         scale = scale and scale._replace(moments=self._inherited.get("returns", scale.moments))
         stats = EpisodeStats(np.zeros(self.size), np.zeros(self.size, np.int32), scale)
-        inputs = self._inputs(NUMPY, seen, observed)
+        blank = np.zeros((self.size, *self.input_shape), np.float32) if self.blank_history else None
+        inputs = self._inputs(NUMPY, seen, observed, blank)
         return RolloutState(env, inputs, np.ones(self.size, bool), frames, observed, stats)
 
     def step(
         self, now: RolloutState, action: Array, starts: Array, with_reached: bool, copy: int = 0
     ) -> tuple[RolloutState, RawStep, Array]:
         """Leaves `stats` to `account`. Last come the inputs reached, even across a reset."""
-        xp, settings, space = self.xp, self.settings, self.info.observation
+        xp, space = self.xp, self.info.observation
         env, step = step_and_reset(self._batch(copy), now.env, action, starts)
         self.on_steps(self.size)
 
@@ -140,7 +149,7 @@ class TrainingEnv:
         ended, over = raw.ended, raw.over
 
         seen, reached, frames = encode(space, step.observation), encode(space, step.reached), None
-        if settings.frame_stack > 1:
+        if self._stacks_first:
             reached = push_frame(xp, now.frames, reached)
             seen = frames = push_frame(xp, now.frames, seen, over)
         observed = now.observed
@@ -150,10 +159,12 @@ class TrainingEnv:
         if observed:
             seen = xp.cast(seen, np.float64)  # once, for the statistics and the normaliser
             observed = observed.merged(xp, seen)
+        earlier = xp.where(~rows(over, now.inputs), now.inputs, 0) if self.blank_history else None
+        inputs = self._inputs(xp, seen, observed, earlier)
         return (
-            RolloutState(env, self._inputs(xp, seen, observed), ended, frames, observed, *now[-2:]),
+            RolloutState(env, inputs, ended, frames, observed, *now[-2:]),
             raw,
-            self._inputs(xp, reached, observed) if with_reached else None,
+            self._inputs(xp, reached, observed, now.inputs) if with_reached else None,
         )
 
     def raw_step(
@@ -200,7 +211,9 @@ class TrainingEnv:
         """A snapshot of the network that θ starts with, and of how it sees observations."""
         normaliser = self._normaliser(NUMPY, now.observed)
         spaces, frames = (self.info.observation, self.info.action), self.settings.frame_stack
-        spec = PolicySpec(architecture, self.context.env, *spaces, normaliser, None, frames)
+        spec = PolicySpec(
+            architecture, self.context.env, *spaces, normaliser, None, frames, self.blank_history
+        )
         return Policy(spec, theta[: architecture.num_params])
 
     def _batch(self, copy: int) -> Any:
@@ -209,9 +222,12 @@ class TrainingEnv:
     def _normaliser(self, xp: Any, observed: Moments | None) -> Normaliser | None:
         return observed.normaliser(xp, self._running.clip_obs) if observed else self.fixed
 
-    def _inputs(self, xp: Any, seen: Array, observed: Moments | None) -> Array:
+    def _inputs(self, xp: Any, seen: Array, observed: Moments | None, earlier: Array) -> Array:
+        """`earlier` is the stack that `seen` joins, where it is normalised first."""
         if observed and self.settings.replays_observations:
             seen = xp.cast(seen, np.float32)
         elif normaliser := self._normaliser(xp, observed):
             seen = normaliser(xp.cast(seen, np.float64) if observed else seen, xp)
+        if self.blank_history:
+            return push_frame(xp, earlier, xp.cast(seen, np.float32))
         return seen if len(seen.shape) > 1 else seen[:, None]

@@ -10,12 +10,20 @@ from rlrepro.agents.networks.native import LayerTree
 from rlrepro.core.architecture import Architecture
 from rlrepro.core.forward import NumpyPass
 from rlrepro.system.arrays import Array
+from rlrepro.system.runtime import tf
 
 
 class FeedForward:
-    def __init__(self, architecture: Architecture, compiler: Backend) -> None:
-        self.architecture, self._in_numpy = architecture, compiler.acts_in_numpy
-        self.layers = LayerTree([architecture], architecture.layers, threads=compiler.threads)
+    def __init__(
+        self, architecture: Architecture, compiler: Backend, *beside: Architecture, shared: int = 0
+    ) -> None:
+        """`architecture` acts. Any towers `beside` it read its first `shared` layers."""
+        self.architecture, self.parts = architecture, (architecture, *beside)
+        trunk, towers = architecture.layers, []
+        if beside:
+            trunk, towers = trunk[:shared], [trunk[shared:], *(tower.layers for tower in beside)]
+        self.layers = LayerTree(self.parts, trunk, towers, compiler.threads)
+        self._in_numpy = compiler.acts_in_numpy
         self._split = compiler.learning_part(self.layers.variables)
         self._forward = compiler.part(lambda variables, x: self.layers(variables, x)[0])
         self._forward_from_theta = compiler.part(self) if compiler.threads else None
@@ -27,7 +35,15 @@ class FeedForward:
     def bind(self, theta: Array) -> Callable[[Array], Array]:
         """The quickest pass for acting with these weights."""
         if self._in_numpy:
-            return NumpyPass(self.architecture, np.asarray(theta))
+            return NumpyPass(self.architecture, np.asarray(theta[: self.architecture.num_params]))
         if self._forward_from_theta:
             return partial(self._forward_from_theta, theta)
         return partial(self._forward, self._split(theta))
+
+
+class DuelingTowers(FeedForward):
+    """The advantages A, and a value V beside them. The best A is the best Q, so A alone can act."""
+
+    def __call__(self, theta: Array, inputs: Array) -> Array:
+        advantages, value = self.layers(self.layers.variables(theta), inputs)
+        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)

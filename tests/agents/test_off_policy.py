@@ -6,6 +6,7 @@ import optree
 import pytest
 from agent_helpers import agent, assert_close, cue, env_shaped, named
 from gymnasium import spaces
+from scipy import stats
 
 from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.optimisers import gradient_of
@@ -242,6 +243,54 @@ def test_a_second_minibatch_learns_from_the_first_ones_targets(loss, expected):
     assert_close(tallies[:, 2], expected)
 
 
+def test_dueling_towers_with_layer_norm_by_hand_and_their_snapshot_picks_the_best_q():
+    settings = {"layers": [3], "value_layers": [5], "dueling": True, "layer_norm": True}
+    with agent("dqn", env_shaped((2,), spaces.Discrete(4)), steps=10**4, **settings) as ours:
+        rng, (acting, value) = np.random.default_rng(0), ours.q.parts
+        theta = ours.train_state.learner.theta
+        theta += rng.normal(0, 0.3, theta.shape)
+        seen = rng.standard_normal((50, 2), "f4")
+        q, policy = ours.q(theta, seen).numpy(), ours.policy()
+    w = acting.unflatten(theta) | value.unflatten(theta[acting.num_params :])
+
+    def tower(hidden, last):
+        x = stats.zscore(seen @ w[f"{hidden}/w"] + w[f"{hidden}/b"], axis=1)
+        x = np.maximum(x * w[f"{hidden}/gamma"] + w[f"{hidden}/beta"], 0)
+        return x @ w[f"{last}/w"] + w[f"{last}/b"]
+
+    a, v = tower("hidden0", "q"), tower("value0", "v")
+    assert_close(q, v + a - a.mean(axis=1, keepdims=True))
+    assert np.array_equal(policy.act(seen), q.argmax(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "settings"),
+    [
+        ("dqn", cue(TWO), {"dueling": True, "value_layers": [4]}),
+        (
+            "dqn",
+            EnvConfig(id="pong", preprocessing="area"),
+            {"dueling": True, "value_layers": [4], "policy": "CnnPolicy", "layers": []},
+        ),
+        ("ddpg", cue(BOUNDS), {"nb_rollout_steps": 4, "nb_train_steps": 1}),
+    ],
+    ids=["towers", "towers-on-atari", "ddpg"],
+)
+def test_every_variable_of_a_normalised_network_is_trained(algorithm, env, settings):
+    settings = TINY | {"layer_norm": True, "learning_starts": 0, "act_fun": "tanh"} | settings
+    with agent(algorithm, env, steps=10**4, **settings) as ours:
+        before = ours.state()["arrays"]
+        ours.step()
+        after = ours.state()["arrays"]
+        name, parts = (
+            ("theta", ours.q.parts) if algorithm == "dqn" else ("critic.theta", ours.critic.parts)
+        )
+    moved = after[f"learner.{name}"] - before[f"learner.{name}"]
+    for part in parts:
+        assert all(change.any() for change in part.unflatten(moved).values())
+        moved = moved[part.num_params :]
+
+
 def test_a_dqn_snapshot_acts_greedily():
     with agent("dqn", env_shaped((3,), spaces.Discrete(5)), steps=10**4, dueling=True) as ours:
         policy = ours.policy()
@@ -319,6 +368,7 @@ def test_reinforce_adds_the_baselines_value_of_what_a_time_limit_cut_off():
         ("ddpg/pendulum", {"overrides": {"observation_range": [0, 5]}}, "observation_range is"),
         ("ddpg/pendulum", {"overrides": {"noise_dt": 10}}, "noise_theta × noise_dt is 1.5"),
         ("dqn/cartpole", {"env": "Pendulum-v1"}, "dqn needs Discrete actions"),
+        ("dqn/cartpole-yrlu", {"overrides": {"value_layers": [8]}}, "set dueling to true"),
         ("dqn/cartpole", {"steps": 999}, "less than learning_starts"),
         ("dqn/cartpole", {"overrides": {"nminibatches": 3}}, "does not divide batch_size"),
         ("dqn/cartpole", {"overrides": {"policy": "CnnPolicy"}}, "needs images"),

@@ -102,6 +102,28 @@ def test_cleanrls_normalisation_is_that_of_gymnasiums_wrappers(ends_at):
                 seen, _ = theirs.reset()
 
 
+def test_a_blank_history_stacks_frames_as_they_were_standardised_and_starts_with_zeros():
+    env = EnvConfig(id=named(Counter), max_episode_steps=2, rescale=False)
+    settings = NormalisationSettings(norm_obs=True, frame_stack=2, blank_history=True)
+    with closing(TrainingEnv(settings, Context(env), describe(env), lambda steps: None)) as ours:
+        now, seen, reached = ours.start(), [], []
+        for _ in range(3):
+            now, _, left = ours.step(now, np.int32([0]), np.array([0]), with_reached=True)
+            seen.append(now.inputs.ravel())
+            reached.append(left.ravel())
+    # The statistics count 1, then 0 after the reset, then 1. The cut episode had reached 2.
+    np.testing.assert_allclose(seen, [[0, 0], [0, -1], [-1, 0.5**0.5]], atol=0.01)
+    np.testing.assert_allclose(reached[1], [0, 3], atol=0.01)
+
+
+def test_a_blank_history_trains_in_the_graph_and_its_snapshot_stacks_alike():
+    settings = {"frame_stack": 2, "blank_history": True, "norm_obs": True}
+    with agent("a2c", "CartPole-v1", steps_per_iteration=40, **settings) as a2c:
+        assert a2c.step()["updates"] == 8
+        spec = a2c.policy().spec
+    assert (spec.blank_history, spec.normaliser.mean.shape) == (True, (4,))
+
+
 def test_in_the_graph_too_the_statistics_count_each_episodes_last_observation():
     settings = {"n_envs": 2, "steps_per_iteration": 256, "norm_obs_counts_ends": True}
     with agent("ppo", "CartPole-v1", norm_obs=True, **settings) as ppo:

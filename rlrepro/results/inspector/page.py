@@ -39,8 +39,8 @@ def write_inspector(
     data = _plots(history, reduction) | {
         "path": shlex.quote(str(run.resolve())),
         "flags": flags,
-        "replayNote": _replay_note(history, env),
-        "trustNote": _trust_note(history),
+        "replayNote": _replay_note(history),
+        "flagsNote": _flags_note(history, env),
         "noReplayNote": _no_replay_note(history),
     }
     page = render_page(
@@ -48,6 +48,8 @@ def write_inspector(
         title=run.resolve().name,
         subtitle=history.description,
         heading=_heading(history, reduction),
+        axes_note=_axes_note(history, reduction),
+        curve_note=_curve_note(history),
         notes=_notes(history, totals),
         data=data,
     )
@@ -63,6 +65,23 @@ def _heading(history: History, reduction: Reduction) -> str:
     if history.generations[0].behaviours.shape[1] > 2:
         words.append(f"reduced by {'PCA' if reduction == 'pca' else 't-SNE'}")
     return ", ".join(words)
+
+
+def _axes_note(history: History, reduction: Reduction) -> str:
+    width = history.generations[0].behaviours.shape[1]
+    if width <= 2:
+        return "A point is an offspring, and the axes are the coordinates of how its episode ended."
+    start = f"A point is an offspring, placed by {width:,} numbers that say how its episode ended."
+    if reduction == "tsne":
+        return f"{start} Near points ended alike, but the axes mean nothing."
+    return f"{start} The axes are the two directions in which these vary most."
+
+
+def _curve_note(history: History) -> str:
+    episodes = history.generations[-1].episodes
+    played = "its training episode" if episodes == 1 else f"{episodes} training episodes, averaged"
+    note = f"Fitness is an offspring's return in {played}."
+    return note + (f" The logged score is {history.score_meaning}." if history.scores else "")
 
 
 def _plots(history: History, reduction: Reduction) -> dict[str, Any]:
@@ -82,7 +101,6 @@ def _plots(history: History, reduction: Reduction) -> dict[str, Any]:
         "colours": _colours(),
         "fitnessRange": _bounds(np.array(extremes))[1],
         "scores": history.scores,
-        "scoreName": history.parent_name if history.upstream_writer else "logged score",
         "parentName": history.parent_name.capitalize(),
         "curveBounds": _bounds(np.array(extremes + history.scores)),
     }
@@ -106,6 +124,7 @@ def _packed(generation: Generation, points: np.ndarray, backdrop_points: int) ->
         "shown": shown,
         "parent": points[shown].tolist() if len(points) > shown else None,
         "parentFitness": generation.parent.fitness,
+        "parentReplayable": generation.parent.replayable,
         "episodes": generation.episodes,
         "replayable": generation.replayable,
         "backdrop": b64encode(backdrop.tobytes()).decode(),
@@ -144,16 +163,16 @@ def _notes(history: History, totals: dict[str, int]) -> list[str]:
     return notes
 
 
-def _replay_note(history: History, env: str | None) -> str:
+def _replay_note(history: History) -> str:
     if history.upstream_writer is None:
         return "Both replay this offspring's own episode."
-    note = "Both play this offspring's weights, but not the episode that was recorded."
-    needs_game = history.upstream_writer != "mujoco_es" and not env
-    return note + (" Add --env GAME unless the path names it." if needs_game else "")
+    return "Both play this offspring's weights, but not the episode that was recorded."
 
 
-def _trust_note(history: History) -> str:
-    """The flag stays out of the commands: it is the user who names a module, never a run's file."""
+def _flags_note(history: History, env: str | None) -> str:
+    """--trust stays out of the commands: it is the user who names a module, never a run's file."""
+    if history.upstream_writer not in (None, "mujoco_es") and not env:
+        return "Add --env GAME unless the path names it."
     modules = dict.fromkeys(map(module_of, history.user_code))
     flags = shlex.join(word for module in modules for word in ("--trust", module))
     return flags and f"They run code. On a run that you did not train here, add {flags}."

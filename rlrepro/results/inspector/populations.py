@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.atari.games import GAMES
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy import vine, vine_tables
+from rlrepro.neuroevolution.search.clouds import has_parent
 from rlrepro.runs.folder.clouds import read_cloud
 from rlrepro.runs.folder.layout import RunFolder
 
@@ -25,6 +27,7 @@ class Parent(NamedTuple):
 
     fitness: float | None
     behaviour: np.ndarray | None
+    replayable: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,7 @@ class History:
     scores: list[tuple[int, float]]  # the learning curve, by generation
     behaviour_name: str
     parent_name: str
+    score_meaning: str  # of `scores`, as the end of a sentence
     user_code: Sequence[str] = ()  # such as the network's, as module:function
     upstream_writer: vine_tables.Writer | None = None
 
@@ -91,20 +95,40 @@ def _read_run(path: Path, max_points: int) -> History:
                 offspring=cloud.rows["offspring"],
                 count=cloud.shared["count"],
                 episodes=cloud.shared.get("episodes", 1),
-                parent=Parent(*map(cloud.shared.get, ("parent_fitness", "parent_behaviour"))),
+                parent=Parent(
+                    cloud.shared.get("parent_fitness"),
+                    cloud.shared.get("parent_behaviour"),
+                    has_parent(cloud),
+                ),
             )
         )
     scores = [(row["iteration"], row["score"]) for row in run.metrics() if row["score"] is not None]
     description = f"{experiment.algorithm.upper()} on {experiment.env.id}, seed {experiment.seed}"
+    stored = cloud.shared.get("parent_role")  # it joins a command, and the file may be anyone's
+    role = stored if stored in ("elite", "centre") else "parent"
     return History(
         description,
         experiment.env.id,
         generations,
         scores,
         _behaviour_name(experiment.env),
-        cloud.shared.get("parent_role", "parent"),
+        role,
+        _score_meaning(experiment.settings, role),
         experiment.user_code(),
     )
+
+
+def _score_meaning(settings: AlgorithmSettings, role: str) -> str:
+    if getattr(settings, "validation_candidates", 0):
+        return "the elite's mean over separate validation episodes, so it can lie above the best"
+    if getattr(settings, "test_episodes", 0):
+        whose = "updated centre" if role == "centre" else role
+        return f"the {whose}'s mean over separate test episodes, so it can lie above the best"
+    meanings = {
+        "elite": "the elite's fitness, which may be from an earlier generation",
+        "centre": "the offspring's mean",
+    }
+    return meanings.get(role, "what the algorithm logged as its score")
 
 
 def _behaviour_name(env: EnvConfig) -> str:
@@ -132,18 +156,20 @@ def _read_vine(path: Path, max_points: int) -> History:
                 table.lengths,
                 most=max_points // len(folders),
                 most_bytes=MAX_BEHAVIOUR_BYTES // len(folders),
-                parent=Parent(table.parent_fitness, table.parent_behaviour),
+                parent=Parent(table.parent_fitness, table.parent_behaviour, number in saved),
                 replayable=number in saved,
             )
         )
     kind = {"mujoco_es": "MuJoCo ES", "atari_es": "Atari ES", "atari_ga": "Atari GA"}[table.writer]
+    role = "elite" if table.writer == "atari_ga" else "centre"
     return History(
         f"VINE records of Uber's {kind}",
         None,
         generations,
         scores,
         "Final RAM" if table.behaviours.dtype == np.uint8 else "Recorded behaviour",
-        "elite" if table.writer == "atari_ga" else "centre",
+        role,
+        f"what the {role} scored in separate episodes, so it can lie above the best",
         upstream_writer=table.writer,
     )
 

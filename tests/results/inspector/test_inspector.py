@@ -179,6 +179,37 @@ def test_a_leader_clicked_during_play_stays_selected(opened, tmp_path):
         assert page.inner_text("#play") == "Play"
 
 
+def test_the_keyboard_steps_through_every_rank_and_keeps_its_focus(opened, tmp_path):
+    for number, count in ((0, 12), (1, 23)):
+        rows = [[k, k, k, 0, 9, 1] for k in range(count)]
+        write_generation(tmp_path / "run", number, [7, 0, 5, 0.02], rows)
+    with opened(tmp_path / "run") as page:
+
+        def press(key):
+            page.keyboard.press(key)
+            assert page.evaluate("document.activeElement.ariaPressed") == "true"
+            return page.inner_text("#selected")
+
+        for number in range(21, -1, -1):
+            assert press("ArrowDown") == f"Offspring {number} of generation 1"
+        assert press("ArrowDown") == "Offspring 0 of generation 1"
+        assert page.inner_text("#leaders-title") == "Ranks 21 to 23 of this generation"
+        assert press("PageUp") == "Offspring 10 of generation 1"  # the 13th
+        assert press("ArrowLeft") == "Offspring 0 of generation 0"  # which has only 12
+        assert press("ArrowRight") == "Offspring 11 of generation 1"
+        assert press("Home") == "Centre of generation 1"
+        assert press("ArrowLeft") == "Centre of generation 0"
+        assert press("ArrowDown") == "Offspring 11 of generation 0"
+
+
+def test_a_click_takes_the_diamond_and_the_next_the_offspring_beneath(opened, tmp_path):
+    write_generation(tmp_path / "run", 0, [0, 0, 5, 0.02], [[0, 0, 1, 0, 9, 1], [9, 9, 2, 0, 9, 1]])
+    with opened(tmp_path / "run") as page:
+        for name in ("Centre", "Offspring 0"):
+            page.mouse.click(*point_at(page, 0, 0))
+            assert page.inner_text("#selected") == f"{name} of generation 0"
+
+
 def test_after_back_the_picture_agrees_with_the_controls(opened, tmp_path):
     with opened(write_run(tmp_path / "run")) as page:
         page.keyboard.press("ArrowLeft")
@@ -270,6 +301,12 @@ def test_a_points_command_replays_that_offspring(opened, tmp_path, monkeypatch, 
         assert page.inner_text("#parent-key").startswith("Centre" if "es/" in config else "Elite")
         fitness = page.evaluate("columns(current()).fitness[state.selected]")
         others = page.evaluate("[...columns(current()).fitness]")
+        page.click("#parent-key")
+        parents = shlex.split(page.inner_text("#evaluate-command"))
+        parent_fitness = page.evaluate("current().parentFitness")
+        assert "the axes are the coordinates" in page.inner_text("#axes-note")
+    # The maze has one start, so the parent's new episodes are its old one.
+    assert answer(*parents[1:], "--episodes", 1)["returns"] == [parent_fitness]
     assert others.count(fitness) == 1
     monkeypatch.setattr("rlrepro.results.video.recording.LARGE_SIDE", 32)
     [episode] = answer(*command[1:])["episodes"]
@@ -286,6 +323,11 @@ def test_an_offspring_of_three_episodes_is_one_point_with_their_mean(opened, tmp
         assert page.inner_text("#details").startswith(f"fitness {best:g} ")
         assert page.inner_text("#heading") == "Last observation, mean of 3 episodes, reduced by PCA"
         assert re.fullmatch(r"Elite, fitness [\d.]+", page.inner_text("#parent-key"))
+        assert "placed by 4 numbers" in page.inner_text("#axes-note")
+        assert page.inner_text("#curve-note") == (
+            "Fitness is an offspring's return in 3 training episodes, averaged. The logged score "
+            "is the elite's mean over separate validation episodes, so it can lie above the best."
+        )
         scored = answer(*shlex.split(page.inner_text("#evaluate-command"))[1:])
     assert (len(scored["returns"]), scored["mean"]) == (3, pytest.approx(best))
 
@@ -315,7 +357,9 @@ def test_the_commands_of_a_run_with_a_users_network_leave_trust_to_the_user(
 def test_a_run_of_format_1_is_shown(opened):
     with opened(DATA / "format-1" / "ga") as page:
         assert page.inner_text("#count").endswith(" offspring")
-        assert page.inner_text("#parent-key").startswith("Elite, fitness ")
+        page.click("#parent-key")
+        assert page.inner_text("#selected") == "Elite of generation 2"
+        assert page.is_hidden("#command")  # its genome was not kept
 
 
 def test_the_command_line_counts_what_the_page_holds(tmp_path, walk_config, capsys):

@@ -3,12 +3,13 @@ const run = JSON.parse(element("data").textContent);
 const generations = run.generations;
 
 const HOVER_PIXELS = 12;
-const LEADERS = 10;
+const LEADERS = 10; // ranks in the list at a time
+const PARENT = -1; // in place of a row: the elite or the centre
 const PLAY_SECONDS = 12;
 const LEAST_ZOOM = 1e-5;
 
 const cloud = new Plot(element("cloud"), run.axes);
-const curve = new Plot(element("curve"), ["generation", ""]);
+const curve = new Plot(element("curve"), ["generation", "return"]);
 const state = {
   index: null, // of the generation shown
   selected: 0, // a row of it, as `hovered` and `beforeClick` are
@@ -44,6 +45,20 @@ function columns(generation) {
     generation.packed = null;
   }
   return generation.columns;
+}
+
+// A run may have measured neither of these for the parent.
+const placeOf = (row) => (row === PARENT ? current().parent : [columns(current()).x[row], columns(current()).y[row]]);
+const fitnessOf = (row) => (row === PARENT ? current().parentFitness : columns(current()).fitness[row]);
+const hasParent = () => current().parent || current().parentFitness !== null || current().parentReplayable;
+
+/** From 0, the best. The parent comes before it. */
+const rankOf = (row) => (row === PARENT ? -1 : current().shown - 1 - row);
+
+/** The row of that rank, or of the nearest that there is. */
+function rowOf(rank) {
+  const { shown } = current();
+  return rank < 0 && hasParent() ? PARENT : shown - 1 - Math.min(Math.max(rank, 0), shown - 1);
 }
 
 function colourRange() {
@@ -107,11 +122,16 @@ function drawCloud() {
   drawMarkers();
 }
 
+/** The selected row and the hovered one, each with its ring's colour. */
+function marked() {
+  return [[state.selected, cssColour("--accent")], [state.hovered, "#fff"]].filter(([row]) => row !== null);
+}
+
 function drawMarkers() {
-  const { x, y } = columns(current());
   cloud.pen.putImageData(cloudPicture, 0, 0);
-  cloud.marker(x[state.selected], y[state.selected], 8, cssColour("--accent"));
-  if (state.hovered !== null) cloud.marker(x[state.hovered], y[state.hovered], 7, "#fff");
+  for (const [row, colour] of marked()) {
+    if (placeOf(row)) cloud.marker(...placeOf(row), row === PARENT ? 12 : 8, colour);
+  }
   drawCurve();
 }
 
@@ -119,7 +139,6 @@ function drawCurve() {
   const series = (name) => generations.map((generation) => [generation.number, generation[name]]);
   const lines = [[series("mean"), "--mean"], [series("best"), "--best"], [run.scores, "--score"]];
   const { number, worst, best } = current();
-  const { fitness } = columns(current());
   curve.measure();
   curve.axes(padded(run.curveBounds[0], 0.03), padded(run.curveBounds[1]), 1);
   curve.area([...series("low"), ...series("high").reverse()], cssColour("--mean"), 0.18);
@@ -131,25 +150,24 @@ function drawCurve() {
     curve.pen.fillStyle = colour;
     if (points.length <= 30) for (const point of points) curve.dot(...point, 2.5);
   }
-  curve.marker(number, fitness[state.selected], 5, cssColour("--accent"));
-  if (state.hovered !== null) curve.marker(number, fitness[state.hovered], 5, "#fff");
+  for (const [row, colour] of marked()) {
+    if (fitnessOf(row) !== null) curve.marker(number, fitnessOf(row), 5, colour);
+  }
 }
 
-const nameOf = (row) => `Offspring ${columns(current()).number[row]}`;
+const nameOf = (row) => (row === PARENT ? run.parentName : `Offspring ${columns(current()).number[row]}`);
 
 function describePlace(point) {
   return `at (${point.slice(0, run.axes[1] ? 2 : 1).map((value) => formatNumber(value, 4)).join(", ")})`;
 }
 
 function describe(row) {
-  const { x, y, fitness, length } = columns(current());
-  const steps = `${formatNumber(length[row], 9)} steps${current().episodes > 1 ? " an episode" : ""}`;
-  return [`fitness ${formatNumber(fitness[row])}`, ...(length[row] ? [steps] : []), describePlace([x[row], y[row]])];
-}
-
-function describeParent() {
-  const { parentFitness } = current();
-  return [run.parentName, ...(parentFitness === null ? [] : [`fitness ${formatNumber(parentFitness)}`])];
+  const length = columns(current()).length[row];
+  return [
+    fitnessOf(row) !== null && `fitness ${formatNumber(fitnessOf(row))}`,
+    length && `${formatNumber(length, 9)} steps${current().episodes > 1 ? " an episode" : ""}`,
+    placeOf(row) && describePlace(placeOf(row)),
+  ].filter(Boolean);
 }
 
 function showCommand(id, name, flags) {
@@ -160,49 +178,69 @@ function showCommand(id, name, flags) {
   element(id).nextElementSibling.textContent = "Copy";
 }
 
-function replayNote({ replayable, episodes }) {
+const isReplayable = (row) => (row === PARENT ? current().parentReplayable : current().replayable);
+
+function replayNote(row) {
+  const { replayable, episodes } = current();
   if (!replayable) return run.noReplayNote;
-  const several = `viz films the first of its ${episodes} episodes; evaluate plays them all.`;
-  return `${episodes > 1 ? several : run.replayNote} ${run.trustNote}`;
+  if (!isReplayable(row)) return "This run did not record its weights with the generation.";
+  let note = run.replayNote;
+  if (row === PARENT) note = "Both play new episodes, so the score can differ.";
+  else if (episodes > 1) note = `viz films the first of its ${episodes} episodes; evaluate plays them all.`;
+  return `${note} ${run.flagsNote}`;
 }
 
-function select(row) {
-  const { number: generation, replayable } = current();
-  const offspring = columns(current()).number[row];
+const isListFocused = () => [element("parent-key"), ...element("leaders").children].includes(document.activeElement);
+
+/** `moveFocus` takes the keyboard's focus along to the row's button. */
+function select(row, moveFocus = isListFocused()) {
+  const generation = current().number;
+  const offspring = row === PARENT ? run.parentName.toLowerCase() : columns(current()).number[row];
   state.selected = row;
   element("selected").textContent = `${nameOf(row)} of generation ${generation}`;
   element("details").textContent = describe(row).join(" · ");
   const flags = [...run.flags, `--generation ${generation}`, `--offspring ${offspring}`];
-  showCommand("command", "viz", [...flags, "--out offspring.mp4"]);
+  showCommand("command", "viz", [...flags, `--out ${row === PARENT ? offspring : "offspring"}.mp4`]);
   showCommand("evaluate-command", "evaluate", flags);
-  element("replay").hidden = !replayable;
-  element("replay-note").textContent = replayNote(current());
-  for (const button of element("leaders").children) {
-    button.setAttribute("aria-pressed", Number(button.dataset.row) === row);
+  element("replay").hidden = !isReplayable(row);
+  element("replay-note").textContent = replayNote(row);
+  listLeaders(Math.max(rankOf(row), 0));
+  for (const button of [element("parent-key"), ...element("leaders").children]) {
+    const isPressed = button.row === row;
+    button.setAttribute("aria-pressed", isPressed);
+    if (isPressed && moveFocus) button.focus({ preventScroll: true });
   }
 }
 
-function choose(row) {
+function choose(row, moveFocus) {
   pause();
-  select(row);
+  select(row, moveFocus);
   drawMarkers();
 }
 
-function listLeaders() {
+function standFor(button, row) {
+  return Object.assign(button, {
+    row,
+    onclick: () => choose(button.row),
+    onpointerenter: () => hover(button.row),
+    onpointerleave: () => hover(null),
+  });
+}
+
+/** The ten around that rank. The buttons stay, since a new one would not have the focus. */
+function listLeaders(rank) {
+  const { shown, count } = current();
   const { fitness, number } = columns(current());
-  const buttons = [];
-  for (let row = fitness.length - 1; row >= Math.max(fitness.length - LEADERS, 0); row--) {
-    const button = document.createElement("button");
-    const name = Object.assign(document.createElement("small"), { textContent: `#${number[row]}` });
-    button.append(formatNumber(fitness[row], 4), name);
-    button.dataset.row = row;
-    button.onclick = () => choose(row);
-    button.onpointerenter = () => hover(row);
-    button.onpointerleave = () => hover(null);
-    buttons.push(button);
-  }
-  element("leaders").replaceChildren(...buttons);
-  element("leaders-title").textContent = `Best of ${fitness.length < current().count ? "those shown" : "this generation"}`;
+  const first = rank - (rank % LEADERS);
+  [...element("leaders").children].forEach((button, place) => {
+    button.hidden = first + place >= shown;
+    button.row = button.hidden ? null : rowOf(first + place);
+    if (button.hidden) return;
+    const name = Object.assign(document.createElement("small"), { textContent: `#${number[button.row]}` });
+    button.replaceChildren(formatNumber(fitness[button.row], 4), name);
+  });
+  const ranks = first ? `Ranks ${formatNumber(first + 1)} to ${formatNumber(Math.min(first + LEADERS, shown))}` : "Best";
+  element("leaders-title").textContent = `${ranks} of ${shown < count ? "those shown" : "this generation"}`;
 }
 
 function showLegend() {
@@ -212,9 +250,9 @@ function showLegend() {
   element("low").textContent = formatNumber(low, 4);
   element("high").textContent = high > low ? formatNumber(high, 4) : "for all";
   element("ramp").style.background = `linear-gradient(to right, ${colours})`;
-  element("parent-key").hidden = !parent && parentFitness === null;
+  element("parent-key").hidden = !hasParent();
   element("parent-key").classList.toggle("key", Boolean(parent));
-  element("parent-key").textContent = describeParent().join(", ");
+  element("parent-key").textContent = run.parentName + (parentFitness === null ? "" : `, fitness ${formatNumber(parentFitness)}`);
   element("earlier-key").hidden = !element("earlier").checked || state.index === 0;
   element("count").textContent =
     (shown < count ? `thinned to ${formatNumber(shown)} of ` : "") + `${formatNumber(count)} offspring`;
@@ -223,6 +261,9 @@ function showLegend() {
 function showGeneration(wanted) {
   const index = Math.min(Math.max(wanted, 0), generations.length - 1);
   if (index === state.index) return;
+  // The parent stays chosen, and so does a rank while the keyboard is in the list.
+  const wasInList = isListFocused();
+  const rank = wasInList || state.selected === PARENT ? rankOf(state.selected) : 0;
   state.index = index;
   state.beforeClick = null;
   state.hovered = null;
@@ -231,8 +272,7 @@ function showGeneration(wanted) {
   element("slider").setAttribute("aria-valuetext", current().number);
   element("generation").textContent = `Generation ${current().number}`;
   showLegend();
-  listLeaders();
-  select(current().shown - 1);
+  select(rowOf(rank), wasInList);
   drawCloud();
 }
 
@@ -267,7 +307,6 @@ function hover(row) {
 
 /** The row nearest the pointer. Of several on one spot, the fittest, which is drawn on top. */
 function rowAt({ offsetX, offsetY }) {
-  if (!cloud.contains(offsetX, offsetY)) return null;
   const { x, y } = columns(current());
   let [nearest, least] = [null, HOVER_PIXELS ** 2];
   for (let k = 0; k < x.length; k++) {
@@ -278,15 +317,13 @@ function rowAt({ offsetX, offsetY }) {
   return nearest;
 }
 
-/** The diamond often lies on an offspring, and then both are described. */
-function describeAt({ offsetX, offsetY }, row) {
+/** The offspring under the pointer, and then the parent, whose diamond often lies on one. */
+function rowsAt(event) {
   const { parent } = current();
-  const lines = row === null ? [] : [nameOf(row), ...describe(row)];
+  const { offsetX, offsetY } = event;
+  if (!cloud.contains(offsetX, offsetY)) return [];
   const onParent = parent && Math.hypot(cloud.x(parent[0]) - offsetX, cloud.y(parent[1]) - offsetY) <= HOVER_PIXELS;
-  if (onParent && cloud.contains(offsetX, offsetY)) {
-    lines.push(...(lines.length ? [""] : []), ...describeParent(), describePlace(parent));
-  }
-  return lines.length ? lines : null;
+  return [rowAt(event), onParent ? PARENT : null].filter((row) => row !== null);
 }
 
 /** The generation nearest the pointer, or null in the margin. */
@@ -327,15 +364,16 @@ function zoom(event) {
 Object.assign(cloud.canvas, {
   onpointerdown(event) {
     if (event.button !== 0) return;
-    if (rowAt(event) !== null) pause(); // or the point would be gone before the button is released
+    if (rowsAt(event).length) pause(); // or the point would be gone before the button is released
     cloud.canvas.setPointerCapture(event.pointerId);
     state.drag = { from: [event.offsetX, event.offsetY], view: [cloud.xRange, cloud.yRange] };
   },
   onpointermove(event) {
     if (state.drag) return pan(event);
-    const row = rowAt(event);
-    hover(row);
-    showTooltip(event, describeAt(event, row));
+    const rows = rowsAt(event);
+    const lines = rows.flatMap((row) => ["", nameOf(row), ...describe(row)]).slice(1);
+    hover(rows.at(-1) ?? null);
+    showTooltip(event, rows.length ? lines : null);
   },
   onpointerup() {
     state.wasDragged = state.drag?.moved;
@@ -344,8 +382,9 @@ Object.assign(cloud.canvas, {
   onclick(event) {
     if (event.detail > 1) return;
     state.beforeClick = state.selected;
-    const row = state.wasDragged ? null : rowAt(event);
-    if (row !== null) choose(row);
+    // A second click on the diamond takes the offspring beneath it.
+    const rows = state.wasDragged ? [] : rowsAt(event);
+    if (rows.length) choose(state.selected === PARENT ? rows[0] : rows.at(-1));
   },
   onpointercancel: () => (state.drag = null),
   onpointerleave: (event) => (hover(null), showTooltip(event, null)),
@@ -365,7 +404,7 @@ Object.assign(curve.canvas, {
     const figures = ["best", "mean", "worst"].map((name) => `${name} ${formatNumber(generations[index][name])}`);
     const { number } = generations[index];
     const score = run.scores.find(([scored]) => scored === number);
-    if (score) figures.push(`${run.scoreName} ${formatNumber(score[1])}`);
+    if (score) figures.push(`logged score ${formatNumber(score[1])}`);
     showTooltip(event, [`Generation ${number}`, ...figures]);
   },
   onpointerleave: (event) => showTooltip(event, null),
@@ -375,11 +414,11 @@ element("slider").oninput = (event) => showGeneration(Number(event.target.value)
 element("slider").disabled = element("play").disabled = generations.length === 1;
 element("play").onclick = togglePlay;
 element("earlier").onchange = element("own-colours").onchange = followControls;
-// Play replaces what these hold, which would swallow a click that has begun.
+standFor(element("parent-key"), PARENT);
+for (let place = 0; place < LEADERS; place++) element("leaders").append(standFor(document.createElement("button"), null));
+// Play changes what these stand for, and would do so during a click.
 element("leaders").onpointerdown = element("selection").onpointerdown = pause;
 element("reset-view").onclick = () => setView(null);
-element("score-key").textContent = run.scoreName;
-element("score-key").hidden = !run.scores.length;
 for (const button of element("replay").querySelectorAll("button")) {
   button.onclick = async () => {
     const command = button.previousElementSibling;
@@ -393,7 +432,11 @@ for (const button of element("replay").querySelectorAll("button")) {
 document.onkeydown = (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (event.altKey || event.ctrlKey || event.metaKey) return;
+  // Outside the list, the last four scroll the page or move the slider.
+  const leaps = isListFocused() ? { PageUp: -LEADERS, PageDown: LEADERS, Home: -Infinity, End: Infinity } : {};
+  const ranks = { ArrowUp: -1, ArrowDown: 1, ...leaps }[event.key];
   if (step) showGeneration(state.index + step);
+  else if (ranks) choose(rowOf(rankOf(state.selected) + ranks), true);
   else if (event.key === " " && event.target === document.body && generations.length > 1) togglePlay();
   else return;
   event.preventDefault();

@@ -105,6 +105,18 @@ def our_names(upstream_name: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def action_bins(text: str) -> int | list[float]:
+    """Upstream's `ac_bins`: `continuous:`, `uniform:K` or `custom:c,...`."""
+    mode, _, values = text.partition(":")
+    if mode == "continuous":
+        return []
+    if mode == "uniform":
+        return int(values)
+    if mode == "custom":
+        return _numbers(values)
+    raise ValueError(f"ac_bins is {text!r:.40}")
+
+
 def _dialect(document: dict[str, Any]) -> dict[str, str]:
     return _CPU_KEYS if {"config", "env_id"} & set(document) else _GPU_KEYS
 
@@ -289,11 +301,9 @@ def _policy_arguments(source: _Source) -> None:
     if "policy.args.connection_type" in source.values:
         source.choice("policy.args.connection_type", {"ff": "ff"})
     key = "policy.args.ac_bins"
-    kind, _, places = str(source.values.get(key, "continuous:")).partition(":")
     try:
-        readers: dict[str, Any] = {"continuous": lambda _: [], "uniform": int, "custom": _numbers}
-        source.put(key, readers[kind](places))
-    except (KeyError, ValueError):
+        source.put(key, action_bins(str(source.values.get(key, "continuous:"))))
+    except ValueError:
         raise source.refusal(key, "give 'continuous:', 'uniform:K' or 'custom:-1,…,1'") from None
 
 

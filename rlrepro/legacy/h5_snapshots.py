@@ -13,6 +13,7 @@ from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import Space
+from rlrepro.legacy.configs import action_bins
 from rlrepro.legacy.environments import choose_environment, missing_environment
 from rlrepro.legacy.fields import flat_weights, gym_space, numbers
 from rlrepro.legacy.genomes import with_random_batch
@@ -57,20 +58,8 @@ def _settings(name: str, arguments: dict[str, Any]) -> ModelSettings:
             raise ValueError(f"it is over the limit of {MAX_LAYERS} layers")
         settings["hidden"] = arguments["hidden_dims"]
         settings["action_noise"] = arguments["ac_noise_std"]
-        settings["action_bins"] = _action_bins(arguments["ac_bins"])
+        settings["action_bins"] = action_bins(arguments["ac_bins"])
     return ModelSettings(**settings)
-
-
-def _action_bins(text: str) -> int | tuple[float, ...]:
-    """Upstream's `ac_bins`: `continuous:`, `uniform:K` or `custom:c,...`."""
-    mode, _, values = text.partition(":")
-    if mode == "continuous":
-        return ()
-    if mode == "uniform":
-        return int(values)
-    if mode == "custom":
-        return tuple(map(float, values.split(",")))
-    raise ValueError(f"ac_bins is {text!r:.40}")
 
 
 def _stored_names(policy_class: str, architecture: Architecture) -> dict[str, str]:

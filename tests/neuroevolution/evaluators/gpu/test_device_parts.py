@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from batched_cases import CPU, broadcast_for, every_kind_of_candidate, make_task
 
-from rlrepro.core.indexed import forward, indexed_outputs
+from rlrepro.core.indexed import forward
+from rlrepro.core.policy import Policy
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, preprocess
 from rlrepro.gym_tf.atari.settings import AtariSettings
 from rlrepro.gym_tf.spec import EnvConfig
@@ -47,7 +48,7 @@ def test_batch_norm_on_the_device_gives_the_cpu_players_outputs(model):
     found = forward(task.genome_spec.architecture.layers, bank.weights, x, np.int32([1, 0]))
     for k, candidate in enumerate(candidates):
         theta = decoder.weights(candidate, broadcast.vector)
-        assert np.array_equal(found[k], indexed_outputs(task.policy_spec, theta, x[k : k + 1])[0])
+        assert np.array_equal(found[k], Policy(task.policy_spec, theta).outputs(x[k : k + 1])[0])
 
 
 @pytest.mark.parametrize("preprocessing", RECIPES)

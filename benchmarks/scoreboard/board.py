@@ -15,7 +15,7 @@ class Training:
     config: str
     seeds: int
     env: str | None = None
-    # A prefix of the config's budget.
+    # Where it stops short of the config's budget.
     steps: int | None = None
     iterations: int | None = None
 
@@ -65,6 +65,13 @@ PAPERS = {
         *(Training("ga/frostbite", 1, game, iterations=1) for game in _GA_GAMES),
     )
 }
+
+
+def measured(result: dict[str, Any]) -> dict[str, Any]:
+    """A result of `verify --json` without its verdict, which is always today's rule's."""
+    judged = {"verdict", "reason", "checks", "loss_ruled_out", "seeds_needed", "interval"}
+    judged |= {"pass_mark", "margin", "far_above"}
+    return {key: value for key, value in result.items() if key not in judged}
 
 
 def peer_name(name: str) -> str:

@@ -17,10 +17,9 @@ import click
 from benchmarks import harness
 from benchmarks.scoreboard import board
 from rlrepro.files import write_atomically
-from rlrepro.results.verify.evidence.logs import LogOptions
+from rlrepro.results.logs.reading import LogOptions
 from rlrepro.results.verify.gather import read_groups
-from rlrepro.results.verify.protocols import protocol_for
-from rlrepro.results.verify.published import row_for
+from rlrepro.results.verify.sources import row_for
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.manifest import commit, cpu_name
 
@@ -50,14 +49,14 @@ def train(training: board.Training, out: Path, workers: list[str]) -> dict[str, 
         for c in thinned
     ]
     command = shlex.join(["rlrepro", "verify", *training.arguments])
-    return _record(command, results=[result], curves=curves)
+    return _record(command, results=[board.measured(result)], curves=curves)
 
 
 def peer(name: str, seeds: int, results: Path) -> None:
     """Stable-Baselines3 at the row's settings. Each seed is saved as it ends."""
     training = board.TRAININGS[name]
     experiment = load_experiment(training.config, env=training.env)
-    protocol = protocol_for(row_for(experiment))
+    protocol = row_for(experiment).protocol
     runs = (board.read(board.peer_name(name), results) or {"runs": []})["runs"]
     for seed in range(len(runs), seeds):
         arguments = experiment.model_dump(mode="json", include={"algorithm", "settings", "steps"})
@@ -86,7 +85,7 @@ def _save(results: Path, name: str, record: dict[str, Any]) -> None:
 @click.option("--results", default=board.RESULTS, type=Path, help="Where the result files go.")
 @click.option("--curves", default=board.CURVES, type=Path, help="Where the papers' rows go.")
 @click.option("--seeds", type=int, help="Fewer seeds of a paper's row.")
-@click.option("--steps", type=int, help="A shorter prefix of a paper's row.")
+@click.option("--steps", type=int, help="Fewer steps of a paper's row.")
 @click.option("--weights", help="A folder that holds the published agents.")
 @click.option("--workers", help="Cores to use; all by default.")
 @click.option("--peer", "peer_seeds", type=int, help="Train this many seeds of Stable-Baselines3.")

@@ -1,8 +1,8 @@
-"""Measures the rows of configs/random-play.csv again: python -m benchmarks.verdicts.random_play"""
+"""Measures the rows of random-play.csv again: python -m benchmarks.verdicts.random_play"""
 
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.results.verify.published import shipped_table
-from rlrepro.results.verify.random_play import play_at_random
+from rlrepro.results.verify.playing import play_at_random
+from rlrepro.results.verify.sources import shipped_table
 
 if __name__ == "__main__":
     print("environment,score,deviation,length")

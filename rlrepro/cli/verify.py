@@ -8,22 +8,20 @@ import click
 
 from rlrepro.cli import options
 from rlrepro.errors import InputError, RunError
-from rlrepro.results.verify import presentation, suites
+from rlrepro.results.verify import presentation, rule, suites, training
 from rlrepro.results.verify.estimate import duration_text
-from rlrepro.results.verify.published import budget_text
 from rlrepro.results.verify.result import Result
-from rlrepro.results.verify.targets import Targets
-from rlrepro.results.verify.trials import DEFAULT_OUT, DEFAULT_SEEDS, plan, train
-from rlrepro.results.verify.verdict import MARGIN
-from rlrepro.results.verify.verification import Verification, verify
+from rlrepro.results.verify.sources import budget_text
+from rlrepro.results.verify.verification import Targets, Verification, verify
 from rlrepro.runs.resources import Resources
 
-EXIT_CODES = {"pass": 0, "fail": 1, "not-comparable": 3}
-COLOURS = {"pass": "green", "fail": "red", "not-comparable": "yellow"}
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3, "not-comparable": 3}
+COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "not-comparable": "yellow"}
 
 evidence_options = options.together(
     click.option("--as", "as_config", metavar="CONFIG", help="The config that logs reproduce."),
     click.option("--tag", metavar="NAME", help="The TensorBoard tag or CSV column of the returns."),
+    click.option("--step-column", metavar="NAME", help="The tag or column of the steps."),
     click.option(
         "--log-unit",
         type=click.Choice(["steps", "frames"]),
@@ -36,18 +34,22 @@ evidence_options = options.together(
         help="Compare with these runs, logs or saved baseline instead; may be repeated.",
     ),
     click.option(
-        "--margin", type=float, help=f"The share of the gain that may be lost; {MARGIN} by default."
+        "--margin", type=float, help=f"The share that may be lost; {rule.MARGIN} by default."
     ),
 )
 
 
 @click.command()
 @click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
+@click.option("--seeds", type=options.COUNT, help="Train exactly so many seeds of each config.")
 @click.option(
-    "--seeds", type=options.COUNT, help=f"Seeds for each config; {DEFAULT_SEEDS} by default."
+    "--max-seeds",
+    type=options.COUNT,
+    help=f"Add seeds until the verdict is settled, up to so many; {rule.DEFAULT_MAX_SEEDS} by "
+    f"default, and {rule.FEWEST_SEEDS} for a suite.",
 )
 @click.option(
-    "--out", metavar="DIR", help=f"Where runs are kept and resumed; {DEFAULT_OUT} by default."
+    "--out", metavar="DIR", help=f"Where runs are kept; {training.DEFAULT_OUT} by default."
 )
 @options.experiment
 @evidence_options
@@ -68,12 +70,12 @@ def command(
     A TARGET is one of these:
       a config, which is trained; with --steps it is judged by the published curve
       a suite of configs: suite/ga-atari, suite/ppo-atari, suite/ppo-mujoco,
-        suite/a3c-atari or suite/ddpg-mujoco
+        suite/ppo-objectives, suite/a3c-atari or suite/ddpg-mujoco
       a folder of runs, or a saved baseline
       another program's log, a file or folder for each seed, with --as or --against
       a published agent such as replay/ga-frostbite or its file, or `replay` for all
 
-    Exits with 0 if all pass, 1 if any fails, and otherwise 3: not comparable.
+    Exits with 0 if all pass, 1 if any fails, and otherwise 3: inconclusive, or not comparable.
     """
     remedy = options.if_stopped("The same command goes on from the last checkpoints.")
     if only_list or shard is not None:
@@ -83,16 +85,20 @@ def command(
         return
     with remedy, options.stdout_kept_clean():
         verification = verify(targets, **flags)
+    if flags["save_baseline"]:
+        click.echo(f"saved the baseline {flags['save_baseline']}", err=True)
     if as_json:
         options.print_json(verification)
     else:
         _print_verdicts(verification, as_table=any(name in suites.SUITES for name in targets))
-    click.get_current_context().exit(EXIT_CODES[verification.verdict])
+    only_saved = flags["save_baseline"] and not flags["against"]
+    if not (only_saved and verification.verdict == "not-comparable"):
+        click.get_current_context().exit(EXIT_CODES[verification.verdict])
 
 
 def _runs_without_a_verdict(
     targets: Sequence[str], only_list: bool, shard: str | None, flags: dict[str, Any]
-) -> list[suites.ListedRun]:
+) -> list[training.ListedRun]:
     named, flag = Targets.sorted_by_kind(targets), "--list" if only_list else "--shard"
     if named.agents or named.weight_files or named.evidence:
         raise InputError(f"{flag} applies to configs and suites alone; drop the other targets")
@@ -101,22 +107,23 @@ def _runs_without_a_verdict(
     changes = {
         key: flags[key] for key in ("algo", "env", "seed", "overrides", "steps", "iterations")
     }
-    trials = plan(named.experiments(changes), flags["seeds"], flags["out"])
-    own = trials if shard is None else suites.shard_of(trials, shard)
+    seeds = named.looks(flags["seeds"], flags["max_seeds"])[0]
+    plans = training.plan(named.experiments(changes), flags["out"], flags["device"])
+    trials = [trial for one in plans for trial in one.trials(seeds)]
+    own = trials if shard is None else training.shard_of(trials, shard)
     resources = Resources(
         flags["workers"], flags["device"], flags["ray"], True, flags["strict_pins"]
     )
     if only_list:
-        return suites.listing(own, Resources(flags["workers"], flags["device"]))
-    groups = train(own, resources, score=not flags["against"])
-    if broken := [
-        f"{s.path}: {s.breakdown}" for group in groups for s in group.seeds if s.breakdown
-    ]:
+        return training.listing(own, Resources(flags["workers"], flags["device"]))
+    training.train(own, resources, score=not flags["against"])
+    failures = {trial.folder.path: trial.folder.failure() for trial in own}
+    if broken := [f"{path}: {failure.reason}" for path, failure in failures.items() if failure]:
         raise RunError("; ".join(broken))
-    return suites.listing(own)
+    return training.listing(own)
 
 
-def _print_runs(runs: Sequence[suites.ListedRun], as_json: bool) -> None:
+def _print_runs(runs: Sequence[training.ListedRun], as_json: bool) -> None:
     seconds = sum(run.seconds_left or 0 for run in runs)
     if as_json:
         options.print_json({"runs": [asdict(run) for run in runs], "seconds_left": seconds})
@@ -154,4 +161,11 @@ def _print_verdicts(verification: Verification, as_table: bool) -> None:
     else:
         blocks = [f"{verdict(result)} {presentation.as_text(result)}" for result in results]
     blocks += [aggregate.describe() for aggregate in verification.aggregates]
+    if verification.objectives:
+        header = ("Objective", "Ours", "Published", "Runs")
+        rows = (
+            [row.label, f"{row.score:z.2f}", f"{row.published:.2f}", str(row.runs)]
+            for row in verification.objectives
+        )
+        blocks.append(presentation.markdown_table(header, rows))
     click.echo("\n\n".join(filter(None, blocks)))

@@ -21,6 +21,7 @@ algorithm = "PPO"
 
 class ScriptedSettings(AlgorithmSettings):
     level: float = 480.0
+    spread: float = 0.0  # added to the level of even seeds, and taken from that of odd ones
     broken_seed: int | None = None
     stride: int = 100_000  # the steps of an iteration
     curve: tuple[tuple[float, float], ...] = ()  # steps and scores, in place of the climb
@@ -49,7 +50,8 @@ class Scripted:
         if self.seed == self.settings.broken_seed:
             raise RunError("it diverged")
         self.steps += self.settings.stride
-        score = (self.settings.level + self.seed) * min(self.steps / 500_000, 1)
+        level = self.settings.level + self.seed + self.settings.spread * (-1) ** self.seed
+        score = level * min(self.steps / 500_000, 1)
         if self.settings.curve:
             score = float(np.interp(self.steps, *zip(*self.settings.curve, strict=True)))
         column = self.settings.column

@@ -8,13 +8,13 @@ import pytest
 import scripted
 
 from rlrepro.cli import main
-from rlrepro.results.verify import downloads
+from rlrepro.results.verify import replays
 from rlrepro.runs.algorithms import ALGORITHMS
 
 
 @pytest.fixture(autouse=True)
 def no_real_host(monkeypatch):
-    monkeypatch.setattr(downloads, "HOST", "unreachable:")
+    monkeypatch.setattr(replays, "HOST", "unreachable:")
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def server(tmp_path, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site.root)) as http:
         Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(downloads, "HOST", f"http://127.0.0.1:{http.server_port}")
+        monkeypatch.setattr(replays, "HOST", f"http://127.0.0.1:{http.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("RLREPRO_CACHE", str(tmp_path / "cache"))
         yield site

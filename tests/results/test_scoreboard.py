@@ -7,23 +7,18 @@ import pytest
 
 import rlrepro
 from benchmarks.scoreboard import board, page
-from rlrepro.results.verify import published_agents
-from rlrepro.results.verify.protocols import protocol_for
-from rlrepro.results.verify.published import row_for
-from rlrepro.results.verify.verdict import centre, judge
+from rlrepro.results.verify import replays
+from rlrepro.results.verify.sources import row_for
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder import manifest
 from support import ROOT, shared_file
+
+OPEN_GAPS = {"a2c-pendulum"}  # about half of its seeds stall, in Stable-Baselines3 too
 
 
 @pytest.mark.parametrize("path", page.PAGES, ids=lambda path: path.name)
 def test_the_pages_hold_what_the_result_files_say(path):
     assert page.regenerated(path) == path.read_text(), "run python -m benchmarks.scoreboard.page"
-
-
-def test_the_results_page_leaves_no_table_out():
-    found = re.findall(r"<!-- scoreboard: (\w+) -->", page.PAGES[0].read_text())
-    assert set(found) == set(page.BLOCKS)
 
 
 @pytest.mark.parametrize("path", sorted(board.RESULTS.iterdir()), ids=lambda path: path.stem)
@@ -54,20 +49,27 @@ def test_a_changed_source_marks_a_run_dirty_and_a_saved_row_does_not(rows, tmp_p
 
 
 @pytest.mark.parametrize("name", board.TRAININGS)
-def test_a_row_has_every_seed_at_full_budget_and_the_rules_verdict(name):
-    training, (result,) = board.TRAININGS[name], page.results_of(name)
+def test_a_row_has_every_seed_at_full_budget(name):
+    training, result = board.TRAININGS[name], page.small_result(name)
     row = row_for(load_experiment(training.config, env=training.env))
     assert [run.seed for run in result.runs] == list(range(training.seeds))
-    assert (result.published_score, result.changes) == (row.score, [])
-    assert result.budget >= row.budget
-    scores = [run.score for run in result.runs]
-    judgement = judge(
-        scores,
-        published=row.score,
-        published_count=protocol_for(row).runs,
-        random_play=result.random_play,
-    )
-    assert (judgement.verdict, centre(scores, "mean")) == (result.verdict, result.score)
+    assert (result.published_score, result.budget >= row.budget) == (row.score, True)
+
+
+def clears_the_gate(name, result):
+    """A row must pass, unless the results page says that it does not: then it must still learn."""
+    if result.verdict == "inconclusive" and name in OPEN_GAPS:
+        return all(check.low > 0.25 for check in result.checks)
+    return result.verdict == "pass"
+
+
+@pytest.mark.parametrize("name", board.TRAININGS)
+def test_an_agent_that_learns_little_or_nothing_clears_no_gate(name):
+    recorded = page.small_result(name)
+    floor, rise = recorded.random_play, recorded.published_score - recorded.random_play
+    for shares in ([0] * 20, [0.45] * 20, [1, 0, 0, 0, 0] * 4):
+        result = page.judged(name, recorded, [floor + share * rise for share in shares])
+        assert not clears_the_gate(name, result)
 
 
 @pytest.mark.parametrize("path", sorted(board.CURVES.iterdir()), ids=lambda path: path.stem)
@@ -80,29 +82,16 @@ def test_a_papers_row_has_its_first_seeds_the_configs_settings_and_a_clean_commi
     assert not re.search(r'["\s]/\w', path.read_text())
 
 
-def test_each_row_that_does_not_pass_was_run_beside_the_peer():
-    short = {name for name in board.TRAININGS if page.results_of(name)[0].verdict != "pass"}
-    assert all(board.read(board.peer_name(name)) for name in short)
-
-
 @pytest.mark.regression
 @pytest.mark.parametrize("name", board.TRAININGS)
 def test_training_agrees_with_the_published_score(name, tmp_path):
     training = board.TRAININGS[name]
-    (result,) = rlrepro.verify(
-        training.config, env=training.env, seeds=training.seeds, out=tmp_path, progress=False
-    ).results
-    (recorded,) = page.results_of(name)
-    if result.verdict != "pass" and recorded.verdict != "pass":
-        # Short of the published score as docs/results.md says, but no shorter than it was.
-        assert result.interval, result.reason
-        assert result.score >= recorded.interval[0]
-        pytest.xfail(result.reason)
-    assert result.verdict == "pass", result.reason
+    verification = rlrepro.verify(training.config, env=training.env, out=tmp_path, progress=False)
+    assert clears_the_gate(name, verification.results[0]), verification
 
 
 @pytest.mark.regression
-@pytest.mark.parametrize("name", published_agents.AGENTS)
+@pytest.mark.parametrize("name", [n for n, a in replays.agents().items() if not a.needs_an_extra])
 def test_a_replay_agrees_with_the_published_score(name):
     shared_file("golden/agents/trained")
     assert rlrepro.verify(name, weights=shared_file("golden")).verdict == "pass"

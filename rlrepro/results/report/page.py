@@ -13,11 +13,11 @@ from rlrepro.results.report.labels import settings
 from rlrepro.results.report.panels import Entry, Line, Panel, row_name
 from rlrepro.results.templates import render_page
 from rlrepro.results.verify import presentation
-from rlrepro.results.verify.aggregate import aggregates
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import Curve
 from rlrepro.results.verify.differences import differing
-from rlrepro.results.verify.published import Row, rows_on, score_text
+from rlrepro.results.verify.sources import Row, rows_on, score_text
+from rlrepro.results.verify.suites import aggregates
 
 WIDE, NARROW = 5.4, 3.6  # inches: of a few panels, and of many
 FEW_PANELS = 4
@@ -52,7 +52,7 @@ def published_beside(row: Row, env: str) -> list[Row]:
     """A paper's table compares algorithms, so the page gives its other columns too."""
     if row.budget_unit != "frames":
         return [row]
-    return [r for r in rows_on(env, row.source) if r == row or "human starts" not in r.protocol]
+    return [r for r in rows_on(env, row.source) if r == row or "human starts" not in r.wording]
 
 
 def _panel(panel: Panel, number: int, many: bool) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def _panel(panel: Panel, number: int, many: bool) -> dict[str, Any]:
         "title": panel.title,
         "drawings": [Markup(svg) for svg, _ in drawings],  # Matplotlib has escaped its texts
         "published": {
-            f"{row_name(row)}: {score_text(row.score)} after {row.budget_text}": row.protocol
+            f"{row_name(row)}: {score_text(row.score)} after {row.budget_text}": row.wording
             for own in rows
             for row in own or ()
         },

@@ -11,7 +11,7 @@ from rlrepro.gym_tf.spec import FRAMES_PER_STEP
 from rlrepro.results.report.labels import Label, printable
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import BAND_POINTS, Curve
-from rlrepro.results.verify.published import Row
+from rlrepro.results.verify.sources import Row
 
 # A published curve is drawn this far past a shorter run, which the whole of it would dwarf.
 OVERHANG = 1.25
@@ -159,7 +159,7 @@ def _source_lines(comparisons: Sequence[Comparison], styles: dict[str, Style]) -
             about += f", with {reference.band}" if reference.band else ""
             curves[reference] = Line("curve", Label(name), styles[name], reference.curve, about)
         elif one.row:
-            about = f"{one.row.citation}: {one.row.protocol}"
+            about = f"{one.row.citation}: {one.row.wording}"
             point = Curve.through([(0, one.row.score)])
             scores[one.row] = Line(
                 "score", Label(f"{name}, final score"), styles[name], point, about

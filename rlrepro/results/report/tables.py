@@ -7,9 +7,9 @@ import textwrap
 from collections.abc import Sequence
 
 from rlrepro.results.report.labels import printable
-from rlrepro.results.verify.aggregate import aggregates
 from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
 from rlrepro.results.verify.result import Result
+from rlrepro.results.verify.suites import aggregates
 
 _TEXT_COLUMNS = ("Run", "Environment", "Verdict")
 _SETTING_COLUMNS = ("Run", "Environment", "Seeds", "Budget")

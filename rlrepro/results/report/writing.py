@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rlrepro.destination import Destination
 from rlrepro.errors import InputError
+from rlrepro.results.logs.reading import Unit
 from rlrepro.results.report import tables
 from rlrepro.results.report.labels import labelled
 from rlrepro.results.report.panels import Entry, make_panels
-from rlrepro.results.verify.evidence.logs import Unit
 from rlrepro.results.verify.gather import PathLike, Paths, gather, listed
 from rlrepro.results.verify.result import Result
 from rlrepro.system.runtime import eager

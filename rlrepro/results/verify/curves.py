@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from rlrepro.results.verify.verdict import Statistic
+from rlrepro.results.verify.rule import Statistic
 
 RECENT_EPISODES = 100
 # Where episodes are long, the last hundred would reach far back and lag behind the policy.
@@ -22,6 +22,13 @@ class Measure(StrEnum):
     SMOOTHED_TEST = "smoothed test"
     ELITE = "elite"
     SCORE = "score"
+    # These two have generations in the place of steps.
+    BY_GENERATION = "score by generation"
+    BEST_BY_GENERATION = "best by generation"
+
+    @property
+    def counts_generations(self) -> bool:
+        return self in (Measure.BY_GENERATION, Measure.BEST_BY_GENERATION)
 
     @property
     def description(self) -> str:
@@ -34,6 +41,8 @@ _DESCRIPTIONS = {
     Measure.SMOOTHED_TEST: "smoothed return of test episodes",
     Measure.ELITE: "return of the elite's test episodes",
     Measure.SCORE: "score in training",
+    Measure.BY_GENERATION: "score in training",
+    Measure.BEST_BY_GENERATION: "best score so far",
 }
 
 
@@ -62,10 +71,10 @@ class Curve:
         """On the straight line between two points, as a figure draws it."""
         return float(np.interp(steps, self.steps, self.scores))
 
-    def between(self, first: float, last: float) -> np.ndarray:
-        """The scores at both ends of a stretch, and at each point within it."""
-        within = self.scores[(first < self.steps) & (self.steps < last)]
-        return np.array([self.at(first), *within, self.at(last)])
+    def average(self, marks: np.ndarray) -> float:
+        """Of its scores at `marks`, each of which stands for the stretch since the one before."""
+        scores = np.interp(marks, self.steps, self.scores)
+        return float(np.average(scores, weights=np.diff(marks, prepend=0)))
 
     def held_until(self, steps: int) -> "Curve":
         """With its last score kept up to `steps`."""

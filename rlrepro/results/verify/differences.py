@@ -8,8 +8,7 @@ from typing import Any
 
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.results.verify.published import row_for
-from rlrepro.results.verify.published_curves import curve_for
+from rlrepro.results.verify.sources import curve_for, row_for
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.resolve import load_experiment, shipped_documents
 

@@ -1,23 +1,28 @@
 """Results as text, as a table, and as JUnit XML."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import isclose
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from rlrepro.results.verify.comparison import WHOLE
 from rlrepro.results.verify.objections import BUDGET_TOLERANCE
-from rlrepro.results.verify.published import budget_text, score_text
-from rlrepro.results.verify.published_curves import LAG
-from rlrepro.results.verify.result import Result
-from rlrepro.results.verify.verdict import CONFIDENCE, MARGIN
+from rlrepro.results.verify.result import Result, percent
+from rlrepro.results.verify.rule import CONFIDENCE, MARGIN, Check
+from rlrepro.results.verify.sources import budget_text, score_text
 
 COLUMNS = (
-    *("Run", "Environment", "Verdict", "Ours", f"{CONFIDENCE:.0%} interval", "Published"),
-    *("Seeds", "Budget"),
+    *("Run", "Environment", "Verdict", "Ours", "Published"),
+    *("Whole curve", "End", "Seeds", "Budget"),
 )
+_OUR_JUNIT = re.compile(rb'<\?xml [^>]*>\s*<testsuites>\s*<testsuite [^>]*name="rlrepro verify"')
+_PICTURE_WIDTH, _PICTURE_END = 31, 1.5  # characters, and the share at the last of them
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # An underscore inside a word is plain text.
 _MARKDOWN = re.compile(r"[\\|<>\[\]*`&$~]|(?<![^\W_])_|_(?![^\W_])")
+# A test that is inconclusive has not shown what it is there to show.
+_JUNIT_TAGS = {"fail": "failure", "inconclusive": "failure", "not-comparable": "skipped"}
 
 
 def verdict_text(result: Result) -> str:
@@ -26,35 +31,15 @@ def verdict_text(result: Result) -> str:
 
 def rule_text(margin: float = MARGIN) -> str:
     return (
-        f"A run passes at the reference score less {100 * margin:g}% of its gain over random play, "
-        f"or within {LAG:.0%} of the steps behind a published curve. It fails below that, if its "
-        f"whole {CONFIDENCE:.0%} interval is below the reference too."
+        "Random play is 0% and the reference is 100%. Runs pass if each "
+        f"{CONFIDENCE:.0%} interval lies at or above its pass mark, fail if one lies wholly below, "
+        f"and are otherwise inconclusive. The mark is {percent(1 - margin)}, or lower where a "
+        "published figure of few runs may have been lucky."
     )
 
 
-def is_on_a_prefix(result: Result) -> bool:
+def is_cut_short(result: Result) -> bool:
     return result.compared_with != "final" and result.budget_share < 1 - BUDGET_TOLERANCE
-
-
-def details(result: Result) -> list[tuple[str, str]]:
-    """Labelled lines that say all there is to say."""
-    lines = [("ours", _ours(result))]
-    if result.runs:
-        lines.append(("seeds", seed_scores(result)))
-    lines.append(("measured", result.measured))
-    if result.source:
-        lines.append((_reference(result), _theirs(result)))
-        lines.append(("source", f"{result.source} ({result.published_protocol})"))
-    if result.interval:
-        assumed = ", from an assumed spread" if len(result.runs) == 1 else ""
-        marks = f"pass mark {_score(result.pass_mark)}, random play {_score(result.random_play)}"
-        lines.append(("interval", f"{_interval(result)} ({CONFIDENCE:.0%}{assumed}); {marks}"))
-        if is_on_a_prefix(result):
-            lines.append(
-                ("prefix", f"{_share(result)} of the budget: no claim about the final score")
-            )
-    lines += [("changed", change) for change in result.changes]
-    return lines + [("note", note) for note in result.notes]
 
 
 def heading(result: Result) -> str:
@@ -65,15 +50,31 @@ def heading(result: Result) -> str:
     elif result.published_algorithm and result.budget is not None:
         what = "curve" if result.compared_with == "curve" else "score"
         where += f", against {result.published_algorithm}'s published {what}"
-    if result.interval and is_on_a_prefix(result):
-        where += " (a prefix)"
     return f"{result.name}{where}: {result.reason}"
 
 
+def details(result: Result, pictures: bool = False) -> list[tuple[str, str]]:
+    """Labelled lines that say all there is to say. The first few give the verdict."""
+    lines = [(c.name, f"{_picture(c)}  " * pictures + _check_text(c)) for c in result.checks]
+    if result.checks:
+        scale = f"0% is random play ({_score(result.random_play)}), 100% the {_reference(result)}"
+        lines.append(("scale", f"{scale} result; intervals are {CONFIDENCE:.0%}"))
+    lines.append(("ours", _ours(result)))
+    if result.runs:
+        lines.append(("seeds", seed_scores(result)))
+    lines.append(("measured", result.measured))
+    if result.source:
+        lines.append((_reference(result), _theirs(result)))
+        lines.append(("source", f"{result.source} ({result.published_protocol})"))
+    if result.checks and is_cut_short(result):
+        lines.append(("short run", f"{_share(result)} of the budget: no claim about the rest"))
+    lines += [("changed", change) for change in result.changes]
+    return lines + [("note", note) for note in result.notes]
+
+
 def as_text(result: Result) -> str:
-    return "\n".join(
-        [heading(result), *(f"  {label:<10} {text}" for label, text in details(result))]
-    )
+    lines = (f"  {label:<11}  {text}" for label, text in details(result, pictures=True))
+    return "\n".join([heading(result), *lines])
 
 
 def in_brief(result: Result) -> str:
@@ -88,20 +89,22 @@ def seed_scores(result: Result) -> str:
 def cells(result: Result) -> list[str]:
     """A table's row, under COLUMNS."""
     budget = "replay" if result.budget is None else budget_text(result.budget, result.budget_unit)
-    if is_on_a_prefix(result):
-        budget += f" (a prefix, {_share(result)})"
+    if is_cut_short(result):
+        budget += f" (the first {_share(result)})"
     elif result.compared_with == "final" and result.source and _is_off_budget(result):
         budget += f" of {budget_text(result.published_budget, result.published_budget_unit)}"
     seeds = str(len(result.runs) or "–")
     if broken := len(result.broken_seeds):
         seeds = f"{len(result.runs) + broken} ({broken} broke down)"
+    checks = {check.name == WHOLE: _check_cell(check) for check in result.checks}
     return [
         result.name,
         result.env or "–",
         verdict_text(result) + ", far above" * result.far_above,
         _score(result.score),
-        _interval(result),
         _score(result.published_score) + " (baseline)" * (result.compared_with == "baseline"),
+        checks.get(True, "–"),
+        checks.get(False, "–"),
         seeds,
         budget,
     ]
@@ -115,26 +118,22 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
 
 
-def junit_xml(results: Sequence[Result], error: str | None = None) -> str:
-    """A test case for each result. Those that are not comparable are skipped.
-
-    `error` is the fault of the machine that kept the other targets from a verdict.
-    """
-    verdicts = [result.verdict for result in results]
+def junit_xml(cases: Mapping[tuple[str, str], Result], error: str | None = None) -> str:
+    """`cases` are by environment and name. `error` is the fault that kept others from a verdict."""
+    tags = [_JUNIT_TAGS.get(result.verdict) for result in cases.values()]
     counts = {
-        "tests": str(len(results) + bool(error)),
-        "failures": str(verdicts.count("fail")),
+        "tests": str(len(cases) + bool(error)),
+        "failures": str(tags.count("failure")),
         "errors": "1" if error else "0",
-        "skipped": str(verdicts.count("not-comparable")),
+        "skipped": str(tags.count("skipped")),
     }
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", counts, name="rlrepro verify")
-    for result in results:
+    for ((env, name), result), tag in zip(cases.items(), tags, strict=True):
         seconds = f"{sum(run.seconds for run in result.runs):.3f}"
-        case = SubElement(suite, "testcase", classname=result.env, name=result.name, time=seconds)
-        if result.verdict != "pass":
-            tag = "failure" if result.verdict == "fail" else "skipped"
-            SubElement(case, tag, message=result.reason)
+        case = SubElement(suite, "testcase", classname=env, name=name, time=seconds)
+        if tag:
+            SubElement(case, tag, message=f"{verdict_text(result)}: {result.reason}")
         SubElement(case, "system-out").text = as_text(result)
     if error:
         case = SubElement(suite, "testcase", classname="rlrepro", name="no verdict")
@@ -142,6 +141,38 @@ def junit_xml(results: Sequence[Result], error: str | None = None) -> str:
     indent(root)
     body = _NOT_IN_XML.sub("?", tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{body}\n'
+
+
+def is_our_junit(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_OUR_JUNIT.match(file.read(1000)))
+
+
+def _check_text(check: Check) -> str:
+    interval = "with no interval"
+    if check.low is not None and check.high is not None:
+        interval = f"between {percent(check.low)} and {percent(check.high)}"
+    return f"{check.share:z.0%}, {interval}; pass mark {percent(check.mark)}"
+
+
+def _check_cell(check: Check) -> str:
+    if check.low is None or check.high is None:
+        return f"{check.share:z.0%}"
+    return f"{100 * check.low:zg} to {percent(check.high)} (mark {100 * check.mark:g})"
+
+
+def _picture(check: Check) -> str:
+    """From 0 to 150%: the interval as =, our share as o, and the pass mark as |."""
+
+    def place(share: float) -> int:
+        return round(min(max(share / _PICTURE_END, 0), 1) * (_PICTURE_WIDTH - 1))
+
+    line = ["."] * _PICTURE_WIDTH
+    if check.low is not None and check.high is not None:
+        for position in range(place(check.low), place(check.high) + 1):
+            line[position] = "="
+    line[place(check.share)], line[place(check.mark)] = "o", "|"
+    return "".join(line)
 
 
 def _ours(result: Result) -> str:
@@ -161,7 +192,7 @@ def _theirs(result: Result) -> str:
 
 def _is_off_budget(result: Result) -> bool:
     ours, theirs = result.budget, result.published_budget
-    if ours is None or theirs is None or result.interval:
+    if ours is None or theirs is None or result.checks:
         return False
     return result.budget_unit != result.published_budget_unit or not isclose(
         ours, theirs, rel_tol=BUDGET_TOLERANCE
@@ -178,7 +209,3 @@ def _share(result: Result) -> str:
 
 def _score(score: float | None) -> str:
     return "–" if score is None else score_text(score)
-
-
-def _interval(result: Result) -> str:
-    return " to ".join(map(score_text, result.interval)) if result.interval else "–"

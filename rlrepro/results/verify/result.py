@@ -1,30 +1,10 @@
 """What `verify` returns, and prints as JSON."""
 
 from dataclasses import dataclass, field, replace
-from math import inf
 from typing import Any, Literal, Self
 
-from rlrepro.gym_tf import registry
-from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.results.verify.published import Row, is_stock
-from rlrepro.results.verify.verdict import MARGIN, Judgement, Statistic, Verdict
-
-# The lowest and highest return, where a task's rules set them.
-_POSSIBLE_SCORES = {
-    "Acrobot-v1": (-500, 0),
-    "CartPole-v0": (0, 200),
-    "CartPole-v1": (0, 500),
-    "InvertedPendulum-v4": (0, 1000),
-    "MountainCar-v0": (-200, 0),
-    "MountainCarContinuous-v0": (-100, 100),
-    "Pendulum-v1": (-inf, 0),
-    "Reacher-v4": (-inf, 0),
-    "boxing": (-100, 100),
-    "maze": (-inf, 0),
-    "pong": (-21, 21),
-    "skiing": (-inf, 0),
-    "tennis": (-24, 24),
-}
+from rlrepro.results.verify.rule import MARGIN, Check, Judgement, Statistic, Verdict
+from rlrepro.results.verify.sources import Row
 
 
 @dataclass(frozen=True)
@@ -51,12 +31,16 @@ class Result:
     verdict: Verdict = "not-comparable"
     reason: str = ""
     compared_with: Literal["final", "curve", "baseline"] = "final"
-    score: float | None
+    checks: list[Check] = field(default_factory=list)  # all that gives the verdict; the end is last
+    loss_ruled_out: float | None = None  # by a pass, as a share
+    seeds_needed: int | None = None  # to settle an inconclusive one
+    score: float | None  # at the end
     statistic: Statistic
     measured: str
     budget: int | None = None  # behind the score; None for a replay
     budget_unit: str = "steps"
-    budget_share: float = 1.0  # of the reference's whole budget; below 1 on a prefix
+    budget_share: float = 1.0  # of the reference's whole budget; below 1 for a short run
+    # The last check's, in the task's own points.
     interval: tuple[float, float] | None = None
     pass_mark: float | None = None
     margin: float = MARGIN
@@ -68,6 +52,10 @@ class Result:
     published_budget: int | None = None
     published_budget_unit: str = ""
     published_protocol: str = ""
+    # How other programs' logs were read.
+    step_column: str | None = None
+    return_column: str | None = None
+    log_unit: str | None = None
     changes: list[str] = field(default_factory=list)  # from the source's settings
     notes: list[str] = field(default_factory=list)
     runs: list[Measurement] = field(default_factory=list)
@@ -77,27 +65,64 @@ class Result:
         return [run.score for run in self.runs if run.score is not None]
 
     def noting(self, *notes: str) -> Self:
-        return replace(self, notes=list(dict.fromkeys([*self.notes, *notes])))
+        return replace(self, notes=list(dict.fromkeys(filter(None, [*self.notes, *notes]))))
 
     def beside(self, row: Row) -> Self:
         return replace(
-            self.noting(*registry.departures(row.environment)),
+            self,
             source=row.citation,
             published_algorithm=row.algorithm,
             published_score=row.score,
             published_budget=row.budget,
             published_budget_unit=row.budget_unit,
-            published_protocol=row.protocol,
+            published_protocol=row.wording,
         )
 
-    def judged(self, judgement: Judgement, random_play: float, env: EnvConfig | None) -> Self:
-        """The interval is cut to the scores that can occur, which changes no verdict."""
-        result = replace(self, random_play=random_play, **vars(judgement))
-        if judgement.interval is None or self.score is None:
-            return result
-        lowest, highest = (0 if min(random_play, self.score) >= 0 else -inf), inf
-        if env and is_stock(env):
-            lowest, highest = _POSSIBLE_SCORES.get(env.id, (lowest, highest))
-        low = max(judgement.interval[0], min(lowest, self.score))
-        high = min(judgement.interval[1], max(highest, self.score))
-        return replace(result, interval=(float(low), float(high)))
+    def judged(self, judgement: Judgement, random_play: float, margin: float) -> Self:
+        end = judgement.checks[-1]
+
+        def points(share: float) -> float:
+            return random_play + share * (end.theirs - random_play)
+
+        result = replace(
+            self,
+            verdict=judgement.verdict,
+            reason=_reason(judgement, "episodes" if self.budget is None else "seeds"),
+            checks=judgement.checks,
+            loss_ruled_out=judgement.loss_ruled_out,
+            seeds_needed=judgement.seeds_needed,
+            pass_mark=points(end.mark),
+            margin=margin,
+            far_above=judgement.far_above,
+            random_play=random_play,
+        )
+        if end.low is not None and end.high is not None:
+            result = replace(result, interval=(points(end.low), points(end.high)))
+        if margin != MARGIN:
+            return result.noting(f"the margin is {percent(margin)}, not the usual {MARGIN:.0%}")
+        return result
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:zg}%"
+
+
+def _reason(judgement: Judgement, units: str) -> str:
+    if (loss := judgement.loss_ruled_out) is not None:
+        reason = f"a loss of more than {percent(loss)}" if loss else "any loss"
+        far = ", and ours is far above it: check that the task is the same"
+        return f"{reason} is ruled out" + far * judgement.far_above
+    if below := [check for check in judgement.checks if check.fails]:
+        return "; ".join(
+            f"the {check.name} reaches at most {percent(check.high or 0)}, "
+            f"and the pass mark is {percent(check.mark)}"
+            for check in below
+        )
+    if all(check.low is None for check in judgement.checks):
+        problem = f"the {units} are too few for an interval"
+    else:
+        problem = "the pass mark lies within an interval"
+    if judgement.seeds_needed is None:
+        return f"{problem}, and ours is too close to the mark for more {units} to settle it"
+    where = " here and in the baseline" * judgement.baseline_too_small
+    return f"{problem}; about {judgement.seeds_needed} {units}{where} would settle it"

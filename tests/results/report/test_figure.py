@@ -9,8 +9,8 @@ from PIL import Image
 import rlrepro
 from rlrepro.results.report import figure, panels
 from rlrepro.results.report.page import published_beside
-from rlrepro.results.verify import random_play
-from rlrepro.results.verify.published import row_for, shipped_table
+from rlrepro.results.verify import playing
+from rlrepro.results.verify.sources import row_for, shipped_table
 from rlrepro.runs.config.resolve import load_experiment
 
 
@@ -114,7 +114,7 @@ def test_ninety_lines_differ_and_ten_differ_even_in_grey():
 @pytest.mark.regression
 def test_a_suite_of_49_games_fits_a_page_and_no_title_touches_another(tmp_path, drawn, monkeypatch):
     # The layout does not depend on verdicts, so no game is played for one.
-    monkeypatch.setattr(random_play, "play_at_random", lambda env: random_play.RandomPlay(0, 1, 1))
+    monkeypatch.setattr(playing, "play_at_random", lambda env: playing.RandomPlay(0, 1, 1))
     rows = shipped_table("curves.csv")
     games = {row["environment"] for row in rows if row["source_id"] == "schulman2017"}
     for game in (game for game in games if "-v" not in game):

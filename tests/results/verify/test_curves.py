@@ -1,19 +1,19 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from benchmarks.verdicts import calibrate
 from rlrepro.cli import main
+from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.results.verify.comparison import compare_with_published
 from rlrepro.results.verify.curves import Curve, across_seeds, recent_returns, smoothed
-from rlrepro.results.verify.published_curves import all_curves, judge_on_curve
-from rlrepro.results.verify.random_play import (
-    RandomPlay,
-    play_at_random,
-    random_play,
-    recorded_random_play,
-)
-from rlrepro.runs.config.resolve import SHIPPED
-from support import ROOT, shared_file
+from rlrepro.results.verify.evidence import Seed, group_of
+from rlrepro.results.verify.playing import play_at_random, random_play
+from rlrepro.results.verify.result import Measurement
+from rlrepro.results.verify.sources import all_curves, curve_for
+from rlrepro.runs.config.resolve import SHIPPED, load_experiment
+from support import shared_file
 
 ELITE = "TruncatedPopulationEliteTestRewMean"
 
@@ -27,14 +27,15 @@ def follow(source, algorithm, env, share=1.0, stride=50_000, column="episode_ret
     return ["--env", env, *(f"--set={key}={value}" for key, value in settings.items())]
 
 
-@pytest.mark.parametrize("name", ["curves.csv", "a3c-noop-scores.csv"])
+@pytest.mark.parametrize("name", ["curves.csv", "es-curves.csv"])
 def test_the_tables_are_those_that_were_transcribed(name):
-    assert (SHIPPED / name).read_bytes() == shared_file(f"published/{name}").read_bytes()
+    ours, theirs = SHIPPED / "published" / name, shared_file(f"published/{name}")
+    assert ours.read_bytes() == theirs.read_bytes()
 
 
 def test_every_curve_is_read():
-    assert len(all_curves()) == 176
-    assert sum(len(reference.curve) for reference in all_curves().values()) == 2763
+    assert len(all_curves()) == 176 + 6
+    assert sum(len(reference.curve) for reference in all_curves().values()) == 2763 + 110
 
 
 def test_the_running_mean_equals_a_plain_loop():
@@ -70,24 +71,23 @@ def test_another_time_limit_has_random_play_of_its_own():
 
 def test_a_short_run_is_judged_at_its_steps_and_says_so(config, verify):
     flags = follow("schulman2017", "PPO", "pong", stride=64_000)
-    code, (result,) = verify(config, *flags, "--steps", "1e6", "--seeds", 1)
+    code, (result,) = verify(config, *flags, "--steps", "1e6")
     assert (code, result["compared_with"], result["budget_share"]) == (0, "curve", 0.1)
     assert (result["published_score"], result["budget"]) == (-5.811, 4_000_000)
     assert result["score"] == pytest.approx(-5.811, abs=0.1)
 
 
-def test_the_text_of_a_prefix_claims_no_final_score(config, capsys):
+def test_the_text_of_a_short_run_claims_no_final_score(config, capsys):
     flags = [*follow("schulman2017", "PPO", "Hopper-v4"), "--steps", "2e5", "--workers", "1"]
     assert main.run(["verify", str(config), *flags]) == 0
     text = capsys.readouterr().out
-    assert "(a prefix)" in text.splitlines()[0]
-    assert "20% of the budget: no claim about the final score" in text
+    assert "20% of the budget: no claim about the rest" in text
 
 
 @pytest.mark.parametrize(
     ("share", "steps", "code", "words"),
     [
-        (0.1, "1e6", 1, "whole interval is below"),
+        (0.1, "1e6", 1, "and the pass mark is 80%"),
         (3.0, "1e6", 0, "far above"),
         (1.0, "1e5", 3, "has no point yet; 500,000 steps would tell"),
         (1.0, "2.5e5", 3, "has not yet left random play; 500,000 steps would tell"),
@@ -96,21 +96,21 @@ def test_the_text_of_a_prefix_claims_no_final_score(config, capsys):
 )
 def test_each_other_verdict_on_a_curve(config, verify, share, steps, code, words):
     flags = follow("schulman2017", "PPO", "pong", share, stride=min(int(float(steps)) // 2, 10**7))
-    exit_code, (result,) = verify(config, *flags, "--steps", steps, "--seeds", 2)
+    exit_code, (result,) = verify(config, *flags, "--steps", steps)
     assert (exit_code, result["far_above"]) == (code, share > 1)
     assert words in result["reason"]
 
 
 def test_one_long_iteration_does_not_pass_for_a_short_run(config, verify):
     flags = follow("schulman2017", "PPO", "Hopper-v4", share=0.2, stride=1_000_000)
-    code, (result,) = verify(config, *flags, "--steps", "5e4", "--seeds", 1)
+    code, (result,) = verify(config, *flags, "--steps", "5e4")
     assert (code, result["published_budget"]) == (1, 1_000_000)
 
 
 def test_a_curve_of_test_episodes_judges_nothing_else(config, verify):
     def result(column):
         flags = follow("tianshou", "DDPG", "HalfCheetah-v4", stride=25_000, column=column)
-        return verify(config, *flags, "--steps", 125_000, "--seeds", 1)[1][0]
+        return verify(config, *flags, "--steps", 125_000)[1][0]
 
     assert (result("test_returns")["verdict"], result("test_returns")["score"]) == ("pass", 6727)
     assert "has not logged" in result("episode_returns")["reason"]
@@ -118,41 +118,56 @@ def test_a_curve_of_test_episodes_judges_nothing_else(config, verify):
 
 def test_a_centred_window_is_judged_where_it_is_whole(config, verify):
     flags = follow("fujimoto2018", "DDPG", "HalfCheetah-v4", stride=51_000, column="test_returns")
-    code, (result,) = verify(config, *flags, "--steps", 255_000, "--seeds", 1)
+    code, (result,) = verify(config, *flags, "--steps", 255_000)
     assert (code, result["budget"], result["published_score"]) == (0, 200_000, 1746)
 
 
 def test_the_first_generation_is_held_against_the_point_at_zero(config, verify):
     flags = follow("such2017_v3", "GA", "frostbite", stride=1, column=ELITE)
-    code, (result,) = verify(config, *flags, "--iterations", 1, "--seeds", 1)
+    code, (result,) = verify(config, *flags, "--iterations", 1)
     assert (code, result["published_score"], result["statistic"]) == (0, 311.3, "median")
 
 
+def judged(config, env, share, steps, rom=None, **overrides):
+    """Three seeds that have a share of the published curve's rise at every point."""
+    experiment = load_experiment(config, env=env, overrides=overrides)
+    reference, floor = curve_for(experiment), random_play(experiment.env).score
+    marks = reference.curve.steps[reference.curve.steps <= steps]
+    curve = Curve(marks, floor + share * (reference.curve.scores[: len(marks)] - floor))
+    run = Measurement(0, steps=steps, platform={"versions": {f"rom-{env}": rom}})
+    seed = Seed(label="", path=Path(), run=run, curves={reference.measure: curve})
+    return compare_with_published(group_of(experiment, [seed] * 3)).result
+
+
 def test_the_a3c_papers_selection_fails_no_run():
-    floor = RandomPlay(1.5, 1.2, 180)
-    verdicts = [
-        judge_on_curve([2, 2, 2], all_curves()[source, "A3C-FF", "breakout"], 20_000_000, floor)
-        for source in ("muupan", "mnih2016")
-    ]
-    assert [judgement.verdict for judgement in verdicts] == ["fail", "not-comparable"]
+    assert judged("a3c/atari", "breakout", 0.1, 20_000_000).verdict == "fail"
+    assert judged("a3c/atari", "qbert", 0.1, 20_000_000).verdict == "not-comparable"
 
 
-def test_a_run_may_lag_where_the_curve_is_steep():
-    pong, floor = all_curves()["schulman2017", "PPO", "pong"], RandomPlay(-20.5, 1, 900)
-    # At 800k steps the curve is a fifth of the way from -11.79 to -5.811.
-    assert judge_on_curve([-10], pong, 1_000_000, floor).pass_mark == pytest.approx(
-        -10.594, abs=1e-3
-    )
-    assert judge_on_curve([10], pong, 10**7, floor).pass_mark == pytest.approx(20.79 - 0.15 * 41.29)
+def test_only_the_papers_own_cartridge_can_fail_a_run():
+    todays = judged("ppo/atari", "kung_fu_master", 0.1, 1_000_000)
+    assert (todays.verdict, "another cartridge" in todays.reason) == ("not-comparable", True)
+    assert "another cartridge" in " ".join(judged("ppo/atari", "amidar", 1, 1_000_000).notes)
+    old = "056f5d886a4e7e6fdd83650554997d0d"
+    assert old != games.rom_checksum("amidar")
+    full = judged("ppo/atari", "amidar", 0.1, 1_000_000, old)
+    assert (full.verdict, "cartridge" in " ".join(full.notes)) == ("fail", False)
 
 
-def test_random_play_passes_at_no_point_of_any_curve():
-    for (_, _, env), reference in all_curves().items():
-        floor = recorded_random_play().get(env)
-        for steps in reference.curve.steps.astype(int) if floor else ():
-            assert judge_on_curve([floor.score], reference, steps, floor).verdict != "pass"
+@pytest.mark.parametrize(("share", "verdict"), [(1, "pass"), (0.5, "fail")])
+def test_es_is_judged_by_its_best_score_so_far_at_each_generation(config, verify, share, verdict):
+    floor = random_play(EnvConfig(id="Humanoid-v1-isotropic")).score
+    # Conti et al.'s medians at 5, 10 and 15 generations; the last one here is past its best.
+    points = [[5, 354], [10, 575], [14, 646], [15, 0]]
+    curve = [[step, floor + share * (score - floor)] for step, score in points]
+    settings = {"published.source": "conti2017_v1", "published.algorithm": "ES", "curve": curve}
+    flags = [f"--set={key}={value}" for key, value in (settings | {"stride": 1}).items()]
+    _, (result,) = verify(config, *flags, "--env", "Humanoid-v1-isotropic", "--iterations", 15)
+    assert (result["verdict"], result["published_score"]) == (verdict, 646)
+    assert (result["budget"], result["budget_unit"]) == (15, "generations")
+    assert [check["share"] for check in result["checks"]] == pytest.approx([share] * 2)
 
 
-@pytest.mark.parametrize("cases", [calibrate.SOUND, calibrate.BROKEN], ids=["sound", "broken"])
-def test_the_docs_hold_the_calibration(cases):
-    assert calibrate.table(cases) in (ROOT / "docs" / "verifying.md").read_text()
+def test_the_whole_curve_weighs_each_point_by_the_stretch_before_it():
+    curve = Curve.through([(1, 10), (2, 20), (4, 100)])
+    assert curve.average(curve.steps) == (10 + 20 + 2 * 100) / 4

@@ -2,15 +2,16 @@ import json
 import shutil
 from dataclasses import replace
 from hashlib import sha256
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 
 import pytest
 
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.results.verify import published_agents
-from rlrepro.results.verify.downloads import MAX_BYTES, Weights, genome_in, locate
+from rlrepro.results.verify import playing, replays
 from rlrepro.results.verify.presentation import heading
+from rlrepro.results.verify.replays import MAX_BYTES, agents, genome_in, locate
 from support import shared_file
 
 GENOME = [7, [8, 0.002]]
@@ -20,8 +21,13 @@ def checksum(content):
     return sha256(content).hexdigest()
 
 
-AGENT = Weights("owner/name/abc", "agents/Task.pkl", checksum(b"weights"), checksum(b"moments"))
-PROGRAM = Weights("owner/name/abc", "display.py", checksum(json.dumps(GENOME).encode()))
+def agent_at(path, **fields):
+    fields |= {"origin": "owner/name/abc", "path": PurePosixPath(path)}
+    return agents()["replay/ppo-cartpole"].model_copy(update=fields)
+
+
+AGENT = agent_at("agents/Task.pkl", checksum=checksum(b"weights"), statistics=checksum(b"moments"))
+PROGRAM = agent_at("display.py", checksum=checksum(json.dumps(GENOME).encode()))
 
 
 def put(root, files):
@@ -63,14 +69,14 @@ def test_the_users_folder_comes_first_and_only_the_right_file_counts(site, tmp_p
 @pytest.mark.parametrize("content", [b"weight", b"weights" + bytes(MAX_BYTES)], ids=["cut", "huge"])
 def test_a_download_with_another_checksum_is_not_kept(site, tmp_path, content):
     put(site.root / AGENT.origin, {AGENT.path: content})
-    with pytest.raises(RunError, match=r"does not have the published checksum.*--weights"):
+    with pytest.raises(RunError, match=r"lacks the published checksum.*--weights"):
         locate(AGENT)
     assert not any(path.is_file() for path in (tmp_path / "cache").rglob("*"))
 
 
 def test_a_missing_file_gives_its_address_and_the_remedy(site):
     with pytest.raises(RunError, match=r"owner/name/abc/gone\.pkl.*404.*--weights"):
-        locate(replace(AGENT, path="gone.pkl"))
+        locate(agent_at("gone.pkl"))
 
 
 def test_the_genome_is_parsed_out_of_a_program_that_never_runs(server, tmp_path):
@@ -86,23 +92,24 @@ def test_any_other_text_holds_no_genome(text):
     assert genome_in(text, PROGRAM.checksum) is None
 
 
-@pytest.mark.parametrize("name", published_agents.AGENTS)
+@pytest.mark.parametrize("name", agents())
 def test_each_checksum_is_that_of_the_published_file(name):
     shared_file("golden/agents/trained")
-    assert locate(published_agents.AGENTS[name].weights, shared_file("golden")).is_file()
+    assert locate(agents()[name], shared_file("golden")).is_file()
 
 
 @pytest.fixture
 def acrobot(monkeypatch):
     """The zoo's Acrobot agent, which needs its statistics, for fewer steps than the zoo played."""
-    agent = published_agents.AGENTS["replay/ppo-acrobot"]
-    agent = replace(agent, protocol=replace(agent.protocol, steps=3000))
-    monkeypatch.setitem(published_agents.AGENTS, agent.name, agent)
+    agent = agents()["replay/ppo-acrobot"]
+    protocol = agent.row.protocol.model_copy(update={"steps": 3000})
+    agent = agent.model_copy(update={"row": replace(agent.row, protocol=protocol)})
+    monkeypatch.setitem(agents(), agent.name, agent)
     return agent
 
 
 def test_a_published_agent_is_downloaded_played_and_judged(acrobot, server, verify):
-    served = server.root / acrobot.weights.origin / "trained_agents"
+    served = server.root / acrobot.origin / "trained_agents"
     shutil.copytree(shared_file("golden/agents/trained/ppo2"), served / "ppo2")
     code, (result,) = verify(acrobot.name)
     assert (code, result["published_score"], len(server.asked)) == (0, -85.137, 2)
@@ -124,28 +131,28 @@ def test_a_published_file_is_known_by_its_checksum(acrobot, verify, refusal, tmp
         ("ppo2/LunarLander-v2.pkl", 99.7, True),
         ("a2c/BipedalWalkerHardcore-v2.pkl", 102.8, True),
         ("ddpg/BipedalWalker-v2.pkl", 94.2, False),
+        ("dqn/Acrobot-v1.pkl", -88.1, False),
         ("a3c/80000000_finish.h5", 417.8, True),
     ],
 )
 def test_an_agents_file_finds_its_score_and_its_kind_of_actions(path, score, sample):
-    agent = published_agents.agent_in(shared_file(f"golden/agents/trained/{path}"))
-    assert (round(agent.row.score, 1), agent.protocol.sample) == (score, sample)
+    agent = replays.agent_in(shared_file(f"golden/agents/trained/{path}"))
+    assert (round(agent.row.score, 1), agent.row.protocol.sample) == (score, sample)
 
 
 def test_the_zoos_other_agents_are_known_by_their_place_in_a_clone(tmp_path):
     files = ["trained_agents/ppo2/MountainCar-v0.pkl", "logs/ppo2/MountainCar-v0.pkl"]
     put(tmp_path, dict.fromkeys(files, b"weights"))
-    in_the_clone, elsewhere = (published_agents.agent_in(tmp_path / file) for file in files)
+    in_the_clone, elsewhere = (replays.agent_in(tmp_path / file) for file in files)
     assert (in_the_clone.row.score, elsewhere) == (-143.501, None)
 
 
-def test_a_replay_against_our_own_recording_says_so_first(monkeypatch):
-    agent = published_agents.AGENTS["replay/ga-frostbite"]
+@pytest.mark.parametrize(("last", "verdict"), [(3340, "pass"), (3330, "fail"), (3350, "fail")])
+def test_our_own_recording_must_be_met_exactly_and_says_whose_it_is(monkeypatch, last, verdict):
     policy = SimpleNamespace(spec=SimpleNamespace(env=EnvConfig(id="frostbite")))
-    monkeypatch.setattr(published_agents, "play", lambda *_, label: [3320.7] * 30)
-    first_line = heading(published_agents.replay(agent, policy, 0.15, progress=False))
-    assert "our own recording" in first_line
-    assert "published" not in first_line
+    monkeypatch.setattr(playing, "play", lambda *_, label: [3320] * 29 + [last])
+    result = replays.replay(agents()["replay/ga-frostbite"], policy, 0.2, progress=False)
+    assert (result.verdict, "our own recording" in heading(result)) == (verdict, True)
 
 
 @pytest.mark.regression

@@ -4,11 +4,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from made_up_runs import write_run
 
 from rlrepro.cli import main
-from rlrepro.results.verify import suites
-from rlrepro.results.verify.aggregate import aggregates
+from rlrepro.results.verify import suites, training
+from rlrepro.results.verify.gather import gather
 from rlrepro.results.verify.result import Measurement, Result
+from rlrepro.results.verify.rule import Check
+from rlrepro.results.verify.suites import aggregates
 
 GAMES = ["CartPole-v1", "Acrobot-v1"]
 
@@ -18,13 +21,13 @@ def suite(config, monkeypatch):
     """The scripted algorithm, on two tasks that CleanRL scored."""
     monkeypatch.setitem(suites.SUITES, "suite/mine", str(config))
     monkeypatch.setattr(suites, "members", lambda name: [(str(config), env) for env in GAMES])
-    monkeypatch.setattr(suites, "estimate", lambda *_: SimpleNamespace(seconds=600.0))
+    monkeypatch.setattr(training, "estimate", lambda *_: SimpleNamespace(seconds=600.0))
     return "verify", "suite/mine", "--workers", "1"
 
 
 def result(env, scores):
     runs = [Measurement(seed, score) for seed, score in enumerate(scores)]
-    figures = {"published_score": 110, "random_play": 10, "interval": (0, 1) if scores else None}
+    figures = {"random_play": 10, "checks": [Check("end", 0, 110, 0, 0, 0, 0)] if scores else []}
     return Result(name="a", env=env, score=0, statistic="mean", measured="", runs=runs, **figures)
 
 
@@ -68,6 +71,28 @@ def test_shards_share_out_the_runs_and_the_table_reuses_them(suite, answer, caps
 )
 def test_bad_flags(suite, refusal, flags, words):
     assert words in refusal(*suite, *flags)
+
+
+def test_the_table_of_objectives_has_the_papers_rows_on_its_seven_tasks():
+    experiments = suites.experiments_of("suite/ppo-objectives", {"steps": 4096})
+    assert len({(one.env.id, one.settings) for one in experiments}) == len(experiments) == 11 * 7
+    assert {one.name for one in experiments if one.published} == {"ppo-objectives clipping 0.2"}
+
+
+def test_objectives_are_scaled_from_random_play_to_each_tasks_best_run(tmp_path):
+    floors = {"Hopper-v4": 19.691, "InvertedPendulum-v4": 6.1728}
+    rises = {"clipping 0.2": (1000, 100), "clipping 0.3": (-10, 400)}
+    for label, own in rises.items():
+        for (env, floor), rise in zip(floors.items(), own, strict=True):
+            run = write_run(tmp_path / label / env, "ppo/mujoco", [floor + rise], stride=1, env=env)
+            name = suites.OBJECTIVE_NAME + label
+            run.write_experiment(run.experiment().model_copy(update={"name": name}))
+    rows = suites.objective_rows([comparison.group for comparison in gather(tmp_path)])
+    assert [(row.label, row.published, row.runs) for row in rows] == [
+        ("clipping 0.2", 0.82, 2),
+        ("clipping 0.3", 0.70, 2),
+    ]
+    assert [row.score for row in rows] == pytest.approx([(1 + 0.25) / 2, (-0.01 + 1) / 2])
 
 
 def test_a_misspelt_suite(refusal):

@@ -14,7 +14,7 @@ import rlrepro
 from rlrepro.cli import main
 from rlrepro.core.snapshot import save_policy
 from rlrepro.files import write_failure
-from rlrepro.results.verify import measure, trials
+from rlrepro.results.verify import playing, training
 from rlrepro.runs.folder.layout import RunFolder
 
 
@@ -33,15 +33,20 @@ def test_the_text_gives_source_budgets_scores_and_interval(config, capsys):
     assert main.run(["verify", str(config), "--workers", "1"]) == 0
     text = capsys.readouterr().out
     assert text.startswith("PASS scripted on CartPole-v1")
-    for part in ("481.0 after 500k steps", "490.0 for PPO after 500k steps", "CleanRL", "(90%)"):
+    for part in ("481.0 after 500k steps", "490.0 for PPO after 500k steps", "CleanRL"):
         assert part in text
+    # 481 is 98.1% of the way from 22.7 to 490.04. t(0.99, 4) · √(2 · 0.1² / 4 / 3) is 15.3%.
+    assert text.splitlines()[0].endswith("a loss of more than 18% is ruled out")
+    assert text.splitlines()[1].split() == [
+        *("end", "................|===o===......."),
+        *["98%,", "between", "82%", "and", "114%;", "pass", "mark", "80%"],
+    ]
 
 
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [
-        (["--set", "level=200"], 1, "whole interval is below"),
-        (["--set", "level=415"], 3, "inconclusive"),
+        (["--set", "level=200"], 1, "the end reaches at most 47%, and the pass mark is 80%"),
         (["--steps", "100000"], 3, "a short run: 100k steps against the source's 500k"),
         (["--steps", "1e6"], 3, "a long run"),
         (["--set", "stride=5e6"], 3, "a long run: 5M steps"),
@@ -54,6 +59,59 @@ def test_each_other_verdict_says_why(config, verify, flags, code, words):
     exit_code, (result,) = verify(config, *flags)
     assert (exit_code, result["verdict"]) == (code, {1: "fail", 3: "not-comparable"}[code])
     assert words in result["reason"]
+
+
+def test_seeds_are_added_until_the_verdict_is_settled(config, verify):
+    code, (result,) = verify(config, "--set", "level=440")
+    assert (code, len(result["runs"])) == (0, 5)
+    assert "not settled after 3 seeds" in verify.notices
+    assert "(--max-seeds), which would take" in verify.notices
+    assert verify("runs")[1] == [result]
+
+
+@pytest.mark.parametrize("flags", [["--seeds", 1], ["--seeds", 3], ["--max-seeds", 4]])
+def test_too_few_seeds_are_inconclusive_and_say_how_many_would_do(config, verify, flags):
+    code, (result,) = verify(config, "--set", "level=440", *flags, "--junit", "a.xml")
+    assert (code, result["verdict"], len(result["runs"])) == (3, "inconclusive", flags[1])
+    assert f"about {result['seeds_needed']} seeds would settle it" in result["reason"]
+    assert verify(config, "--set", "level=440", "--seeds", result["seeds_needed"])[0] == 0
+    assert ElementTree.parse("a.xml").find("testsuite").get("failures") == "1"
+
+
+def test_a_fail_of_three_seeds_is_confirmed_with_five(config, verify):
+    code, (result,) = verify(config, "--set", "level=100")
+    assert (code, len(result["runs"])) == (1, 5)
+
+
+def test_a_longer_budget_goes_on_and_a_shorter_one_is_read_from_the_same_runs(
+    config, verify, monkeypatch
+):
+    taken = []
+    monkeypatch.setattr(Scripted, "before_step", staticmethod(lambda run: taken.append(run.steps)))
+    _, (short,) = verify(config, "--steps", 200_000, "--seeds", 1)
+    assert verify(config, "--steps", 400_000, "--seeds", 1)[1][0]["budget"] == 400_000
+    _, (again,) = verify(config, "--steps", 200_000, "--seeds", 1)
+    assert taken == [0, 100_000, 200_000, 300_000]
+    assert (again["budget"], again["score"]) == (short["budget"], short["score"])
+
+
+def test_linked_run_folders_are_followed_even_in_a_circle(config, verify):
+    verify(config, "--out", "store")
+    Path("linked").mkdir()
+    for run in Path("store").glob("*/seed-*"):
+        Path("linked", run.name).symlink_to(run.absolute())
+    Path("linked/again").symlink_to(Path("linked").absolute())
+    assert verify("linked") == verify("store")
+
+
+def test_junit_tells_namesakes_apart_and_replaces_only_its_own(config, verify, refusal):
+    for level in (470, 480):
+        verify(config, "--set", f"level={level}", "--junit", "a.xml")
+    verify("runs", "--junit", "a.xml")
+    names = {case.get("name") for case in ElementTree.parse("a.xml").iter("testcase")}
+    assert names == {"scripted level=470.0", "scripted level=480.0"}
+    Path("pom.xml").write_text('<project name="rlrepro verify"/>')
+    assert "did not write it" in refusal("verify", "runs", "--junit", "pom.xml")
 
 
 def test_a_broken_seed_does_not_stop_the_others(config, verify):
@@ -99,11 +157,11 @@ def test_a_config_named_twice_is_trained_once(config, verify):
 
 
 def test_run_folders_are_judged_together_and_a_copy_counts_once(config, verify, tmp_path):
-    for seed in (5, 7):
+    for seed in (5, 6, 7):
         rlrepro.train(config, f"mine/{seed}", seed=seed, progress=False)
     shutil.copytree("mine/7", "mine/copy")
     code, (result,) = verify("mine", "mine/5")
-    assert (code, [run["score"] for run in result["runs"]]) == (0, [485, 487])
+    assert (code, [run["score"] for run in result["runs"]]) == (0, [485, 486, 487])
 
 
 def test_an_unfinished_seed_makes_its_group_not_comparable(config, verify):
@@ -126,9 +184,11 @@ def test_other_versions_are_named_and_strict_pins_refuses_them(config, verify, r
 
 def test_junit_has_a_case_for_each_verdict(config, verify, tmp_path):
     rlrepro.train(config, "bad", overrides={"level": 30}, progress=False)
+    for seed in (1, 2):
+        rlrepro.train(config, f"more/{seed}", seed=seed, overrides={"level": 30}, progress=False)
     rlrepro.train(config, "short", overrides={"level": 1}, steps=100_000, progress=False)
     odd = config.rename(tmp_path / "a<&\x01>.toml")
-    code, _ = verify("bad", "short", odd, "--junit", "ci/verify.xml")
+    code, _ = verify("bad", "more", "short", odd, "--junit", "ci/verify.xml")
     suite = ElementTree.parse("ci/verify.xml").find("testsuite")
     assert code == 1
     assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["3", "1", "1"]
@@ -137,8 +197,8 @@ def test_junit_has_a_case_for_each_verdict(config, verify, tmp_path):
 
 
 def test_the_python_function_mirrors_the_command(config):
-    verification = rlrepro.verify(config, seeds=1, seed=4, workers=1, progress=False)
-    assert (verification.verdict, verification.results[0].score) == ("pass", 484)
+    verification = rlrepro.verify(config, seed=4, workers=1, progress=False)
+    assert (verification.verdict, verification.results[0].score) == ("pass", 485)
 
 
 def test_an_assertion_holds_only_for_a_pass_and_shows_both_scores(config):
@@ -147,7 +207,7 @@ def test_an_assertion_holds_only_for_a_pass_and_shows_both_scores(config):
 
     assert check()
     assert not check(steps=100_000)
-    with pytest.raises(AssertionError, match=r"fail: ours 101.0, published 490.0; scripted"):
+    with pytest.raises(AssertionError, match=r"fail: ours 102.0, published 490.0; scripted"):
         assert check(overrides={"level": 100})
 
 
@@ -200,21 +260,14 @@ def test_an_extended_run_is_named_and_its_seed_counts_once(config, verify):
     assert "seed 0 has 2 runs and counts once, as mine/fresh" in result["notes"]
 
 
-def test_runs_of_other_code_are_not_reused(config, verify, monkeypatch):
+@pytest.mark.parametrize("change", [(training, "code_of"), (training.pins, "installed")])
+def test_runs_of_other_code_or_libraries_are_not_reused(config, verify, monkeypatch, change):
     verify(config)
-    monkeypatch.setattr(trials, "code_of", lambda experiment: {"rlrepro": "edited"})
+    monkeypatch.setattr(*change, lambda _: {"gymnasium": "new"})
     verify(config)
-    assert "the code has changed" in verify.notices
+    assert "has changed since" in verify.notices
     assert "are reused" not in verify.notices
     assert len(list(Path("runs/verify").glob("*/seed-0"))) == 2
-
-
-def test_an_interval_holds_only_scores_that_can_occur(config, verify):
-    flags = ["--env", "Pendulum-v1", "--set", "level=-160", "--set", "stride=1e5", "--seeds", 1]
-    verify(config, *flags, "--save-baseline", "pendulum.json")
-    _, (result,) = verify(config, *flags, "--against", "pendulum.json")
-    assert result["interval"][0] < -160
-    assert result["interval"][1] == 0
 
 
 def test_a_seed_without_an_iteration_is_named(config, verify):
@@ -228,13 +281,13 @@ def test_a_seed_without_an_iteration_is_named(config, verify):
 
 def test_a_policy_is_played_once_and_only_for_a_final_verdict(config, verify, monkeypatch):
     played = []
-    monkeypatch.setattr(measure, "play", lambda *arguments: played.append(arguments) or [499.0])
+    monkeypatch.setattr(playing, "play", lambda *arguments: played.append(arguments) or [499.0])
     flags = ["--set", "published.source=zoo", "--set", "published.algorithm=A2C", "--seeds", 1]
     assert verify(config, *flags, "--steps", 100_000, "--out", "short")[0] == 3
     assert not played
     _, (result,) = verify(config, *flags, "--out", "whole")
     assert (result["score"], verify("whole")[1], len(played)) == (499, [result], 1)
-    monkeypatch.setattr(measure, "code_of", lambda experiment: {"rlrepro": "edited"})
+    monkeypatch.setattr(playing, "code_of", lambda experiment: {"rlrepro": "edited"})
     verify("whole")
     assert len(played) == 2
 
@@ -261,6 +314,9 @@ def test_a_snapshot_alone_is_scored_but_not_judged(config, verify):
         (["scripted.toml", "--save-baseline", "out.txt"], ".json"),
         (["replay", "--save-baseline", "out.json"], "a snapshot lacks"),
         (["scripted.toml", "--seeds", "0"], "--seeds"),
+        (["scripted.toml", "--max-seeds", "2"], "max-seeds"),
+        (["scripted.toml", "--seeds", "3", "--max-seeds", "5"], "drop --max-seeds"),
+        (["scripted.toml", "--step-column", "t"], "--step-column applies to other programs' logs"),
         (["scripted.toml", "--set", "published.source=cleanlr"], "cleanrl"),
         (["scripted.toml", "--set", "published.algorithm=SAC"], "has no scores"),
         (["scripted.toml", "--set", "steps=none"], "no budget"),

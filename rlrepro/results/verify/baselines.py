@@ -9,14 +9,13 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from rlrepro.core.storage import FORMAT_VERSION, check_version
+from rlrepro import migrations
 from rlrepro.errors import InputError
-from rlrepro.files import write_atomically
-from rlrepro.results.verify.comparison import Comparison
+from rlrepro.results.verify.comparison import Comparison, baseline_measure
 from rlrepro.results.verify.curves import Curve, Measure
-from rlrepro.results.verify.evidence.group import Group, Seed
-from rlrepro.results.verify.random_play import RandomPlay
+from rlrepro.results.verify.evidence import Group, Seed
 from rlrepro.results.verify.result import Measurement
+from rlrepro.results.verify.sources import RandomPlay
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.validation import validate_stored
 
@@ -51,7 +50,9 @@ class _Seed(_Record):
 class _Group(_Record):
     name: str
     env: str
+    version: str | None = None
     read_from: Literal["runs", "logs"]
+    log_columns: dict[Literal["step_column", "return_column", "log_unit"], str] = {}
     config: dict[str, Any] | None
     random_play: RandomPlay | None
     notes: list[str]
@@ -66,7 +67,7 @@ class _Group(_Record):
 
 
 class _File(_Record):
-    format_version: int = FORMAT_VERSION
+    format_version: int = migrations.FORMAT_VERSION
     baselines: list[_Group] = Field(min_length=1)
 
 
@@ -76,15 +77,15 @@ def is_baseline(path: Path) -> bool:
     )
 
 
-def save_baseline(comparisons: Sequence[Comparison], path: Path) -> None:
+def baseline_text(comparisons: Sequence[Comparison]) -> str:
     content = _File(baselines=[_saved(comparison) for comparison in comparisons])
     text = json.dumps(content.model_dump(mode="json"), indent=1)
-    write_atomically(path, _LIST_OF_NUMBERS.sub(lambda x: "".join(x[0].split()), text) + "\n")
+    return _LIST_OF_NUMBERS.sub(lambda x: "".join(x[0].split()), text) + "\n"
 
 
 def read_baseline(path: Path) -> list[Group]:
     document = read_document(path, MAX_BYTES)
-    check_version(path, document.get("format_version", FORMAT_VERSION))
+    migrations.up_to_date("baseline", document, document.get("format_version", 1), path)
     try:
         return [_group(path, saved) for saved in _File.model_validate(document).baselines]
     except ValidationError as error:
@@ -96,26 +97,28 @@ def read_baseline(path: Path) -> list[Group]:
 def _saved(comparison: Comparison) -> _Group:
     group, result = comparison.group, comparison.result
     finals = {run.seed: run for run in result.runs} if comparison.steps is None else {}
-    # The step of the verdict is among the points, so that the file gives the same verdict.
+    # The steps at which the verdict read the curves are kept, so that the file gives it again.
     keep = [] if comparison.steps is None else [comparison.steps]
+    if comparison.reference and result.compared_with != "baseline":
+        keep += comparison.reference.curve.steps.tolist()
+    measures = comparison.measure, group.own_measure, baseline_measure(group, group)
     seeds = [
         _Seed(
             run=finals.get(seed.run.seed, seed.run),
             breakdown=seed.breakdown,
             objection=seed.objection,
-            curves={
-                measure: _points(seed.curve(measure).thinned(POINTS, keep))
-                for measure in (comparison.measure, group.own_measure)
-            },
+            curves={m: _points(seed.curve(m).thinned(POINTS, keep)) for m in measures},
         )
         for seed in group.seeds
     ]
     return _Group(
         name=group.name,
         env=group.env,
+        version=group.version,
         read_from="logs" if group.from_logs else "runs",
+        log_columns=group.log_columns,
         config=group.experiment and group.experiment.model_dump(mode="json"),
-        random_play=group.random_play(),
+        random_play=group.random_play,
         notes=list(group.notes),
         seeds=seeds,
     )
@@ -134,7 +137,9 @@ def _group(path: Path, saved: _Group) -> Group:
         env=saved.env,
         env_config=experiment.env if experiment else None,
         seeds=[_seed(path, seed) for seed in saved.seeds],
+        version=saved.version,
         from_logs=saved.read_from == "logs",
+        log_columns={str(key): column for key, column in saved.log_columns.items()},
         notes=saved.notes,
         recorded_random_play=saved.random_play,
     )

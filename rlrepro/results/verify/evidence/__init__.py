@@ -1,1 +1,0 @@
-"""What is judged: our run folders, other programs' logs, and saved baselines."""

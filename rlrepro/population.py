@@ -1,4 +1,4 @@
-"""The evaluators of the GA and ES, for a population method of your own (docs/population.md)."""
+"""The evaluators of the GA and ES, for a population method of your own (docs/extending.md)."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

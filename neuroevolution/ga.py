@@ -96,7 +96,7 @@ class SelectionSettings(PopulationSettings):
 
 
 class GASettings(SelectionSettings, MutationSettings):
-    pass
+    """Selection, and a σ to mutate the selected by."""
 
 
 class RandomSearchSettings(SelectionSettings):

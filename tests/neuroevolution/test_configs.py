@@ -8,7 +8,7 @@ from evolution_helpers import build, golden
 
 import rlrepro
 from rlrepro.errors import InputError
-from rlrepro.results.verify.published import all_rows, environment_id, row_for
+from rlrepro.results.verify.sources import all_rows, row_for, task_of
 from rlrepro.runs.config.resolve import load_experiment, shipped_names
 from rlrepro.runs.folder.layout import RunFolder
 from support import shared_file
@@ -84,7 +84,7 @@ def test_env_picks_the_published_row_for_each_of_the_papers_games(config, source
     assert len(games) == (13 if source == "such2017_v3" else 12)
     for game in games:
         row = row_for(load_experiment(config, env=game))
-        assert environment_id(row.environment) == environment_id(game)
+        assert task_of(row.environment) == task_of(game)
         # ES is pinned to its own paper, whose scores the GA paper rounds.
         assert pytest.approx(row.score, abs=1) in [r.score for r in theirs if r.environment == game]
 

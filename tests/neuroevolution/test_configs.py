@@ -93,7 +93,7 @@ def test_env_picks_the_published_row_for_each_of_the_papers_games(config, source
     ("config", "flags", "reason"),
     [
         ("ga/frostbite", "--set population=5", "population of 5 is smaller than its 20 parents"),
-        ("ga/frostbite", "--set population_size=50", "upstream's population_size"),
+        ("ga/frostbite", "--set population_size=50", "is 'population' or 'parents' here"),
         ("ga/frostbite", "--set model=LargModel", "did you mean 'LargeModel'?"),
         ("ga/frostbite", "--env frostbit", "did you mean 'frostbite'?"),
         ("ga/frostbite", "--env CartPole-v1", "LargeModel needs images"),

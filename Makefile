@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test lint test-cluster regression regression-quick bench lock
+.PHONY: setup demo test lint docs test-cluster regression regression-quick bench lock
 
 # `doctor` builds the ops, and says what is missing.
 setup: .venv/installed
@@ -29,6 +29,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python docs/tables.py
 
 test-cluster: setup
 	tests/cluster/isolated $(BIN)/pytest -m cluster

@@ -33,7 +33,7 @@ def gather_clips(
     env: EnvName | None = None,
     model: str | None = None,
     generations: Sequence[int] = (),
-    offspring: int | None = None,
+    offspring: int | str | None = None,
     history: int | None = None,
     seed: int | None = None,
     sample: bool | None = None,

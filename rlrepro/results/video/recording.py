@@ -47,7 +47,7 @@ def viz(
     env: EnvName | None = None,
     model: str | None = None,
     generation: int | Sequence[int] | None = None,
-    offspring: int | None = None,
+    offspring: int | str | None = None,
     history: int | None = None,
     network: bool = False,
     trust: Trust = (),

@@ -9,7 +9,7 @@ import click
 from rlrepro.cli import options
 from rlrepro.cli.verify import evidence_options
 from rlrepro.results.report.tables import markdown
-from rlrepro.results.report.writing import report
+from rlrepro.results.report.writing import write_report
 
 
 @click.command()
@@ -34,9 +34,15 @@ def command(out: Path, as_json: bool, **flags: Any) -> None:
     is also printed, in Markdown.
     """
     with options.stdout_kept_clean():
-        results = report(out=out, **flags)
+        results, objectives = write_report(out=out, **flags)
     if as_json:
-        options.print_json({"page": str(out), "results": [asdict(result) for result in results]})
+        options.print_json(
+            {
+                "page": str(out),
+                "results": list(map(asdict, results)),
+                "objectives": list(map(asdict, objectives)),
+            }
+        )
         return
-    click.echo(markdown(results), nl=False)
+    click.echo(markdown(results, objectives), nl=False)
     click.echo(f"wrote {out}", err=True)

@@ -14,15 +14,16 @@ import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import DrawingArea
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from rlrepro.results.report.labels import Label
-from rlrepro.results.report.panels import INK, Line, Panel
+from rlrepro.results.report.panels import COLOURS, INK, Line, Panel
 from rlrepro.results.verify.curves import Curve
+from rlrepro.results.verify.suites import ObjectiveRow
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.3, 6.9
 PAGE_HEIGHT = 8.4  # of the panels, with room left for the key and a caption
@@ -36,7 +37,7 @@ LONGEST_LABEL = 200  # characters
 Mark = Artist | tuple[Artist, ...]  # what stands beside a text in the key
 
 _DASHES = {"run": "solid", "curve": (0, (3.5, 1.5)), "score": (0, (1, 1.6))}
-_BREAKDOWN: dict[str, Any] = {"marker": "x", "color": "black", "mew": 1.1, "ls": "", "zorder": 5}
+_STOPS = {True: ("x", "a seed broke down"), False: ("|", "a seed stopped early")}
 _SETTINGS = {
     "text.parse_math": False,  # a name with two dollar signs is no formula
     "pdf.fonttype": 42,  # conferences refuse Type 3 fonts
@@ -70,11 +71,11 @@ _SETTINGS = {
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
-def render_figure(panels: Sequence[Panel], kind: str) -> bytes:
+def render_figure(panels: Sequence[Panel], objectives: Sequence[ObjectiveRow], kind: str) -> bytes:
     """`kind` is pdf, svg or png."""
     file, columns = io.BytesIO(), _columns(len(panels))
     with _style(8 if columns <= 3 else 7 if columns == 4 else 6) as caught:
-        figure = draw_figure(panels, COLUMN_WIDTH if columns == 1 else PAGE_WIDTH)
+        figure = draw_figure(panels, COLUMN_WIDTH if columns == 1 else PAGE_WIDTH, objectives)
         figure.savefig(file, format=kind, metadata=_METADATA[kind])
     if kind != "svg" and any("missing from" in str(warning.message) for warning in caught):
         logging.getLogger(__name__).warning(
@@ -88,16 +89,27 @@ def render_panel(panel: Panel, width: float, whole: bool, name: str) -> tuple[st
 
     `whole` draws published curves to their end. `name` keeps its ids apart from its neighbours'.
     """
-    file = io.StringIO()
     with _style(8, salt=name):
-        figure = draw_figure([panel], width, whole)
-        figure.savefig(file, format="svg", metadata=_METADATA["svg"])
+        figure = draw_figure([panel], width, whole=whole)
+        svg = _element(figure)
     to_inches = figure.axes[0].transData + figure.dpi_scale_trans.inverted()
     (b, _, a), (_, d, c), _ = POINTS_IN_AN_INCH * to_inches.get_matrix()
+    return svg, [a, b, POINTS_IN_AN_INCH * figure.get_figheight() - c, -d]
+
+
+def render_objectives(rows: Sequence[ObjectiveRow], width: float) -> str:
+    with _style(8):
+        figure = Figure(figsize=(width, _objectives_height(rows)), layout="constrained")
+        _draw_objectives(figure.add_subplot(), rows)
+        return _element(figure)
+
+
+def _element(figure: Figure) -> str:
+    file = io.StringIO()
+    figure.savefig(file, format="svg", metadata=_METADATA["svg"])
     svg = file.getvalue()
     # Many groups share a line's tag, which ids may not.
-    svg = svg[svg.index("<svg") :].replace('<g id="', '<g class="')
-    return svg, [a, b, POINTS_IN_AN_INCH * figure.get_figheight() - c, -d]
+    return svg[svg.index("<svg") :].replace('<g id="', '<g class="')
 
 
 @contextmanager
@@ -112,30 +124,60 @@ def _style(size: int, salt: str = "rlrepro") -> Iterator[list[warnings.WarningMe
         yield caught
 
 
-def draw_figure(panels: Sequence[Panel], width: float, whole: bool = False) -> Figure:
+def draw_figure(
+    panels: Sequence[Panel],
+    width: float,
+    objectives: Sequence[ObjectiveRow] = (),
+    whole: bool = False,
+) -> Figure:
     columns = _columns(len(panels))
     rows = ceil(len(panels) / columns)
     height = rows * max(min(0.6 * width / columns + 0.45, TALLEST_PANEL, PAGE_HEIGHT / rows), 0.8)
     figure = Figure(figsize=(width, height))
     key_height = _add_keys(figure, panels)
-    figure.set_figheight(height + key_height)
-    share = key_height / (height + key_height)
+    above = _objectives_height(objectives) if objectives else 0
+    figure.set_figheight(above + height + key_height)
+    share = key_height / figure.get_figheight()
     pads = {"w_pad": 0.03, "h_pad": 0.04, "wspace": 0, "hspace": 0}
     figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share), **pads)
+    curves: Figure | SubFigure = figure
+    if objectives:
+        halves = figure.add_gridspec(2, height_ratios=[above, height])
+        table, curves = map(figure.add_subfigure, [halves[0], halves[1]])
+        _draw_objectives(table.add_subplot(), objectives)
 
     one_unit = len({panel.unit for panel in panels}) == 1
-    grid = figure.add_gridspec(rows, columns)
+    grid = curves.add_gridspec(rows, columns)
     for number, panel in enumerate(panels):
-        axes = figure.add_subplot(grid[number])
+        axes = curves.add_subplot(grid[number])
         _draw_panel(axes, panel, np.inf if whole else panel.reach)
         _scale_axes(axes, tick_count=6 if columns <= 2 else 5 if columns <= 4 else 4)
         _set_title(axes, panel.title, 0.85 * width / columns)
         if not one_unit or number + columns >= len(panels):
             axes.set_xlabel(panel.unit.capitalize())
     first, *others = {panel.measure for panel in panels}
-    measure = "Score" if others else first.capitalize()
-    figure.supylabel(textwrap.fill(measure, int(15 * height)), y=(1 + share) / 2, ma="center")
+    measure = textwrap.fill("Score" if others else first.capitalize(), int(15 * height))
+    curves.supylabel(measure, y=0.5 if objectives else (1 + share) / 2, ma="center")
     return figure
+
+
+def _objectives_height(rows: Sequence[ObjectiveRow]) -> float:
+    return 0.9 + 0.15 * len(rows)
+
+
+def _draw_objectives(axes: Axes, rows: Sequence[ObjectiveRow]) -> None:
+    """Table 1 of the PPO paper, with a row of dots for each objective."""
+    places, colour = range(len(rows)), COLOURS[0]
+    runs = [(share, place) for place, row in enumerate(rows) for share in row.shares]
+    axes.plot(*zip(*runs, strict=True), "|", color=colour, alpha=0.45, mew=0.6, label="each run")
+    axes.plot([row.score for row in rows], places, "o", color=colour, label="our mean")
+    published = [row.published for row in rows]
+    axes.plot(published, places, "D", color=INK, mfc="none", mew=0.7, label="published")
+    axes.set_yticks(places, [row.label for row in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_xlabel("Score: random play is 0, the best run 1")
+    axes.set_title("PPO's objectives (Schulman et al. 2017, Table 1)", pad=15, wrap=True)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, handlelength=1)
 
 
 def _columns(panels: int) -> int:
@@ -170,11 +212,13 @@ def _scale_axes(axes: Axes, tick_count: int) -> None:
     axes.margins(x=0.025, y=0.06)
     axes.set_xlim(left=0)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(tick_count, steps=[1, 2, 5, 10], min_n_ticks=3))
+        whole = axis is axes.xaxis
+        ticks = MaxNLocator(tick_count, steps=[1, 2, 5, 10], min_n_ticks=3, integer=whole)
+        axis.set_major_locator(ticks)
     is_large = max(map(abs, axes.get_ylim())) >= 10_000
     axes.xaxis.set_major_formatter(lambda value, _: _short(value))
     axes.yaxis.set_major_formatter(lambda value, _: _short(value, abbreviate=is_large))
-    if not axes.lines:
+    if not np.isfinite(axes.dataLim.intervaly).all():
         axes.set(xticks=[], yticks=[])
 
 
@@ -206,9 +250,25 @@ def _thin_lines(line: Line) -> list[Curve]:
 def _draw_seeds(axes: Axes, line: Line, scale: int) -> None:
     for curve in _thin_lines(line):
         axes.plot(scale * curve.steps, curve.scores, **_thin_look(line), gid=line.tag)
-    for seed in line.seeds:
-        if seed.broke_down:
-            axes.plot(scale * seed.curve.end, seed.curve.scores[-1], **_BREAKDOWN, gid=line.tag)
+    for stop in line.stops:
+        # Without a score, it is marked on the axis.
+        frame = axes.get_xaxis_transform() if stop.score is None else axes.transData
+        look = _stop_look(stop.broke_down)
+        axes.plot(scale * stop.step, stop.score or 0, transform=frame, gid=line.tag, **look)
+
+
+def _stop_look(broke_down: bool) -> dict[str, Any]:
+    marker, _ = _STOPS[broke_down]
+    size = 5 if broke_down else 7
+    return {
+        "marker": marker,
+        "ms": size,
+        "mew": 1.1,
+        "c": "black",
+        "ls": "",
+        "zorder": 5,
+        "clip_on": False,
+    }
 
 
 def _thin_look(line: Line) -> dict[str, Any]:
@@ -290,8 +350,9 @@ def _other_marks(lines: Sequence[Line]) -> dict[str, Mark]:
     if thin := next(filter(_thin_lines, runs), None):
         text = "each seed" if thin.tag else "seeds that went on alone"
         marks[text] = Line2D([], [], **_thin_look(thin))
-    if any(seed.broke_down for line in runs for seed in line.seeds):
-        marks["a seed broke down"] = Line2D([], [], **_BREAKDOWN)
+    for broke_down, (_, text) in _STOPS.items():
+        if any(stop.broke_down == broke_down for line in runs for stop in line.stops):
+            marks[text] = Line2D([], [], **_stop_look(broke_down))
     return marks
 
 

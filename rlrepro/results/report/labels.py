@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlrepro.results.verify.comparison import Comparison
-from rlrepro.results.verify.differences import differing, settings_of
+from rlrepro.results.verify.differences import differing
 
 MAX_KEYS_IN_A_LABEL = 3
 LONGEST_NUMBER = 8  # characters; a sweep's random draws have up to 22
@@ -30,19 +30,12 @@ def labelled(comparisons: Sequence[Comparison]) -> list[tuple[Label, Comparison]
     pairs = []
     for name, namesakes in by_name.items():
         keys = _telling_keys(namesakes)
-        namesakes.sort(key=lambda one: [_rank(settings(one).get(key)) for key in keys])
+        namesakes.sort(key=lambda one: [_rank((one.settings or {}).get(key)) for key in keys])
         details = _details(namesakes, keys)
         pairs += [
             (Label(name, printable(d)), one) for d, one in zip(details, namesakes, strict=True)
         ]
     return pairs
-
-
-def settings(comparison: Comparison) -> dict[str, Any]:
-    """By the keys that --set takes. Other people's logs may have none."""
-    experiment = comparison.group.experiment
-    table = settings_of(experiment) if experiment else {}
-    return {key.removeprefix("settings."): value for key, value in table.items()}
 
 
 def printable(text: str) -> str:
@@ -53,7 +46,7 @@ def printable(text: str) -> str:
 def _telling_keys(namesakes: Sequence[Comparison]) -> list[str]:
     by_env = defaultdict(list)
     for one in namesakes:
-        by_env[one.result.env].append(settings(one))
+        by_env[one.result.env].append(one.settings or {})
     keys = dict.fromkeys(key for tables in by_env.values() for key in differing(tables))
     if "steps" in keys:  # which it follows, as a rule
         keys.pop("schedule_steps", None)
@@ -67,7 +60,7 @@ def _details(namesakes: Sequence[Comparison], keys: Sequence[str]) -> list[str]:
         for digits in (3, 17):
             words = [
                 [f"{key}={_text(table.get(key), digits)}" for key in keys]
-                for table in map(settings, namesakes)
+                for table in (one.settings or {} for one in namesakes)
             ]
             choices.append([" ".join(own) for own in words])
     folders = _folders(namesakes)

@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from rlrepro.results.report.figure import render_panel
-from rlrepro.results.report.labels import settings
+from rlrepro.results.report import tables
+from rlrepro.results.report.figure import render_objectives, render_panel
 from rlrepro.results.report.panels import Entry, Line, Panel, row_name
 from rlrepro.results.templates import render_page
 from rlrepro.results.verify import presentation
-from rlrepro.results.verify.comparison import Comparison
+from rlrepro.results.verify.comparison import WHOLE, Comparison
 from rlrepro.results.verify.curves import Curve
 from rlrepro.results.verify.differences import differing
 from rlrepro.results.verify.sources import Row, rows_on, score_text
-from rlrepro.results.verify.suites import aggregates
+from rlrepro.results.verify.suites import ObjectiveRow, aggregates, is_only_scored
 
 WIDE, NARROW = 5.4, 3.6  # inches: of a few panels, and of many
 FEW_PANELS = 4
 
 
-def render_report(entries: Sequence[Entry], panels: Sequence[Panel]) -> bytes:
+def render_report(
+    entries: Sequence[Entry], panels: Sequence[Panel], objectives: Sequence[ObjectiveRow]
+) -> bytes:
     by_env = defaultdict(list)
     for _, comparison in entries:
         by_env[comparison.result.env].append(comparison)
@@ -31,7 +33,10 @@ def render_report(entries: Sequence[Entry], panels: Sequence[Panel]) -> bytes:
     many = len(panels) > FEW_PANELS
     return render_page(
         "report/assets/report.html",
-        comparisons=comparisons,
+        comparisons=[one for one in comparisons if not is_only_scored(one.result)],
+        rule=presentation.rule_text(comparisons[0].result.margin),
+        objectives=objectives
+        and (tables.objective_cells(objectives), Markup(render_objectives(objectives, WIDE))),
         aggregates=aggregates([comparison.result for comparison in comparisons]),
         differences=[
             (env, own, table) for env, own in by_env.items() if (table := _differences(own))
@@ -43,6 +48,7 @@ def render_report(entries: Sequence[Entry], panels: Sequence[Panel]) -> bytes:
             if (problem := group.problem(seed))
         ],
         presentation=presentation,
+        whole_curve=WHOLE,
         panels=[_panel(panel, number, many) for number, panel in enumerate(panels)],
         many=many,
     )
@@ -52,7 +58,7 @@ def published_beside(row: Row, env: str) -> list[Row]:
     """A paper's table compares algorithms, so the page gives its other columns too."""
     if row.budget_unit != "frames":
         return [row]
-    return [r for r in rows_on(env, row.source) if r == row or "human starts" not in r.wording]
+    return [r for r in rows_on(env, row.source) if r == row or not r.objection]
 
 
 def _panel(panel: Panel, number: int, many: bool) -> dict[str, Any]:
@@ -101,13 +107,20 @@ def _points(curve: Curve, scale: int) -> dict[str, Any]:
 
 def _differences(comparisons: Sequence[Comparison]) -> dict[str, list[str]]:
     """That one algorithm lacks another's settings goes without saying."""
-    tables = [settings(comparison) | _platform(comparison) for comparison in comparisons]
-    known = [table for table in tables if "algorithm" in table]
+    own = [(one.settings or {}) | _platform(one) for one in comparisons]
+    known = [table for table in own if "algorithm" in table]
     telling = set(known[0]).intersection(*known) if known else set()
     for algorithm in {table["algorithm"] for table in known}:
         telling.update(differing([table for table in known if table["algorithm"] == algorithm]))
     telling &= differing(known).keys()
-    return {key: texts for key, texts in differing(tables).items() if key in telling}
+    return {
+        key: [
+            text if one.settings else "unknown"
+            for one, text in zip(comparisons, texts, strict=True)
+        ]
+        for key, texts in differing(own).items()
+        if key in telling
+    }
 
 
 def _platform(comparison: Comparison) -> dict[str, str]:

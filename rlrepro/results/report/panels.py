@@ -11,7 +11,7 @@ from rlrepro.gym_tf.spec import FRAMES_PER_STEP
 from rlrepro.results.report.labels import Label, printable
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import BAND_POINTS, Curve
-from rlrepro.results.verify.sources import Row
+from rlrepro.results.verify.sources import Row, Unit
 
 # A published curve is drawn this far past a shorter run, which the whole of it would dwarf.
 OVERHANG = 1.25
@@ -37,7 +37,15 @@ class Style(NamedTuple):
 class Seed:
     label: str
     curve: Curve
-    broke_down: bool
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Where a seed ended before its time."""
+
+    broke_down: bool  # else it was interrupted
+    step: float
+    score: float | None  # None before its first episode
 
 
 @dataclass(frozen=True)
@@ -49,14 +57,15 @@ class Line:
     style: Style
     curve: Curve  # a score has one point
     about: str  # how it was measured, and what its band is
-    seeds: Sequence[Seed] = ()
+    seeds: Sequence[Seed] = ()  # that have scores
+    stops: Sequence[Stop] = ()
     tag: str | None = None  # by which the page finds its marks; it also shows every seed
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
-    unit: Literal["steps", "frames"]
+    unit: Unit
     measure: str
     lines: list[Line]
     comparisons: list[Comparison]
@@ -117,8 +126,9 @@ def _by_panel(entries: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
             if env in GAMES
             else printable(env or "Unknown environment")
         )
-        axes = [one.reference and (one.reference.unit, one.reference.measure) for _, one in own]
-        first = next(filter(None, axes), None)
+        axes = [_axes(one) for _, one in own]
+        # Runs without a reference are measured in steps, and join the first such panel.
+        first = next((key for key in axes if key and key[0] != "generations"), None)
         by_axes = defaultdict(list)
         for key, entry in zip(axes, own, strict=True):
             by_axes[key or first].append(entry)
@@ -126,28 +136,34 @@ def _by_panel(entries: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
             yield title, part
 
 
-def _unit(comparisons: Sequence[Comparison]) -> Literal["steps", "frames"]:
-    units: list[str] = [one.reference.unit for one in comparisons if one.reference]
-    units = units or [one.result.budget_unit for one in comparisons]
-    return "frames" if "frames" in units else "steps"
+def _axes(one: Comparison) -> tuple[Unit, str] | None:
+    return (one.unit, one.axis) if one.reference else None
+
+
+def _unit(comparisons: Sequence[Comparison]) -> Unit:
+    units = [one.unit for one in comparisons if one.reference] or [one.unit for one in comparisons]
+    return "frames" if "frames" in units else units[0]
 
 
 def _measure(comparisons: Sequence[Comparison]) -> str:
-    first, *others = {one.measure.description for one in comparisons}
+    first, *others = {one.axis for one in comparisons}
     return "score" if others else first
 
 
 def _run_line(label: Label, comparison: Comparison, style: Style) -> Line:
-    seeds = [
-        Seed(printable(seed.label), curve.thinned(BAND_POINTS), seed.breakdown is not None)
-        for seed, curve in zip(comparison.group.seeds, comparison.curves, strict=True)
-        if len(curve)
-    ]
+    group, seeds, stops = comparison.group, [], []
+    for seed, curve in zip(group.seeds, comparison.curves, strict=True):
+        if len(curve):
+            seeds.append(Seed(printable(seed.label), curve.thinned(BAND_POINTS)))
+        if seed.breakdown or group.shortfall(seed):
+            spent = seed.run.iterations if comparison.unit == "generations" else seed.steps
+            place = (curve.end, float(curve.scores[-1])) if len(curve) else (spent, None)
+            stops.append(Stop(bool(seed.breakdown), *place))
     count = len(seeds)
     over = {0: "no scores yet", 1: "one seed"}.get(
         count, f"{comparison.result.statistic} of {count} seeds"
     )
-    return Line("run", label, style, comparison.band(), over, seeds)
+    return Line("run", label, style, comparison.band(), over, seeds, stops)
 
 
 def _source_lines(comparisons: Sequence[Comparison], styles: dict[str, Style]) -> list[Line]:

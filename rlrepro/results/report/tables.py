@@ -7,21 +7,25 @@ import textwrap
 from collections.abc import Sequence
 
 from rlrepro.results.report.labels import printable
+from rlrepro.results.verify.comparison import WHOLE
 from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table
 from rlrepro.results.verify.result import Result
-from rlrepro.results.verify.suites import aggregates
+from rlrepro.results.verify.suites import ObjectiveRow, aggregates, is_only_scored
 
-_TEXT_COLUMNS = ("Run", "Environment", "Verdict")
+_TEXT_COLUMNS = ("Run", "Environment", "Verdict", "Objective")
 _SETTING_COLUMNS = ("Run", "Environment", "Seeds", "Budget")
 # In points, for 8-point type. The page is 6.9 inches wide.
 _TEX_PAGE, _TEX_GAP = 498, 4
 _TEX_LETTERS = dict.fromkeys(" .,:;il()[]-fjrt", 3.4) | dict.fromkeys("MW%m", 8.7)
 _TEX_CAPITAL, _TEX_OTHER = 6.7, 4.8
 _TEX_NOTE_WIDTH = 90  # characters; a longer line would widen the table
+_CHECK_KEYS = ("share", "low", "high", "mark")
 _CSV_COLUMNS = (
     *("name", "env", "verdict", "far_above", "compared_with", "score", "statistic"),
     *("interval_low", "interval_high", "published_score", "pass_mark", "random_play"),
-    *("seeds", "budget", "budget_unit", "budget_share", "source", "reason"),
+    *("seeds", "budget", "budget_unit", "budget_share", "source", "reason", "broken_seeds"),
+    *(f"{check}_{key}" for check in ("whole_curve", "end") for key in _CHECK_KEYS),
+    *("seeds_needed", "loss_ruled_out", "step_column", "return_column", "log_unit"),
 )
 
 _TEX_ESCAPES = str.maketrans(
@@ -42,22 +46,36 @@ _TEX_ESCAPES = str.maketrans(
 )
 
 
-def markdown(results: Sequence[Result]) -> str:
-    text = markdown_table(COLUMNS, map(cells, results))
-    if totals := [[total.describe()] for total in aggregates(results)]:
-        text += "\n\n" + markdown_table(["Over all environments"], totals)
-    return text + "\n"
+def objective_cells(rows: Sequence[ObjectiveRow]) -> list[list[str]]:
+    """With a header."""
+    cells = ([r.label, f"{r.score:z.2f}", f"{r.published:.2f}", str(r.runs)] for r in rows)
+    return [["Objective", "Ours", "Published", "Runs"], *cells]
 
 
-def latex(results: Sequence[Result]) -> str:
+def markdown(results: Sequence[Result], objectives: Sequence[ObjectiveRow] = ()) -> str:
+    judged = [cells(result) for result in results if not is_only_scored(result)]
+    tables = [
+        [list(COLUMNS), *judged],
+        [["Over all environments"], *([total.describe()] for total in aggregates(results))],
+        objective_cells(objectives),
+    ]
+    return "\n\n".join(markdown_table(header, rows) for header, *rows in tables if rows) + "\n"
+
+
+def latex(results: Sequence[Result], objectives: Sequence[ObjectiveRow] = ()) -> str:
     """A `tabular` that needs no package. To fit a page, what all rows share goes below them."""
+    if objectives:  # the paper's own table is the point of that suite
+        header, *body = objective_cells(objectives)
+        return _tabular([dict(zip(header, row, strict=True)) for row in body], header, ())
     rows = [dict(zip(COLUMNS, cells(result), strict=True)) for result in results]
     alike = [c for c in _SETTING_COLUMNS if len(rows) > 1 and len({row[c] for row in rows}) == 1]
-    columns = [column for column in COLUMNS if column not in alike]
     notes = ["; ".join(f"{column}: {rows[0][column]}" for column in alike)]
     notes += [total.describe() for total in aggregates(results)]
+    return _tabular(rows, [column for column in COLUMNS if column not in alike], notes)
 
-    rows.insert(0, {column: column for column in columns})
+
+def _tabular(rows: list[dict[str, str]], columns: Sequence[str], notes: Sequence[str]) -> str:
+    rows = [{column: column for column in columns}, *rows]
     widths = [max(_points(row[column]) for row in rows) for column in columns]
     most = _widest_that_fits(widths, _TEX_PAGE - 2 * _TEX_GAP * len(columns))
 
@@ -109,7 +127,12 @@ def comma_separated(results: Sequence[Result]) -> str:
     table.writeheader()
     for result in results:
         low, high = result.interval or (None, None)
-        row = vars(result) | {"interval_low": low, "interval_high": high, "seeds": len(result.runs)}
+        broken = len(result.broken_seeds)
+        row = vars(result) | {"interval_low": low, "interval_high": high}
+        row |= {"seeds": len(result.runs) + broken, "broken_seeds": broken}
+        for check in result.checks:
+            name = "whole_curve" if check.name == WHOLE else "end"
+            row |= {f"{name}_{key}": getattr(check, key) for key in _CHECK_KEYS}
         table.writerow({k: _inert(v) if isinstance(v, str) else v for k, v in row.items()})
     return file.getvalue()
 

@@ -36,14 +36,6 @@ def bank_of_one(spec: PolicySpec, theta: np.ndarray) -> list[LayerWeights]:
     return WeightLoader(spec.architecture).load(theta, spec.reference_batch)
 
 
-def indexed_outputs(spec: PolicySpec, theta: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """The last layer's values for a batch of what the first layer sees."""
-    with tf.device(CPU):
-        weights = WeightLoader(spec.architecture).load(theta, spec.reference_batch)
-        x = tf.convert_to_tensor(inputs, tf.float32)
-        return np.asarray(forward(spec.architecture.layers, weights, x))
-
-
 def forward(
     layers: Sequence[Layer], weights: Sequence[LayerWeights], x: Tensor, index: Tensor = None
 ) -> Tensor:

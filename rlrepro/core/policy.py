@@ -118,7 +118,6 @@ class Policy:
         return outcome.trace.rewards, outcome.length, outcome.behaviour
 
     def _play(self, env: Any, episode: Episode) -> Outcome:
-
         spec, recording = self.spec, Recording(trace=True)
         if hasattr(env, "step") and not isinstance(env, type):
             env, shape = modernised(env), array_shape(spec.observation_space)

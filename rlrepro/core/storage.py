@@ -22,7 +22,6 @@ from rlrepro.files import atomic_path
 from rlrepro.migrations import Kind
 from rlrepro.system.machine import available_memory
 
-FORMAT_VERSION = 1
 MAPPED_BYTES = 64 * 2**20
 _MAGIC = b"rlrepro "
 _HEADER = re.compile(rb"rlrepro (\w+) format (\d+) sha256 ([0-9a-f]{64})\n\0*")
@@ -97,14 +96,6 @@ class _DeferringFile(io.FileIO):
         except OSError as error:
             self.failure = error
             return 0
-
-
-def check_version(path: Path, version: Any) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path}: format version {version}, but this rlrepro reads up to {FORMAT_VERSION}; "
-            "upgrade rlrepro"
-        )
 
 
 def _check_header(path: Path, kind: Kind) -> int:

@@ -1,0 +1,1 @@
+"""One update as plain arrays, to find where another implementation departs from ours."""

@@ -83,7 +83,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         raise gymnasium.error.DependencyNotInstalled("Box2D is not installed")
 
     monkeypatch.setattr(gymnasium, "make", make)
-    with pytest.raises(InputError, match=r"install rlrepro\[box2d\]"):
+    with pytest.raises(InputError, match=r"(?i)run .*pip install .*box2d"):
         registry.describe(EnvConfig(id="LunarLander-v3"))
 
 

@@ -23,7 +23,7 @@ class FeedForward:
         if beside:
             trunk, towers = trunk[:shared], [trunk[shared:], *(tower.layers for tower in beside)]
         self.layers = LayerTree(self.parts, trunk, towers, compiler.threads)
-        self._in_numpy = compiler.acts_in_numpy
+        self._in_numpy, self._acting = compiler.acts_in_numpy, slice(architecture.num_params)
         self._split = compiler.learning_part(self.layers.variables)
         self._forward = compiler.part(lambda variables, x: self.layers(variables, x)[0])
         self._forward_from_theta = compiler.part(self) if compiler.threads else None
@@ -35,7 +35,7 @@ class FeedForward:
     def bind(self, theta: Array) -> Callable[[Array], Array]:
         """The quickest pass for acting with these weights."""
         if self._in_numpy:
-            return NumpyPass(self.architecture, np.asarray(theta[: self.architecture.num_params]))
+            return NumpyPass(self.architecture, np.asarray(theta[self._acting]))
         if self._forward_from_theta:
             return partial(self._forward_from_theta, theta)
         return partial(self._forward, self._split(theta))

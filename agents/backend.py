@@ -4,6 +4,8 @@
 - On any other, dense layers act in NumPy, and each part that learns is a program of its own.
 - Programs are XLA's, except on a CPU for large or convolutional networks, which take the native
   ops, and for the user's network, which takes TensorFlow's own.
+
+On Atari and MuJoCo, `collect/select.py` may then hand a whole rollout to one native op.
 """
 
 from collections.abc import Callable

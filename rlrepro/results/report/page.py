@@ -58,7 +58,7 @@ def published_beside(row: Row, env: str) -> list[Row]:
     """A paper's table compares algorithms, so the page gives its other columns too."""
     if row.budget_unit != "frames":
         return [row]
-    return [r for r in rows_on(env, row.source) if r == row or not r.objection]
+    return [r for r in rows_on(env, row.source) if r == row or "human starts" not in r.wording]
 
 
 def _panel(panel: Panel, number: int, many: bool) -> dict[str, Any]:

@@ -18,6 +18,8 @@ _SETTING_COLUMNS = ("Run", "Environment", "Seeds", "Budget")
 _TEX_PAGE, _TEX_GAP = 498, 4
 _TEX_LETTERS = dict.fromkeys(" .,:;il()[]-fjrt", 3.4) | dict.fromkeys("MW%m", 8.7)
 _TEX_CAPITAL, _TEX_OTHER = 6.7, 4.8
+# A name has few spaces, so it may also break after / _ and =, and before a capital.
+_TEX_BREAK = r"(?<=[/_=])(?=\w)|(?<=[a-z])(?=[A-Z])"
 _TEX_NOTE_WIDTH = 90  # characters; a longer line would widen the table
 _CHECK_KEYS = ("share", "low", "high", "mark")
 _CSV_COLUMNS = (
@@ -76,17 +78,15 @@ def latex(results: Sequence[Result], objectives: Sequence[ObjectiveRow] = ()) ->
 
 def _tabular(rows: list[dict[str, str]], columns: Sequence[str], notes: Sequence[str]) -> str:
     rows = [{column: column for column in columns}, *rows]
-    widths = [max(_points(row[column]) for row in rows) for column in columns]
-    most = _widest_that_fits(widths, _TEX_PAGE - 2 * _TEX_GAP * len(columns))
+    widths = _widths({column: [row[column] for row in rows] for column in columns})
 
     def cell(text: str, column: str) -> str:
         tex = _tex(text if column in _TEXT_COLUMNS else text.replace("-", "−"))
-        if _points(text) <= most:
+        if _points(text) <= widths[column]:
             return tex
-        # A name has few spaces, so it may also break after / and _, and before a capital.
-        tex = re.sub(r"(?<=[/_=])(?=\w)|(?<=[a-z])(?=[A-Z])", r"\\allowbreak{}", tex)
+        tex = re.sub(_TEX_BREAK, r"\\allowbreak{}", tex)
         side = "right" if column in _TEXT_COLUMNS else "left"
-        return rf"\parbox[t]{{{most:.0f}pt}}{{\ragged{side} {tex}\strut}}"
+        return rf"\parbox[t]{{{widths[column]:.0f}pt}}{{\ragged{side} {tex}\strut}}"
 
     head, *body = (" & ".join(cell(row[c], c) for c in columns) + r" \\" for row in rows)
     alignment = "".join("l" if column in _TEXT_COLUMNS else "r" for column in columns)
@@ -111,13 +111,22 @@ def _points(text: str) -> float:
     )
 
 
-def _widest_that_fits(widths: Sequence[float], room: float) -> float:
-    """Narrow columns keep their width, and the others share what is left."""
-    for number, width in enumerate(sorted(widths)):
-        if width > (share := room / (len(widths) - number)):
-            return int(share)
-        room -= width
-    return max(widths)
+def _widths(columns: dict[str, list[str]]) -> dict[str, float]:
+    """Each column gets an equal share of the page, and that of the names two.
+
+    None is wider than its texts, or narrower than a word.
+    """
+    room = _TEX_PAGE - 2 * _TEX_GAP * len(columns)
+    most = {column: max(map(_points, texts)) for column, texts in columns.items()}
+    least = {
+        column: max(map(_points, re.split(f" |{_TEX_BREAK}", " ".join(texts))))
+        for column, texts in columns.items()
+    }
+    for share in range(room, 0, -1):
+        widths = {c: min(max(least[c], share * (1 + (c == "Run"))), most[c]) for c in columns}
+        if sum(widths.values()) <= room:
+            break
+    return widths
 
 
 def comma_separated(results: Sequence[Result]) -> str:

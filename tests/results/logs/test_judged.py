@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 from log_files import RUN, events, monitor, table, write
+from made_up_runs import write_run
 
+from rlrepro.cli import main
 from support import shared_file
 
 HOPPER = "--as", "ppo/mujoco", "--env", "Hopper-v4"
@@ -34,10 +36,50 @@ def test_one_run_is_judged_alike_whoever_wrote_it(verify, writer):
     assert (result["budget"], result["score"]) == (10**6, 2200)
 
 
+def test_a_verdict_names_the_columns_and_a_flag_chooses_the_steps(verify, capsys):
+    log = WRITTEN["wandb"]()
+    _, (result,) = verify(log, *HOPPER)
+    read = [result[key] for key in ("step_column", "return_column", "log_unit")]
+    assert read == ["global_step", "mean_return", "steps"]
+    log = table("b.csv", "_step,global_step,mean_return", [(s // 2, s, r) for s, r in RUN])
+    main.run(["verify", str(log), *HOPPER, "--step-column", "_step"])
+    printed = capsys.readouterr().out
+    for words in ("after 500k steps", "`mean_return`", "`_step` as steps"):
+        assert words in printed
+
+
+def test_any_named_file_may_be_a_log(verify, refusal):
+    assert verify(table("log.txt", "steps,mean_return", RUN), *HOPPER)[1][0]["score"] == 2200
+    printed = write("log.txt", "-------\n| eprewmean | 21.3 |\n-------\n")
+    assert "progress.csv" in refusal("verify", printed, *HOPPER)
+
+
+def test_logs_beside_our_runs_are_judged_too_but_not_by_their_entropy(verify, refusal):
+    write_run("all/ours", "ppo/mujoco", [5, 9], stride=500_000, env="Hopper-v4")
+    events("all/theirs", [(s, {"charts/episodic_return": r, "losses/entropy": 1}) for s, r in RUN])
+    names = [result["name"] for result in verify("all", *HOPPER[:2], "--env", "Hopper-v4")[1]]
+    assert names == ["ppo/mujoco", "theirs as ppo/mujoco"]
+    line = refusal("verify", "all/theirs", "--tag", "losses/entropy", "--against", "all/ours")
+    assert "no return" in line
+
+
+def test_versions_of_a_task_are_named(verify):
+    def seeds(env):
+        return [monitor(f"{env}/{n}/monitor.csv", [(1600 + n, 1000)] * 1000, env) for n in range(3)]
+
+    _, (result,) = verify(*seeds("HalfCheetah-v5"), "--as", "ppo/mujoco")
+    assert result["checks"]
+    assert any("HalfCheetah-v5" in note and "-v1" in note for note in result["notes"])
+    seeds("Ant-v3")
+    _, (result,) = verify(*seeds("Ant-v4"), "--against", "Ant-v3")
+    assert any("Ant-v4" in x and "Ant-v3" in x for x in [result["reason"], *result["notes"]])
+
+
 def test_stable_baselines3s_pong_is_read_in_frames(verify):
     _, (result,) = verify(shared_file("cases/sb3-pong"), "--as", "ppo/atari")
     assert (result["env"], result["budget"]) == ("pong", 40_110_984)
     assert result["score"] == pytest.approx(20.98, abs=0.02)
+    assert "raw, of whole games" in result["measured"]
     assert any("wrappers" in note for note in result["notes"])
 
 

@@ -14,13 +14,13 @@ def hostile():
 
 @pytest.fixture
 def runs(config, hostile):
-    """`all/` has two good seeds, two bad ones, one that diverged, and one with a hostile name."""
+    """`all/` has three good seeds, three bad ones, one that diverged, and a hostile name."""
 
     def train(folder, seed=0, steps=None, **overrides):
         rlrepro.train(config, folder, seed=seed, steps=steps, overrides=overrides, progress=False)
 
     for level in (480, 100):
-        for seed in (0, 1):
+        for seed in (0, 1, 2):
             train(f"all/{level}/seed-{seed}", seed, level=level)
     with pytest.raises(RunError, match="diverged"):
         train("all/diverged", name="diverged", broken_seed=0)

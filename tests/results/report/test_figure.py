@@ -7,9 +7,10 @@ from made_up_runs import write_run
 from PIL import Image
 
 import rlrepro
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.results.report import figure, panels
 from rlrepro.results.report.page import published_beside
-from rlrepro.results.verify import playing
+from rlrepro.results.verify import playing, suites
 from rlrepro.results.verify.sources import row_for, shipped_table
 from rlrepro.runs.config.resolve import load_experiment
 
@@ -18,7 +19,9 @@ from rlrepro.runs.config.resolve import load_experiment
 def drawn(monkeypatch, tmp_path):
     """The Matplotlib figure that `report` saves."""
     figures, draw = [], figure.draw_figure
-    monkeypatch.setattr(figure, "draw_figure", lambda *a: figures.append(draw(*a)) or figures[-1])
+    monkeypatch.setattr(
+        figure, "draw_figure", lambda *a, **k: figures.append(draw(*a, **k)) or figures[-1]
+    )
 
     def report(runs, name="figure.svg", **options):
         rlrepro.report(runs, tmp_path / name, **options)
@@ -78,6 +81,37 @@ def test_seeds_go_on_past_a_short_one(breakout, drawn):
     assert ends == [[8e5, 6], [4e6, 10], [4e6, 20], [4e6, 60]]
 
 
+def test_seeds_that_stopped_are_marked_even_before_their_first_episode(runs, breakout, drawn):
+    write_run(breakout / "3", "ppo/atari", [3], stride=10**5, env="breakout", seed=3, steps=10**6)
+    drawing = drawn([runs / "diverged", breakout])
+    marks = {
+        line.get_marker(): line.get_xydata().tolist()
+        for axes in drawing.axes
+        for line in axes.lines
+        if line.get_marker() in ("x", "|")
+    }
+    assert marks == {"x": [[0, 0]], "|": [[400_000, 3]]}
+    assert {"a seed broke down", "a seed stopped early"} <= set(key_of(drawing))
+
+
+def test_ppos_objectives_stand_beside_the_papers_table(tmp_path, drawn):
+    floor = playing.random_play(EnvConfig(id="Hopper-v4")).score
+    rises = {"no clipping or penalty": (0, 500), "clipping 0.2": (1000, 2000)}
+    for experiment in suites.experiments_of(suites.OBJECTIVES, {}):
+        label = experiment.name.removeprefix(suites.OBJECTIVE_NAME)
+        for seed, rise in enumerate(rises.get(label, ()) * (experiment.env.id == "Hopper-v4")):
+            path = tmp_path / f"runs/{label}/{seed}"
+            folder = write_run(path, "ppo/mujoco", [floor + rise] * 2, stride=500_000)
+            folder.write_experiment(experiment.model_copy(update={"seed": seed}))
+    table, _ = drawn(tmp_path / "runs").axes
+    _, ours, published = (line.get_xdata().tolist() for line in table.lines)
+    assert [label.get_text() for label in table.get_yticklabels()] == list(rises)
+    assert (ours, published) == (pytest.approx([0.125, 0.75]), [-0.39, 0.82])
+    for ending, row in {"md": "| 0.75 | 0.82 |", "tex": "0.75 & 0.82", "html": "<td>0.75<"}.items():
+        rlrepro.report(tmp_path / "runs", tmp_path / f"a.{ending}")
+        assert row in (tmp_path / f"a.{ending}").read_text()
+
+
 @pytest.mark.parametrize(("name", "start"), [("a.pdf", b"%PDF"), ("a.PNG", b"\x89PNG")])
 def test_the_same_runs_give_the_same_bytes_whatever_the_users_style(
     breakout, tmp_path, name, start
@@ -102,7 +136,10 @@ def test_sources_with_other_axes_get_a_panel_each_and_other_markers(breakout, dr
         ("Breakout", "Steps"),
     ]
     assert lines_of(both[1], "-")[0].tolist() == [[1e6, 5], [2e6, 5]]
-    assert [{line.get_marker() for line in axes.lines} - {""} for axes in both] == [{"o"}, {"s"}]
+    assert [{line.get_marker() for line in axes.lines} - {"", "|"} for axes in both] == [
+        {"o"},
+        {"s"},
+    ]
 
 
 def test_ninety_lines_differ_and_ten_differ_even_in_grey():

@@ -1,12 +1,14 @@
 """The page in Chromium, against the runs' files and `verify --json`."""
 
 import json
+import re
 from contextlib import contextmanager
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from browser import chromium, visit
+from log_files import monitor
 from made_up_runs import write_run
 
 import rlrepro
@@ -78,6 +80,40 @@ def test_the_table_says_what_verify_says_and_names_stay_text(runs, opened, verif
         ]
 
 
+def test_the_numbers_and_pictures_on_the_page_give_its_verdicts(tmp_path, opened):
+    tops = {1: (2600, 2650, 2700), 2: (500, 550, 600), 3: (900, 2000, 3100)}
+    for rate, own in tops.items():
+        for seed, top in enumerate(own):
+            changes = {"env": "Hopper-v4", "seed": seed, "overrides": {"learning_rate": rate / 1e4}}
+            path = tmp_path / f"runs/{rate}-{seed}"
+            write_run(path, "ppo/mujoco", [top] * 20, stride=50_000, **changes)
+    with opened(tmp_path / "runs") as page:
+        verdicts = []
+        for row in page.locator("#verdicts tbody tr").all():
+            found = re.findall(r"(-?\d+) to (-?\d+)% \(mark (\d+)\)", row.inner_text())
+            low, high, mark = np.array(found, int).T
+            by_rule = "pass" if all(low >= mark) else "fail" if any(high < mark) else "inconclusive"
+            verdicts.append((row.locator(".badge").inner_text(), by_rule))
+            bar, tick = (row.locator(f".picture {part}").last.bounding_box() for part in "iu")
+            assert (bar["x"] >= tick["x"]) == (low[-1] >= mark[-1])
+    assert verdicts == [(word, word) for word in ("pass", "fail", "inconclusive")]
+
+
+def test_a_logs_settings_are_unknown_and_printing_keeps_every_column(tmp_path, browser):
+    keys = "learning_rate", "gamma", "lam", "ent_coef", "vf_coef", "cliprange", "max_grad_norm"
+    for value in (0.123456, 0.654321):
+        changes = {"env": "Hopper-v4", "overrides": dict.fromkeys(keys, value)}
+        write_run(tmp_path / f"all/{value}", "ppo/mujoco", [5, 9], stride=500_000, **changes)
+    monitor(tmp_path / "all/theirs/0.monitor.csv", [(9, 1000)] * 20)
+    rlrepro.report(tmp_path / "all", tmp_path / "a.html", as_config="ppo/mujoco")
+    with visit(browser, tmp_path / "a.html", viewport={"width": 680, "height": 900}) as seen:
+        cells = seen.page.locator(".differences tr", has_text="theirs").locator("td + td")
+        assert cells.all_inner_texts() == ["unknown"] * len(keys)
+        seen.page.emulate_media(media="print")
+        edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+        assert max(seen.page.locator("td").evaluate_all(edges)) <= 680
+
+
 def test_hovering_near_a_curve_gives_the_step_and_score_in_the_runs_files(breakout, opened):
     rows = [
         json.loads((run / "metrics.jsonl").read_text().splitlines()[7])
@@ -139,7 +175,7 @@ def test_a_panel_is_saved_as_shown_on_white_and_with_its_whole_key(runs, opened,
         assert download.value.suggested_filename == "CartPole-v1.svg"
         svg = ElementTree.parse(download.value.path())
     texts = " ".join(node.text for node in svg.iterfind(".//{*}text"))
-    for words in ("CartPole-v1", hostile, "level=480.0", "range of our seeds"):
+    for words in ("CartPole-v1", hostile, "level=480.0", "range of our seeds", "a seed broke down"):
         assert words in texts
     assert "level=100.0" not in texts
     assert svg.find(".//{*}path").get("style") == "fill: #ffffff"
@@ -156,6 +192,8 @@ def test_empty_and_short_runs_are_named_and_the_rest_is_drawn(breakout, opened):
             seed=seed,
             steps=10**6,
         )
+    for policy in (breakout / "empty").glob("*.h5"):
+        policy.unlink()
     with opened(breakout) as page:
         assert page.locator("#problems b").all_inner_texts() == [
             str(breakout / n) for n in ("empty", "short")

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
+from log_files import monitor
 from made_up_runs import write_run
 
 import rlrepro
@@ -38,13 +39,33 @@ def test_the_json_and_the_csv_hold_what_verify_says(runs, verify, answer):
         ]
 
 
+def test_the_csv_counts_the_seeds_that_broke(runs):
+    rlrepro.report(runs / "diverged", "table.csv")
+    [row] = read_csv("table.csv")
+    assert (row["seeds"], row["broken_seeds"]) == ("1", "1")
+
+
+def test_folders_of_logs_are_rows_named_for_them(tmp_path):
+    for score, name in enumerate(("mine", "theirs", "tuned")):
+        for seed in range(3):
+            monitor(tmp_path / f"{name}/{seed}/0.monitor.csv", [(100 * score + seed, 1000)] * 20)
+    results = rlrepro.report(
+        sorted(tmp_path.glob("[mt]*")), tmp_path / "a.md", as_config="ppo/mujoco"
+    )
+    assert [(result.name.split()[0], len(result.runs), result.score) for result in results] == [
+        ("mine", 3, 1),
+        ("theirs", 3, 101),
+        ("tuned", 3, 201),
+    ]
+
+
 def test_markdown_is_written_as_it_is_printed(runs, capsys):
     assert main.run(["report", "all", "--out", "table.md"]) == 0
     printed = capsys.readouterr().out
     assert Path("table.md").read_text() == printed
     rows = [line.split(" | ")[:4] for line in printed.splitlines()]
-    assert ["| scripted level=480.0", "CartPole-v1", "pass", "480.5"] in rows
-    assert ["| scripted level=100.0", "CartPole-v1", "fail", "100.5"] in rows
+    assert ["| scripted level=480.0", "CartPole-v1", "pass", "481.0"] in rows
+    assert ["| scripted level=100.0", "CartPole-v1", "fail", "101.0"] in rows
     assert "<script>" not in printed
 
 
@@ -102,10 +123,10 @@ def test_a_latex_table_fits_the_page(breakout, tmp_path, name):
 def test_latex_says_once_what_all_rows_share_and_sets_minus_signs(breakout, tmp_path):
     [result] = rlrepro.report(breakout, tmp_path / "a.tex")
     lines = tables.latex([result, replace(result, name="b-c", score=-2.5)]).splitlines()
-    assert lines[4] == r"Run & Verdict & Ours & 90\% interval & Published \\"
-    assert lines[7].startswith("b-c & pass")
+    assert lines[4] == r"Run & Verdict & Ours & Published & Whole curve & End \\"
+    assert lines[7].startswith("b-c & inconclusive")
     assert "& $-$2.5" in lines[7]
-    assert r"{Environment: breakout; Seeds: 3; Budget: 4M frames (a prefix, 10\%)}" in lines[9]
+    assert r"{Environment: breakout; Seeds: 3; Budget: 4M frames (the first 10\%)}" in lines[9]
 
 
 def test_other_peoples_logs_and_saved_baselines_are_reported_as_verify_judges_them(

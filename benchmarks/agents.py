@@ -1,4 +1,4 @@
-"""PPO and A2C beside Stable-Baselines3 and rejax, at the shipped configs' settings.
+"""The agents on one core, beside Stable-Baselines3 and rejax, at the shipped configs' settings.
 
 Rates cover playing and learning. The first iteration, which compiles, is timed apart.
 """
@@ -31,7 +31,8 @@ CASES = (
     Case("PPO, CartPole", "ppo/cartpole-quick", "CartPole-v1", 10_240, 8, 102_400),
     Case("PPO, Pendulum", "ppo/pendulum", "Pendulum-v1", 32_768, 8, 245_760),
     Case("A2C, CartPole", "a2c/cartpole", "CartPole-v1", 20_000, 8),
-    Case("PPO, Hopper", "ppo/mujoco-cleanrl", "Hopper-v4", 6_144, 1.5),
+    Case("DDPG, Pendulum, the paper's settings", "ddpg/pendulum-paper", "Pendulum-v1", 1_000, 2.5),
+    Case("DDPG, Pendulum, the zoo's settings", "ddpg/pendulum", "Pendulum-v1", 3_000, 2.5),
     Case("PPO, Breakout", "ppo/atari-zoo", "BreakoutNoFrameskip-v4", 2_048, 1),
 )
 
@@ -52,7 +53,10 @@ def compare(case: Case) -> list[Comparison]:
     work = {"env": case.peer_env, "settings": experiment.settings.model_dump(mode="json")}
     ours, first = our_rate(experiment)
     note = f"first iteration {first:.1f} s"
-    sb3 = run_peer("sb3_agents", algorithm=experiment.algorithm, steps=case.sb3_steps, **work)
+    if experiment.algorithm == "ddpg":
+        sb3 = run_peer("sb3_ddpg", steps=case.sb3_steps, **work)
+    else:
+        sb3 = run_peer("sb3_agents", algorithm=experiment.algorithm, steps=case.sb3_steps, **work)
     rows = [
         Comparison(case.work, ours, "Stable-Baselines3", sb3["rate"], case.sb3_target, note=note)
     ]

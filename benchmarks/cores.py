@@ -1,4 +1,4 @@
-"""The gradient agents on their papers' tasks: what a second core gains, and beside their peers.
+"""The gradient agents on Atari: what a second core gains, and beside their peers.
 
 Usage: python -m benchmarks.cores [WORD]. Rates cover playing and learning, after compilation.
 """
@@ -10,9 +10,7 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks.harness import Comparison, cores, run_peer, table
-from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP
+from benchmarks.harness import BARE_EMULATOR, Comparison, bare_emulator, cores, run_peer, table
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.resources import Resources
@@ -23,8 +21,6 @@ ROUNDS = 3
 PEER = "Stable-Baselines3"
 # Zaxxon scrolls, so few of its patches repeat: it is the hard case for our convolutions.
 GAMES = ("pong", "qbert", "zaxxon")
-# Stable-Baselines3's DDPG moves the actor at every step, so ours does too.
-DDPG = {"learning_starts": 256, "policy_delay": 1, "steps_per_iteration": 300}
 
 
 def rates(experiment: Experiment) -> tuple[float, float]:
@@ -47,11 +43,9 @@ def rates(experiment: Experiment) -> tuple[float, float]:
     return tuple(steps / seconds)
 
 
-def bare_emulator(game: str, steps: int = 4000) -> float:
-    """ale-py on random actions, called once a step, with no screen and no resets timed."""
-    emulator = games.load_emulator(game)
-    emulator.setInt("frame_skip", FRAMES_PER_STEP)
-    emulator.loadROM(games.rom_path(game))
+def emulator_rate(game: str, steps: int = 4000) -> float:
+    """On random actions, with no screen and no resets timed."""
+    emulator = bare_emulator(game)
     joystick, seconds = emulator.getMinimalActionSet(), 0.0
     with cores(1):
         for action in np.random.default_rng(0).integers(len(joystick), size=steps):
@@ -65,23 +59,16 @@ def bare_emulator(game: str, steps: int = 4000) -> float:
 
 def compare(config: str, env: str) -> list[Comparison]:
     algorithm, work = config.partition("/")[0], f"`{config}`, {env}"
-    overrides = {"env.id": env} | (DDPG if algorithm == "ddpg" else {})
-    experiment = load_experiment(config, overrides=overrides)
+    experiment = load_experiment(config, env=env)
     one, two = rates(experiment)
-    rows = [
-        Comparison(f"{work}, two cores", two, "one core", one, None if algorithm == "ddpg" else 1.7)
-    ]
-    settings = experiment.settings.model_dump(mode="json")
+    rows = [Comparison(f"{work}, two cores", two, "one core", one, 1.7)]
     if algorithm == "a3c":
-        rows.append(Comparison(work, one, "bare emulator", bare_emulator(env), 0.25))
-    elif algorithm != "a2c":
-        if algorithm == "ppo":
-            name, work_of_peer = "sb3_agents", {"algorithm": "ppo", "steps": 1024}
-            env = f"{env.title()}NoFrameskip-v4"
-        else:
-            name, work_of_peer = "sb3_ddpg", {"steps": 400}
+        rows.append(Comparison(work, one, BARE_EMULATOR, emulator_rate(env), 0.25))
+    elif algorithm == "ppo":
+        settings = experiment.settings.model_dump(mode="json")
+        task = {"env": f"{env.title()}NoFrameskip-v4", "settings": settings, "steps": 1024}
         with cores(2):
-            peer = run_peer(name, env=env, settings=settings, threads=2, **work_of_peer)
+            peer = run_peer("sb3_agents", algorithm="ppo", threads=2, **task)
         rows.append(Comparison(f"{work}, two cores", two, f"{PEER}, two cores", peer["rate"], 2.5))
     return rows
 
@@ -91,7 +78,6 @@ def measure(word: str = "") -> list[Comparison]:
         return []
     tf.constant(0)  # keeps TensorFlow's import out of the first case
     cases = [(c, game) for c in ("a3c/atari", "a2c/atari-zoo", "ppo/atari-zoo") for game in GAMES]
-    cases += [("ddpg/mujoco-cleanrl", task) for task in ("HalfCheetah-v4", "Hopper-v4")]
     return [row for case in cases if word in " ".join(case) for row in compare(*case)]
 
 

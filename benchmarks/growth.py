@@ -38,6 +38,7 @@ def from_a_genome(length: int, folder: Path) -> list[str]:
 # By what grows: its usual size, and the arguments of `train` for a size.
 CASES: dict[str, tuple[int, Callable[[int, Path], list[str]]]] = {
     "PPO's steps": (100_000, lambda n, _: ["ppo/cartpole-quick", f"--set=steps={n}"]),
+    "PPO's steps on MuJoCo": (40_960, lambda n, _: ["ppo/mujoco", f"--set=steps={n}"]),
     "ES's generations": (200, lambda n, _: ["es/pendulum-quick", f"--iterations={n}"]),
     "The GA's generations": (200, lambda n, _: [*GA, f"--iterations={n}"]),
     "The GA's population": (1000, lambda n, _: [*GA, f"--set=population={n}"]),

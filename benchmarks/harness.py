@@ -11,6 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlrepro.gym_tf.atari import games
+from rlrepro.gym_tf.atari.settings import FRAMES_PER_STEP
+
+BARE_EMULATOR = "bare emulator"
 ROOT = Path(__file__).resolve().parents[1]
 PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", ROOT / ".venv-bench" / "bin" / "python"))
 
@@ -47,6 +51,14 @@ def cores(count: int) -> Iterator[None]:
         yield
     finally:
         confine(before)
+
+
+def bare_emulator(game: str) -> Any:
+    """ale-py, to be called once a step."""
+    emulator = games.load_emulator(game)
+    emulator.setInt("frame_skip", FRAMES_PER_STEP)
+    emulator.loadROM(games.rom_path(game))
+    return emulator
 
 
 def run_peer(name: str, **arguments: Any) -> dict[str, Any]:

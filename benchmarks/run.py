@@ -12,10 +12,7 @@ import click
 
 from benchmarks.harness import ROOT, Comparison, table
 
-TOPICS = (
-    *("op", "frostbite", "generation", "games", "es"),
-    *("agents", "ddpg", "cores", "session_loop", "startup", "cluster"),
-)
+TOPICS = ("op", "atari", "es", "agents", "cores", "physics", "session_loop", "startup")
 
 
 @click.command()

@@ -9,23 +9,13 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks.atari_work import BARE_EMULATOR
-from benchmarks.harness import Comparison, cores
+from benchmarks.harness import BARE_EMULATOR, Comparison, bare_emulator, cores
 from rlrepro import gym_tensorflow
-from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP
 from rlrepro.system.runtime import tf
 
 GAMES = ("frostbite", "pong")
 SLOTS = 64
 TURNS, STEPS_IN_A_TURN = 10, 10  # too few steps for a game to end
-
-
-def bare_emulator(game: str):
-    emulator = games.load_emulator(game)
-    emulator.setInt("frame_skip", FRAMES_PER_STEP)
-    emulator.loadROM(games.rom_path(game))
-    return emulator
 
 
 def compare(game: str) -> Comparison:

@@ -1,6 +1,7 @@
-"""Offspring of one parent on one game, played by us, by PyTorch and by the emulator alone."""
+"""Offspring of one parent on Atari, played by us, by PyTorch and by the emulator alone."""
 
 import json
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,21 +11,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import ROOT, cores, run_peer
+from benchmarks.harness import BARE_EMULATOR, ROOT, Comparison, bare_emulator, cores, run_peer
+from rlrepro.core.players.atari_sharing import STRETCH_CACHE
 from rlrepro.core.players.contract import Episode, Outcome, Recording
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP, EnvConfig
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, Candidate, EvaluatorSpec, Job
+from rlrepro.gym_tf.atari.settings import FRAMES_PER_STEP
+from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.evaluators.local import ThreadEvaluator
-from rlrepro.neuroevolution.genomes.genome import Genome
+from rlrepro.neuroevolution.genomes.genome import Candidate, Genome
 from rlrepro.neuroevolution.genomes.models import build_model, decode
 from rlrepro.neuroevolution.genomes.noise import fresh_indices, noise_table
 from rlrepro.neuroevolution.search.reference import reference_batch
 
 TORCH_LOOP = "PyTorch loop"
-BARE_EMULATOR = "bare emulator"
 _TURN = 8  # episodes
+# A tenth of a generation: the paper has 1,000 offspring, 30 validation episodes for each of 10, and
+# 200 test episodes.
+OFFSPRING, VALIDATION_EPISODES, TEST_EPISODES = 100, 30, 20
+PEER_PLAYS_ONE_IN = 15  # its rate is the same for any episode
 PUBLISHED_GENOME = ROOT.parent / "shared/golden/neuroevolution/gpu_trained_frostbite.json"
 
 
@@ -114,9 +120,7 @@ class Family:
         They take turns, so that a machine whose speed drifts slows both. ale-py is called once a
         step, and is never asked for the screen.
         """
-        emulator = games.load_emulator(self.game)
-        emulator.setInt("frame_skip", FRAMES_PER_STEP)
-        emulator.loadROM(games.rom_path(self.game))
+        emulator = bare_emulator(self.game)
         joystick, act = emulator.getMinimalActionSet(), emulator.act
         ours, bare, resets = [], [], 0.0
         with self.running():
@@ -138,3 +142,85 @@ class Family:
 
     def _indices(self, count: int) -> list[int]:
         return fresh_indices(self._rng, count, self._architecture.num_params)
+
+
+def _large_model() -> list[Comparison]:
+    family, work = Family("frostbite", "LargeModel"), "Frostbite offspring, LargeModel"
+    jobs = family.offspring(24)
+    ours = family.rate(jobs)
+    rows = [Comparison(work, ours, TORCH_LOOP, family.torch_loop(jobs[:8]), 2, note=family.note)]
+    if len(os.sched_getaffinity(0)) > 1:
+        two = family.rate(jobs, workers=2)
+        rows.append(Comparison(f"{work}, two workers", two, "one worker", ours, 1.6))
+    return rows
+
+
+def _small_model() -> list[Comparison]:
+    family, work = Family("frostbite", "Model"), "Frostbite offspring, Model"
+    jobs = family.offspring(48)
+    ours, bare, resets = family.beside_bare_emulator(jobs)
+    with_resets = bare.steps / (bare.seconds + resets)
+    return [
+        Comparison(
+            work, ours.rate, TORCH_LOOP, family.torch_loop(jobs[:16]), 1.6, note=family.note
+        ),
+        Comparison(
+            work, ours.rate, BARE_EMULATOR, with_resets, 0.8, note="both reset each episode"
+        ),
+        Comparison(work, ours.rate, f"{BARE_EMULATOR}, resets not timed", bare.rate, 0.8),
+    ]
+
+
+def _virtual_batch_norm() -> Comparison:
+    family = Family("frostbite", "ModelVirtualBN", power=0.02)
+    jobs = family.offspring(20)
+    return Comparison(
+        "ES episodes on Frostbite, virtual batch norm",
+        family.rate(jobs),
+        TORCH_LOOP,
+        family.torch_loop(jobs[:10]),
+        1.6,
+        note="both pass 128 reference observations before each episode",
+    )
+
+
+def _generation() -> list[Comparison]:
+    family = Family("frostbite", "LargeModel")
+    offspring = family.offspring(OFFSPRING)
+    STRETCH_CACHE.clear()
+    with family.running():
+        training, outcomes = family.play(offspring)
+        best = max(range(OFFSPRING), key=lambda number: outcomes[number].score)
+        validation = family.trials(offspring[best].candidate, VALIDATION_EPISODES)
+        test = family.trials(offspring[best].candidate, TEST_EPISODES)
+        trials = total([family.play(validation)[0], family.play(test)[0]])
+    whole = total([training, trials])
+    theirs = family.torch_loop([*offspring, *validation, *test][::PEER_PLAYS_ONE_IN])
+    note = (
+        f"{family.note}; validation and test are {trials.steps / whole.steps:.0%} of the steps "
+        f"and {trials.seconds / whole.seconds:.0%} of our time"
+    )
+    return [Comparison("Frostbite, a generation", whole.rate, TORCH_LOOP, theirs, 3, note=note)]
+
+
+def _other_game(game: str) -> list[Comparison]:
+    large, small = (Family(game, model, cutoff=1000) for model in ("LargeModel", "Model"))
+    work, jobs = f"{game.title()} offspring", large.offspring(8)
+    ours, bare, resets = small.beside_bare_emulator(small.offspring(12))
+    with_resets = bare.steps / (bare.seconds + resets)
+    trials = small.trials(small.offspring(1)[0].candidate, 30)
+    STRETCH_CACHE.clear()
+    with small.running():
+        shared = small.play(trials)[0]
+        apart = total([small.play([job])[0] for job in trials[:8]])
+    return [
+        Comparison(f"{work}, LargeModel", large.rate(jobs), TORCH_LOOP, large.torch_loop(jobs[:4])),
+        Comparison(f"{work}, Model", ours.rate, BARE_EMULATOR, with_resets),
+        Comparison(f"{game.title()}, 30 validation episodes", shared.rate, "unshared", apart.rate),
+    ]
+
+
+def measure() -> list[Comparison]:
+    # Zaxxon scrolls, so little of its screen stands still.
+    others = [row for game in ("seaquest", "zaxxon") for row in _other_game(game)]
+    return [*_large_model(), *_small_model(), _virtual_batch_norm(), *_generation(), *others]

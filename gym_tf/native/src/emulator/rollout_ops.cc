@@ -21,18 +21,13 @@ void AtariRollout(const Call& call) {
               call.Input(3).shape() == tf::TensorShape{steps, size},
           "give noise and a seed for each step of each console");
   const tf::TensorShape each{steps, size};
-  std::vector<int64_t> seeds(steps * size);
-  for (std::size_t i = 0; i < seeds.size(); ++i) {
-    const bool counts_noops = call.Input(3).dtype() == tf::DT_INT32;
-    seeds[i] = counts_noops ? call.Values<int32_t>(3)[i] - 1 : call.Values<int64_t>(3)[i];
-  }
   const Rollout rollout{int(steps),
                         int(size),
                         call.Attribute<tf::DataType>("dtype") == tf::DT_UINT8,
                         call.Attribute<bool>("stops_at_game_over"),
                         call.Attribute<bool>("stops_at_lost_life"),
                         call.Values<float>(2),
-                        seeds.data(),
+                        call.Values<int64_t>(3),
                         call.Output<char>(0, {steps, size, kSide, kSide, kStack}),
                         call.Zeros<float>(1, {steps, size, choices}),
                         call.Zeros<float>(2, each),
@@ -55,8 +50,7 @@ RLREPRO_OP(AtariRollout)
     .Input("consoles: int64")
     .Input("theta: float")
     .Input("noise: float")
-    .Input("seeds: T")
-    .Attr("T: {int32, int64}")
+    .Input("seeds: int64")
     .Attr("dtype: {float, uint8}")
     .Attr("stops_at_game_over: bool")
     .Attr("stops_at_lost_life: bool")

@@ -106,12 +106,12 @@ void MultiplyDensely(const Product& whole) {
   }
 }
 
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
 
 // After a ReLU most of a is zeros, and so is most of its gradient. Skipping them leaves every
 // finite chain as it was, and pays as long as a panel of b stays in the first-level cache.
-using WideStrip = Strip<4, false>;
 constexpr int kSparseWidth = 64, kSparseDepth = 96, kSparseRows = 256;
+using WideStrip = Strip<kSparseWidth / kLanes, false>;
 
 // The entries of a block of a that are not zero, row by row, and their rows' offsets in b.
 struct Nonzeros {
@@ -125,6 +125,7 @@ struct Nonzeros {
         if (r % 8 == 0) Transpose(row, a.column_stride, depth, group, turned, kSparseDepth);
         row = turned + r % 8 * kSparseDepth;
       }
+#if defined(__AVX512F__)
       __m512i at = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
       at = _mm512_mullo_epi32(at, _mm512_set1_epi32(b_stride));
       for (int k = 0; k < depth; k += kLanes) {
@@ -135,6 +136,13 @@ struct Nonzeros {
         at = _mm512_add_epi32(at, _mm512_set1_epi32(kLanes * b_stride));
         count += __builtin_popcount(kept);
       }
+#else
+      for (int k = 0; k < depth; ++k) {
+        values[count] = row[k];
+        offsets[count] = k * b_stride;
+        count += row[k] != 0;
+      }
+#endif
       ends[r] = count;
     }
   }
@@ -145,17 +153,18 @@ struct Nonzeros {
 };
 
 void SparseRows(const Nonzeros& a, const Product& p) {
+  constexpr int kVectors = WideStrip::kVectors;
   const WideStrip strip{0, kLanes};
   for (ptrdiff_t r = 0, at = 0; r < p.rows; ++r) {
     float* out = p.out + r * p.out_stride;
-    Vector sums[4];
-#pragma GCC unroll 4
-    for (int v = 0; v < 4; ++v) sums[v] = p.extend ? strip.Read(out, v) : Vector{};
+    Vector sums[kVectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) sums[v] = p.extend ? strip.Read(out, v) : Vector{};
     for (const int end = a.ends[r]; at < end; ++at) {
       const Vector x = Splat(a.values[at]);
       const float* row = p.b.data + a.offsets[at];
-#pragma GCC unroll 4
-      for (int v = 0; v < 4; ++v) sums[v] = MultiplyAdd(x, strip.Read(row, v), sums[v]);
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) sums[v] = MultiplyAdd(x, strip.Read(row, v), sums[v]);
     }
     strip.Write(sums, false, out);
   }

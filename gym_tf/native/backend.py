@@ -1,5 +1,6 @@
 """Which implementation runs: the compiled ops, or plain TensorFlow and ale-py."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable
@@ -90,6 +91,16 @@ def atari_ops() -> Any:
 def physics_ops() -> Any:
     """Those of src/physics/. Ask `physics_backend` first."""
     return _library(build.build_physics, physics_problem())
+
+
+@cache
+def physics_step() -> Any:
+    """The one function of that library which is called directly."""
+    step = ctypes.CDLL(str(build.build_physics())).rlrepro_physics_step
+    address = ctypes.c_void_p
+    step.argtypes = address, address, ctypes.c_int64, address, address
+    step.restype = ctypes.c_char_p
+    return step
 
 
 def _library(builder: Callable[[], Path], problem: str | None) -> Any:

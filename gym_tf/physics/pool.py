@@ -1,8 +1,8 @@
 """MuJoCo tasks in many slots, stepped in C++ and outside the GIL. `GymnasiumPool` is the twin."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from rlrepro.errors import RunError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.make import make_gymnasium
-from rlrepro.gym_tf.native.backend import physics_backend, physics_ops
+from rlrepro.gym_tf.native.backend import physics_backend, physics_ops, physics_step
 from rlrepro.gym_tf.physics.tasks import TASKS, task_of
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.runtime import tf
@@ -26,13 +26,15 @@ class PhysicsPool:
         import mujoco
 
         self.info, self.size, self._name = registry.describe(config), size, config.id
-        self._ops = physics_ops()
+        self._ops, self._step = physics_ops(), physics_step()
+        # The last step's slots and observations, which saves calling an op for them.
+        self._stepped: tuple[list[int], np.ndarray] | None = None
         with closing(make_gymnasium(config)) as env:
             twin: Any = env.unwrapped
             model = np.empty(mujoco.mj_sizeModel(twin.model), np.uint8)
             mujoco.mj_saveModel(twin.model, buffer=model)
             fields = task_of(config.id, twin)._asdict()
-        self._handle = self._ops.rlrepro_physics_open(
+        self._handle, address = self._ops.rlrepro_physics_open(
             model,
             **{name: x if isinstance(x, bool) else np.float64(x) for name, x in fields.items()},
             substeps=twin.frame_skip,
@@ -40,6 +42,7 @@ class PhysicsPool:
             size=size,
             threads=workers,
         )
+        self._address: int | None = int(address)  # good for as long as the handle is kept
 
     @staticmethod
     def supports(config: EnvConfig) -> bool:
@@ -48,15 +51,23 @@ class PhysicsPool:
         return is_ours and bool(find_spec("mujoco")) and physics_backend() == "native"
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> None:
-        with self._faults():
-            self._ops.rlrepro_physics_reset(self._handle, slots, np.asarray(seeds, np.int64))
+        self._change(self._ops.rlrepro_physics_reset, slots, np.asarray(seeds, np.int64))
 
-    def step(self, slots: np.ndarray, actions: np.ndarray) -> Any:
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """The rewards, `terminated` and `truncated`."""
-        with self._faults():
-            return self._ops.rlrepro_physics_step(self._handle, slots, np.float32(actions))
+        slots, count = np.asarray(slots, np.int32), len(slots)
+        actions = np.asarray(actions, np.float32).reshape(count, *self.info.action.shape)
+        rows = np.empty((count, 3 + self.info.observation.shape[0]), np.float32)
+        if fault := self._step(
+            self._address, slots.tobytes(), count, actions.tobytes(), rows.ctypes.data
+        ):
+            raise RunError(f"environment {self._name}, {fault.decode()}")
+        self._stepped = slots.tolist(), rows[:, 3:]
+        return rows[:, 0], rows[:, 1] > 0, rows[:, 2] > 0
 
     def observation(self, slots: np.ndarray) -> np.ndarray:
+        if self._stepped and self._stepped[0] == slots.tolist():
+            return self._stepped[1]
         return self._ops.rlrepro_physics_view(self._handle, slots).observation.numpy()
 
     def final_state(self, slots: np.ndarray) -> np.ndarray:
@@ -64,13 +75,11 @@ class PhysicsPool:
 
     def play(self, **inputs: Any) -> Any:
         """Slot 0 under a policy, for a stretch of its episode. See src/physics/ops.cc."""
-        with self._faults():
-            return _in_numpy(self._ops.rlrepro_physics_play(self._handle, **inputs))
+        return _in_numpy(self._change(self._ops.rlrepro_physics_play, **inputs))
 
     def rollout(self, **inputs: Any) -> Any:
         """Every slot under a policy, for so many steps. Likewise."""
-        with self._faults():
-            return _in_numpy(self._ops.rlrepro_physics_rollout(self._handle, **inputs))
+        return _in_numpy(self._change(self._ops.rlrepro_physics_rollout, **inputs))
 
     def state(self) -> dict[str, np.ndarray]:
         slots = np.arange(self.size, dtype=np.int32)
@@ -100,12 +109,12 @@ class PhysicsPool:
             self.reset(strayed, seeds[strayed])
 
     def close(self) -> None:
-        self._handle = None  # the simulations go with it
+        self._handle = self._address = None  # the simulations go with the handle
 
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _change(self, op: Callable[..., Any], *inputs: Any, **named: Any) -> Any:
+        self._stepped = None
         try:
-            yield
+            return op(self._handle, *inputs, **named)
         except tf.errors.InternalError as error:
             # TensorFlow puts the op's name before and after our words.
             words = error.message.rpartition("}} ")[2].partition(" [Op:")[0]

@@ -32,7 +32,7 @@ def test_whole_episodes_agree_with_gymnasium_step_for_step(name):
                 0.7 * twin.action_space.high * rng.normal(size=twin.action_space.shape)
             )
             seen, reward, terminated, truncated, _ = twin.step(action)
-            found = [x.numpy().item() for x in pool.step(SLOT, action[None])]
+            found = [x.item() for x in pool.step(SLOT, action[None])]
             assert found == [pytest.approx(reward, rel=1e-6, abs=2e-6), terminated, truncated]
             np.testing.assert_array_equal(pool.observation(SLOT)[0], seen)
             steps, ended = steps + 1, terminated or truncated
@@ -81,8 +81,19 @@ def test_an_episode_that_cannot_be_repeated_starts_again_with_a_warning(caplog):
 def test_a_limit_replaces_the_tasks_own():
     pool = PhysicsPool(EnvConfig(id="Reacher-v4", max_episode_steps=60), 1)
     pool.reset(SLOT, [0])
-    cut = [bool(pool.step(SLOT, np.zeros((1, 2))).truncated[0]) for _ in range(60)]
+    cut = [bool(pool.step(SLOT, np.zeros((1, 2)))[2][0]) for _ in range(60)]
     assert cut == [False] * 59 + [True]
+
+
+def test_misuse_is_refused_with_the_reason():
+    pool = PhysicsPool(HOPPER, 2)
+    pool.reset(SLOT, [0])
+    for slots, reason in ([2], "no slot 2"), ([0, 0], "given twice"), ([1], "never been reset"):
+        with pytest.raises(RunError, match=reason):
+            pool.step(slots, np.zeros((len(slots), 3)))
+    pool.close()
+    with pytest.raises(RunError, match="closed"):
+        pool.step(SLOT, np.zeros((1, 3)))
 
 
 def test_a_fault_has_the_words_of_the_twin():

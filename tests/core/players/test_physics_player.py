@@ -72,6 +72,14 @@ def test_a_long_episode_is_that_of_its_own_actions_on_any_instruction_set(monkey
         assert play(PhysicsPlayer, spec, theta, episodes[:1])[0].score == whole.score
 
 
+def test_weights_that_are_not_finite_fail_with_the_twins_words():
+    spec, theta = random_policy("Hopper-v4", Head(kind="identity"))
+    words = "^environment Hopper-v4, step 1 of the episode with seed 2: the policy's .* finite$"
+    for player in PhysicsPlayer, StepwisePlayer:
+        with pytest.raises(RunError, match=words):
+            play(player, spec, theta * np.nan, [Episode(2)])
+
+
 def test_a_cancelled_player_stops():
     spec, theta = random_policy("Hopper-v4", Head(kind="identity"))
     player = PhysicsPlayer(spec)

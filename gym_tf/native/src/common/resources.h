@@ -35,6 +35,7 @@ class Held {
     lock_ = std::unique_lock(resource_->mutex);
   }
   R* operator->() const { return resource_; }
+  R& operator*() const { return *resource_; }
 
  private:
   R* resource_;

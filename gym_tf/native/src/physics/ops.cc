@@ -1,4 +1,4 @@
-// A batch of MuJoCo tasks, which an op steps once, plays for a rollout, or plays to its end.
+// A batch of MuJoCo tasks, which an op plays for a rollout, or to an episode's end.
 #include <deque>
 #include <set>
 
@@ -73,6 +73,7 @@ void PhysicsOpen(const Call& call) {
                 call.Attribute<bool>("contact_forces"),
                 call.Attribute<int>("substeps"),
                 call.Attribute<int64_t>("step_limit")};
+  *call.Output<int64_t>(1, {}) = reinterpret_cast<std::intptr_t>(&batch);
   const Model model = LoadModel({call.Values<char>(0), call.Input(0).TotalBytes()});
   for (int i = 0; i < call.Attribute<int>("size"); ++i) batch.slots.emplace_back(model, batch.task);
 }
@@ -101,25 +102,26 @@ RLREPRO_OP(PhysicsOpen)
     .Attr("size: int >= 1")
     .Attr("threads: int >= 0")
     .Output("batch: resource")
+    .Output("address: int64")
     .SetIsStateful()
-    .SetShapeFn(tf::shape_inference::ScalarShape);
+    .SetShapeFn(tf::shape_inference::UnknownShape);
 
-// Calls work(i, slot) for the slots of input 1. Input 2 has `width` numbers for each.
-void ForEachSlot(const Call& call, const Held<Simulations>& batch, int64_t width,
-                 const std::function<void(int64_t, int)>& work) {
-  const int32_t* slots = call.Values<int32_t>(1);
-  const int64_t count = call.Input(1).NumElements();
-  Require(call.Input(2).NumElements() == count * width, "give ", width, " numbers for each slot");
+// Calls work(i) for each of `slots`, on the batch's threads.
+void ForEachSlot(const Simulations& batch, const int32_t* slots, int64_t count,
+                 const std::function<void(int64_t)>& work) {
   Require(int64_t(std::set(slots, slots + count).size()) == count, "a slot is given twice");
   const Denormals denormals;
-  ForEach(count, batch->threads, [&](int64_t i) { work(i, slots[i]); });
+  ForEach(count, batch.threads, work);
 }
 
 void PhysicsReset(const Call& call) {
   const Held<Simulations> batch(call, 0);
-  ForEachSlot(call, batch, 1, [&](int64_t i, int slot) {
-    Require(call.Values<int64_t>(2)[i] >= 0, "a seed is negative");
-    batch->At(slot).Reset(call.Values<int64_t>(2)[i]);
+  const int32_t* slots = call.Values<int32_t>(1);
+  const int64_t *seeds = call.Values<int64_t>(2), count = call.Input(1).NumElements();
+  Require(call.Input(2).NumElements() == count, "give a seed for each slot");
+  ForEachSlot(*batch, slots, count, [&](int64_t i) {
+    Require(seeds[i] >= 0, "a seed is negative");
+    batch->At(slots[i]).Reset(seeds[i]);
   });
 }
 
@@ -128,28 +130,6 @@ RLREPRO_OP(PhysicsReset)
     .Input("slots: int32")
     .Input("seeds: int64")
     .SetShapeFn(tf::shape_inference::NoOutputs);
-
-void PhysicsStep(const Call& call) {
-  const Held<Simulations> batch(call, 0);
-  const tf::TensorShape each{call.Input(1).NumElements()};
-  float* rewards = call.Output<float>(0, each);
-  bool *terminated = call.Output<bool>(1, each), *truncated = call.Output<bool>(2, each);
-  ForEachSlot(call, batch, batch->acted(), [&](int64_t i, int slot) {
-    Simulation& task = batch->Started(slot);
-    rewards[i] = task.Step(call.Values<float>(2) + i * batch->acted());
-    terminated[i] = task.terminated();
-    truncated[i] = task.truncated();
-  });
-}
-
-RLREPRO_OP(PhysicsStep)
-    .Input("batch: resource")
-    .Input("slots: int32")
-    .Input("actions: float")
-    .Output("reward: float")
-    .Output("terminated: bool")
-    .Output("truncated: bool")
-    .SetShapeFn(tf::shape_inference::UnknownShape);
 
 void PhysicsView(const Call& call) {
   const Held<Simulations> batch(call, 0);
@@ -351,4 +331,30 @@ RLREPRO_OP(PhysicsRollout)
     .SetShapeFn(tf::shape_inference::UnknownShape);
 
 }  // namespace
+
+// One step, for callers in NumPy. It is no op, since calling one costs as much as the physics.
+// A row of `out` is the reward, `terminated`, `truncated` and the observation. Returns any fault.
+extern "C" const char* rlrepro_physics_step(Simulations* batch, const int32_t* slots, int64_t count,
+                                            const float* actions, float* out) {
+  static thread_local std::string fault;
+  try {
+    Require(batch, "it is closed");
+    const std::lock_guard lock(batch->mutex);
+    ForEachSlot(*batch, slots, count, [&](int64_t i) {
+      Simulation& task = batch->Started(slots[i]);
+      float* row = out + i * (3 + batch->observed());
+      row[0] = task.Step(actions + i * batch->acted());
+      row[1] = task.terminated();
+      row[2] = task.truncated();
+      std::copy_n(task.observation().data(), batch->observed(), row + 3);
+    });
+    return nullptr;
+  } catch (const Failure& failure) {
+    fault = failure.status.message();
+  } catch (const std::exception& error) {
+    fault = error.what();
+  }
+  return fault.c_str();
+}
+
 }  // namespace rlrepro

@@ -1,5 +1,5 @@
 #!/bin/bash
-# One shard of a paper's suite for each task of a SLURM job array. See docs/clusters.md.
+# One shard of a paper's suite for each task of a SLURM job array. See docs/scaling.md.
 #
 #   sbatch --array=1-49 suite.sbatch suite/ppo-atari --out runs/ppo-atari
 #   sbatch --array=7,12 suite.sbatch suite/ppo-atari --out runs/ppo-atari    # those two again

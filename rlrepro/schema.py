@@ -66,7 +66,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Whole = Annotated[int, Field(ge=0, lt=2**63), _TYPED]
 Count = Annotated[int, Field(ge=1, lt=2**63), _TYPED]
 
-# Whatever sizes memory or a loop has a limit, far above the papers' values (docs/configs.md).
+# Whatever sizes memory or a loop has a limit, far above the papers' values (docs/files.md).
 Width = Annotated[int, Field(ge=1, le=16_384), _TYPED]  # units, filters, bins
 Widths = Annotated[tuple[Width, ...], Field(max_length=32)]  # one for each layer
 Copies = Annotated[int, Field(ge=1, le=16_384), _TYPED]  # environments, learners, stacked frames

@@ -11,6 +11,7 @@ from rlrepro.errors import InputError
 from rlrepro.schema import typed_float
 
 MAX_BYTES = 2**20
+MAX_YAML_BYTES = 2**16  # its parser is slow, and the zoo's files have under 10,000
 MAX_DEPTH = 16
 MAX_DIGITS = 100
 _SAVED_POLICY = (".h5", ".pkl", ".zip")
@@ -23,15 +24,15 @@ class _TooLarge(ValueError):
 
 
 def read_document(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
-    """TOML or JSON, as the file's suffix says."""
-    language = path.suffix[1:].upper()
+    """TOML, JSON or YAML, as the file's suffix says."""
+    language = "YAML" if is_yaml(path) else path.suffix[1:].upper()
     if language not in _PARSERS:
         policy = "; a saved policy is for `rlrepro evaluate`, or for the setting init_from"
         raise InputError(
-            f"{path}: a config is a .toml or .json file, a run folder, or a name from "
-            f"`rlrepro list`{policy if path.suffix.lower() in _SAVED_POLICY else ''}"
+            f"{path}: a config is a .toml or .json file, the zoo's .yml, a run folder, or a name "
+            f"from `rlrepro list`{policy if path.suffix.lower() in _SAVED_POLICY else ''}"
         )
-    text = _read_text(path, max_bytes)
+    text = _read_text(path, MAX_YAML_BYTES if language == "YAML" else max_bytes)
     try:
         document = _PARSERS[language](text)
         _check_sizes(document)
@@ -43,6 +44,10 @@ def read_document(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError(f"{path}: a config is a table of keys; `rlrepro show` prints examples")
     return document
+
+
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yml", ".yaml")
 
 
 def parse_value(text: str) -> Any:
@@ -65,7 +70,23 @@ def _json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=_unique, parse_float=typed_float)
 
 
-_PARSERS = {"TOML": _toml, "JSON": _json}
+def _yaml(text: str) -> Any:
+    import yaml
+
+    try:
+        # A few aliases can stand for billions of values.
+        for event in yaml.parse(text, yaml.SafeLoader):
+            if isinstance(event, yaml.AliasEvent):
+                raise ValueError(f"the alias *{event.anchor} is not read; write its keys out")
+        return yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(f"{error.problem} (at line {line})") from error
+    except (yaml.YAMLError, LookupError, AttributeError) as error:  # a tag on the wrong value
+        raise ValueError(" ".join(str(error).split())) from error
+
+
+_PARSERS = {"TOML": _toml, "JSON": _json, "YAML": _yaml}
 
 
 def _read_text(path: Path, max_bytes: int) -> str:

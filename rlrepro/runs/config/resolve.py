@@ -2,22 +2,23 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rlrepro import configs, migrations
-from rlrepro.errors import InputError, suggest
+from rlrepro.errors import InputError, command, suggest
 from rlrepro.files import user_path
-from rlrepro.gym_tf import registry
+from rlrepro.gym_tf import ids, registry
 from rlrepro.runs.algorithms import is_users
 from rlrepro.runs.config import pins
-from rlrepro.runs.config.documents import read_document
+from rlrepro.runs.config.documents import is_yaml, read_document
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.validation import full_key, known_keys, respelt, validate
 from rlrepro.system import user_code
 
 SHIPPED = Path(configs.__file__).parent
-_UPSTREAMS_KEYS = {"env_id", "game", "config", "timesteps"}
+_UBERS_KEYS = {"env_id", "game", "config", "timesteps"}
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -42,21 +43,18 @@ def load_experiment(
     iterations: int | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Experiment:
-    """`config` is a shipped name, our TOML, a run's config.json, Uber's JSON, or a dict."""
-    source, name, original = _read(config)
+    """`config` is a shipped name, our TOML, a run, a dict, Uber's JSON, or the zoo's YAML."""
     algo, pending = _plain(algo), _plain(overrides or {})
+    env = env if isinstance(env, str | None) else ids.resolve(env)
     user_code.named_by_user([algo, env, pending])
-    env = env if isinstance(env, str | None) else registry.resolve(env)
-    is_upstream = "algorithm" not in original and not _UPSTREAMS_KEYS.isdisjoint(original)
-    document = _translate(original, algo, pending, source) if is_upstream else original
-    if not is_upstream:
-        _choose_algorithm(document, algo, source)
-    document = {"name": name, "settings": {}} | document
+    typed_env = env or pending.get("env.id") or pending.get("env")
+    source = "config" if isinstance(config, Mapping) else os.fspath(config)
+    document, as_written = _read(config, source, algo, typed_env, pending)
+    document = {"settings": {}} | document
     if isinstance(document.get("env"), str):
         document["env"] = {"id": document["env"]}
     own_env = document["env"].get("id") if isinstance(document.get("env"), dict) else None
-    chosen_env = env or pending.get("env.id") or pending.get("env") or own_env
-    document = _with_settings_of_env(document, chosen_env, source)
+    document = _with_settings_of_env(document, typed_env or own_env, source)
     if isinstance(settings := document["settings"], dict):
         ours = {key.removeprefix("settings.") for key in known_keys(document["algorithm"])}
         unused = ours - settings.keys()
@@ -71,11 +69,7 @@ def load_experiment(
             flags[key] = flag
 
     def locate(key: str) -> str:
-        if is_upstream and key not in flags:
-            from rlrepro.legacy.configs import upstream_key
-
-            key = upstream_key(original, key)
-        return f"{source}: {flags.get(key, key)}"
+        return f"{source}: {flags.get(key) or as_written(key)}"
 
     experiment = validate(document, locate).with_budget(steps, iterations)
     require_trusted_settings(experiment)
@@ -93,7 +87,7 @@ def load_experiment(
     resolved: dict[str, Any] = {
         "env": env_config,
         "pins": pins.relevant(experiment.pins, env_config),
-        "departures": tuple(registry.departures(experiment.env.id)),
+        "departures": tuple(ids.departures(experiment.env.id)),
     }
     if experiment.published and flags.get("env.id") and experiment.env.id != own_env:
         resolved["published"] = experiment.published.model_copy(update={"environment": None})
@@ -108,19 +102,37 @@ def require_trusted_settings(experiment: Experiment) -> None:
         user_code.require_trusted(name)
 
 
-def _read(config: Config) -> tuple[str, str, dict[str, Any]]:
-    """What errors call it, its name if it gives none, and its keys."""
-    if isinstance(config, Mapping):
-        document = _with_parents(_plain(config), Path("config"))
-        return "config", str(document.get("algorithm")), document
-    source = os.fspath(config)
-    path = _find(source, Path())
-    document = _read_with_parents(path)
-    return (
-        source,
-        source if source in shipped_names() else "config" if path.is_dir() else path.stem,
-        document,
-    )
+def _read(
+    config: Config, source: str, algo: Any, env: Any, overrides: dict[str, Any]
+) -> tuple[dict[str, Any], Callable[[str], str]]:
+    """In our keys, and what the file itself calls each of them.
+
+    Another program's file takes its own keys out of `overrides`.
+    """
+    from rlrepro.legacy import configs as uber
+    from rlrepro.legacy import zoo
+
+    path = None if isinstance(config, Mapping) else _find(source, Path())
+    if path is None:
+        original = _with_parents(_plain(config), Path(source))
+        name = str(original.get("algorithm"))
+    else:
+        original = read_document(path) if is_yaml(path) else _read_with_parents(path)
+        name = source if source in shipped_names() else "config" if path.is_dir() else path.stem
+    as_written: Callable[[str], str] = str
+    try:
+        if path and is_yaml(path):
+            env = env if isinstance(env, str) else None
+            document, as_written = zoo.translate(original, path.stem, algo, env, overrides)
+            _choose_algorithm(document, algo if algo and is_users(algo) else None)
+        elif "algorithm" not in original and not _UBERS_KEYS.isdisjoint(original):
+            document = uber.translate(original, algo, overrides)
+            as_written = partial(uber.upstream_key, original)
+        else:
+            _choose_algorithm(document := original, algo)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    return {"name": name} | document, as_written
 
 
 def _plain(value: Any) -> Any:
@@ -134,13 +146,13 @@ def _plain(value: Any) -> Any:
     return user_code.name_of(value) if callable(value) else value
 
 
-def _choose_algorithm(document: dict[str, Any], algo: Any, source: str) -> None:
+def _choose_algorithm(document: dict[str, Any], algo: Any) -> None:
     if algo and is_users(algo):
         document["algorithm"] = algo  # a variant of one of ours takes that one's configs
     elif algo and algo.lower() != str(document.setdefault("algorithm", algo)).lower():
-        raise InputError(f"{source}: algorithm = {document['algorithm']!r}; drop --algo {algo}")
+        raise InputError(f"algorithm = {document['algorithm']!r}; drop --algo {algo}")
     if "algorithm" not in document:
-        raise InputError(f"{source}: algorithm is missing; `rlrepro show ppo/cartpole` is a model")
+        raise InputError("algorithm is missing; `rlrepro show ppo/cartpole` is a model")
 
 
 def _with_settings_of_env(document: dict[str, Any], env: Any, source: str) -> dict[str, Any]:
@@ -149,12 +161,12 @@ def _with_settings_of_env(document: dict[str, Any], env: Any, source: str) -> di
     if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
         raise InputError(f"{source}: settings_by_env: write tables such as [settings_by_env.pong]")
     try:
-        wanted = registry.resolve(env) if tables and isinstance(env, str) else None
+        wanted = ids.resolve(env) if tables and isinstance(env, str) else None
     except InputError:
         return document  # to be refused with the key that holds it
     for key, settings in tables.items():
         try:
-            if key == env or (not is_users(key) and registry.resolve(key) == wanted):
+            if key == env or (not is_users(key) and ids.resolve(key) == wanted):
                 document = _merged(document, {"settings": settings})
         except InputError as error:
             raise InputError(f"{source}: settings_by_env.{key}: {error}") from error
@@ -203,6 +215,9 @@ def _with_parents(
         return _merged(base, document)
     try:
         parent_path = _find(str(parent), path.parent)
+        if is_yaml(parent_path):
+            row = command("rlrepro", "show", parent_path, "--env", "ID")
+            raise InputError(f"{parent}: it has many rows; extend a file that {row} printed")
     except InputError as error:
         raise InputError(f"{path}: extends = {error}") from error
     merged = _merged(_read_with_parents(parent_path, (*children, path.resolve()), stored), document)
@@ -227,14 +242,3 @@ def _assign(document: dict[str, Any], key: str, value: Any) -> None:
             document[table] = {}
         document = document[table]
     document[last] = value
-
-
-def _translate(
-    document: dict[str, Any], algo: str | None, overrides: dict[str, Any], source: str
-) -> dict[str, Any]:
-    from rlrepro.legacy.configs import translate
-
-    try:
-        return translate(document, algo, overrides)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error

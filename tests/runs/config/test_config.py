@@ -53,7 +53,7 @@ def test_a_config_means_the_same_however_it_was_saved(write, name, saved):
     assert load_experiment(write(saved, name)) == load_experiment(write(TOML))
 
 
-@pytest.mark.parametrize("name", ["scores.csv", "ppo.yml", "agent.pkl", "config"])
+@pytest.mark.parametrize("name", ["scores.csv", "ppo.ini", "agent.pkl", "config"])
 def test_another_kind_of_file_is_told_what_a_config_is(write, refusal, name):
     line = refusal("show", write(b"\x80\x04a,b", name))
     assert "a config is a .toml or .json file" in line

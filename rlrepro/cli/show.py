@@ -7,8 +7,7 @@ import click
 import tomli_w
 
 from rlrepro.cli import options
-from rlrepro.results.verify.published import row_for
-from rlrepro.results.verify.published_curves import curve_for
+from rlrepro.results.verify.sources import curve_for, row_for
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.resolve import load_experiment
 

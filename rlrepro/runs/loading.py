@@ -53,11 +53,6 @@ def on_env(policy: Policy, env: EnvName | None, source: Path) -> Policy:
     return Policy(moved_to(policy.spec, env, str(source)), policy.theta) if env else policy
 
 
-def require_playable(policy: Policy) -> None:
-    """Call before making the environment of a policy that the caller holds."""
-    user_code.named_in_hand(policy.spec.env.model_dump())
-
-
 def read_start(key: str, path: Path, experiment: Experiment) -> Start:
     """The file that the setting `key` names. Old files may not name their game and model."""
     from rlrepro.legacy import policies

@@ -257,6 +257,3 @@ def _cause(error: BaseException) -> str:
     """Ray ends its message with the traceback of an actor that could not be made."""
     text = str(error).strip()
     return text.splitlines()[-1] if "Traceback" in text else first_sentence(error)
-
-
-Pool = RayPool

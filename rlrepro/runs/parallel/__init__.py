@@ -1,1 +1,0 @@
-"""Whole trainings side by side."""

@@ -164,7 +164,7 @@ class _Reader:
     def _without_tests(self, entries: list[Path]) -> list[Path]:
         """A log of test episodes beside that of training is neither a seed nor a part of one."""
         tests = [e for e in entries if not _is_events(e) and _OF_TESTS.fullmatch(e.name)]
-        if len(tests) == len(entries):
+        if not tests or all(entry in tests or self.holds_runs(entry) for entry in entries):
             return entries
         for entry in tests:
             note = f"{entry} is left out as a log of test episodes; name it to judge those"

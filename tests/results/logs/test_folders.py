@@ -93,8 +93,8 @@ def test_our_own_runs_are_passed_over(sets, refused):
     assert sets("all", runs=[Path("all/ours")]) == []
     write("links/notes.md", "").with_name("a").symlink_to("../all/ours")
     assert sets("links", runs=[Path("links/a")]) == []
-    table("all/theirs.csv", "steps,return", RUN)
-    assert shape(sets("all", runs=[Path("all/ours")])) == {"theirs": 1}
+    table("all/test.csv", "steps,return", RUN)
+    assert shape(sets("all", runs=[Path("all/ours")])) == {"test": 1}
     assert "no run folder, log" in refused(write("empty/notes.md", "").parent)
 
 

@@ -17,6 +17,7 @@ from rlrepro.results.verify.comparison import Comparison, compare_with_baseline,
 from rlrepro.results.verify.estimate import duration_text, estimate
 from rlrepro.results.verify.evidence import identity, read_seeds, require_pinned_versions
 from rlrepro.results.verify.gather import Judge, PathLike
+from rlrepro.results.verify.suites import OBJECTIVE_NAME
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder.layout import RunFolder
@@ -152,7 +153,8 @@ def listing(trials: Sequence[Trial], resources: Resources | None = None) -> list
         done = (trial.folder.saved_row() or {}).get("steps", 0)
         left = 0.0 if finished else None
         if resources and not finished:
-            config = experiment.name.partition(" ")[0]  # the rows of a table of objectives are one
+            is_objective = experiment.name.startswith(OBJECTIVE_NAME)
+            config = OBJECTIVE_NAME if is_objective else experiment.name
             if config not in seconds:
                 seconds[config] = estimate(experiment, resources).seconds
             share = max(1 - done / experiment.steps, 0) if experiment.steps else 1

@@ -19,6 +19,14 @@ from rlrepro.runs.folder.layout import RunFolder
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
+# For someone whose own implementation wrote the logs.
+_NEXT_STEPS = {
+    "fail": "a curve cannot locate a fault; `rlrepro trace` compares one update of your code with "
+    "ours (docs/tracing.md)",
+    "not-comparable": "where no published curve fits, train the config on your task, and judge "
+    "the logs by those runs with --against",
+}
+
 
 def gather(
     paths: Paths,
@@ -61,8 +69,13 @@ class Judge:
 
     def __call__(self, group: Group) -> Comparison:
         if baseline := self.baseline_for(group):
-            return compare_with_baseline(group, baseline, self.margin)
-        return compare_with_published(group, self.margin)
+            comparison = compare_with_baseline(group, baseline, self.margin)
+        else:
+            comparison = compare_with_published(group, self.margin)
+        verdict = comparison.result.verdict
+        if not group.from_logs or (baseline and verdict != "fail"):
+            return comparison
+        return comparison.noting(_NEXT_STEPS.get(verdict, ""))
 
     def baseline_for(self, group: Group) -> Group | None:
         if len(self.baselines) <= 1:

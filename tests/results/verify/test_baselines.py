@@ -110,6 +110,7 @@ def test_sticky_actions_are_not_compared_with_a_score_that_had_none(config, is_p
     (result,) = rlrepro.verify(logs_of("ALE/Pong-v5"), log_unit="steps", **flags).results
     assert (result.verdict, "sticky actions" in result.reason) == ("not-comparable", True)
     assert "raw, of whole games" in result.measured
+    assert ("--against" in result.notes[-1], result.changes) == (is_published, [])
 
 
 @pytest.mark.parametrize(
@@ -175,6 +176,7 @@ def test_logs_of_an_unknown_environment_are_judged_by_each_other(config):
             Path(name, f"{seed}.csv").write_text(f"steps,return\n10,0\n1000,{score + seed}\n")
     (result,) = rlrepro.verify("new", against="old").results
     assert (result.verdict, result.random_play, result.published_score) == ("fail", 0, 100)
+    assert "`rlrepro trace`" in result.notes[-1]
     assert (result.step_column, result.return_column, result.log_unit) == (
         "steps",
         "return",

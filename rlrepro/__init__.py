@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from rlrepro.api import load_metrics, resume, train
     from rlrepro.errors import InputError, RunError
     from rlrepro.results.report.writing import report
+    from rlrepro.results.trace.comparison import compare_traces
+    from rlrepro.results.trace.reference import trace
     from rlrepro.results.verify.verification import verify
     from rlrepro.results.video.recording import viz
     from rlrepro.runs.evaluation import evaluate
@@ -20,11 +22,13 @@ __version__ = "0.2.0"
 __all__ = [
     "InputError",
     "RunError",
+    "compare_traces",
     "evaluate",
     "load_metrics",
     "load_policy",
     "report",
     "resume",
+    "trace",
     "train",
     "verify",
     "viz",
@@ -33,11 +37,13 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
+    "compare_traces": "results.trace.comparison",
     "evaluate": "runs.evaluation",
     "load_metrics": "api",
     "load_policy": "runs.loading",
     "report": "results.report.writing",
     "resume": "api",
+    "trace": "results.trace.reference",
     "train": "api",
     "verify": "results.verify.verification",
     "viz": "results.video.recording",

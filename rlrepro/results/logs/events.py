@@ -1,38 +1,41 @@
 """Returns from a TensorBoard event file."""
 
 import re
+import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from rlrepro.errors import InputError, suggest
 from rlrepro.results.logs import writers
 from rlrepro.results.logs.writers import LogOptions, NoReturns, Series
-from rlrepro.system.runtime import tf
 
-# TensorBoard's reader sums every byte in Python. Past this, loading TensorFlow's is quicker.
-LONG_FILE_BYTES = 25_000_000
 OWN_STEP = "step"  # what --step-column calls the step that every event has
 # Parallel environments log their episodes out of turn, but by no more than this share of the run.
 _OUT_OF_TURN = 0.05
 _RLLIB_PREFIX = "ray/tune/"
+_TELLING = "return", "rew", "step", "Step", "hyperparameters"  # one is in every tag that we know
+_FRAME = struct.Struct("<QI")  # a record's length, and the checksum of that length
+_CHECKSUM_BYTES = 4
 
 Scalars = dict[str, np.ndarray]  # by tag, [2, N]: the events' own steps, and its values
 
 
 def read_events(path: Path, options: LogOptions) -> Series:
-    scalars, settings = _contents(path)
+    scalars, settings = _contents(path, *_TELLING, options.tag, options.step_column)
     writer, tag = writers.writer_of(scalars) or (None, None)
     if options.tag:
         tag = options.tag.removeprefix(_RLLIB_PREFIX)
-        if tag not in scalars and scalars:
-            raise writers.lacking(path, "--tag", tag, scalars)
-    if tag is None or not scalars:
-        raise NoReturns(f"{path}: {_why_no_returns(scalars)}")
+    if tag is None or tag not in scalars:
+        everything, _ = _contents(path)
+        if tag and everything:
+            raise writers.lacking(path, "--tag", tag, everything)
+        raise NoReturns(f"{path}: {_why_no_returns(everything)}")
 
     own_steps, returns = scalars[tag]
     is_mean = writers.is_mean(tag)
@@ -80,7 +83,7 @@ def _step_tag(
     if flag:
         flag = flag.removeprefix(_RLLIB_PREFIX)
         if flag not in scalars and flag != OWN_STEP:
-            raise writers.lacking(path, "--step-column", flag, [OWN_STEP, *scalars])
+            raise writers.lacking(path, "--step-column", flag, [OWN_STEP, *_contents(path)[0]])
         return None if flag == OWN_STEP else flag
     if writer is None or writer.events_count_steps:
         return None
@@ -108,14 +111,13 @@ def _refuse_a_restart(path: Path, steps: np.ndarray, of_means: bool) -> None:
         )
 
 
-def _contents(path: Path) -> tuple[Scalars, dict[str, str]]:
-    """Every scalar by its tag, and the table of settings that CleanRL writes."""
-    from tensorboard.compat.proto.event_pb2 import Event
+def _contents(path: Path, *mentioning: str | None) -> tuple[Scalars, dict[str, str]]:
+    """The scalars by their tag, and the table of settings that CleanRL writes."""
     from tensorboard.util.tensor_util import make_ndarray
 
     scalars: dict[str, array[float]] = defaultdict(lambda: array("d"))
     settings: dict[str, str] = {}
-    for event in map(Event.FromString, _records(path)):
+    for event in _events(path, filter(None, mentioning)):
         for value in event.summary.value:
             if value.HasField("simple_value"):
                 scalars[value.tag].extend((event.step, value.simple_value))
@@ -134,36 +136,43 @@ def _is_scalar(tensor: Any) -> bool:
     return not tensor.string_val and all(axis.size == 1 for axis in tensor.tensor_shape.dim)
 
 
-def _records(path: Path) -> Iterator[bytes]:
-    from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
+def _events(path: Path, words: Iterable[str]) -> Iterator[Any]:
+    """Only those that hold one of the words are parsed, since most hold other values."""
+    from google.protobuf.message import DecodeError
+    from tensorboard.compat.proto.event_pb2 import Event
 
-    if path.stat().st_size > LONG_FILE_BYTES:
-        yield from _records_by_tensorflow(path)
-        return
+    pattern = "|".join(re.escape(word.removeprefix(_RLLIB_PREFIX)) for word in words)
     try:
-        reader = pywrap_tensorflow.PyRecordReader_New(str(path.absolute()))
-        while True:
-            reader.GetNext()
-            yield reader.record()
-    except errors.OutOfRangeError:
-        return
-    except errors.OpError as error:
-        _refuse_unless_cut(path, error.message)
+        yield from map(
+            Event.FromString, filter(re.compile(pattern.encode()).search, _records(path))
+        )
+    except DecodeError:
+        raise _damaged(path) from None
 
 
-def _records_by_tensorflow(path: Path) -> Iterator[bytes]:
-    records, done = tf.data.TFRecordDataset(str(path.absolute())), 0
-    for size in (4096, 1):  # a cut loses its whole batch, which is then read one by one
-        try:
-            for batch in records.skip(done).batch(size).as_numpy_iterator():
-                yield from batch
-                done += size
-            return
-        except tf.errors.OpError as error:
-            _refuse_unless_cut(path, error.message)
+def _records(path: Path) -> Iterator[bytes]:
+    """TensorBoard's own reader either imports TensorFlow or is five times slower."""
+    left, sound = path.stat().st_size, set()
+    with path.open("rb") as file:
+        while len(frame := file.read(_FRAME.size)) == _FRAME.size:
+            length, checksum = _FRAME.unpack(frame)
+            if frame not in sound and _checksum(frame[:8]) != checksum:
+                raise _damaged(path)
+            sound.add(frame)
+            left -= _FRAME.size + length + _CHECKSUM_BYTES
+            if left < 0:  # the program is still writing it, or was killed
+                return
+            record = file.read(length)
+            if _checksum(record) != int.from_bytes(file.read(_CHECKSUM_BYTES), "little"):
+                raise _damaged(path)
+            yield record
 
 
-def _refuse_unless_cut(path: Path, message: str) -> None:
-    """The last record is cut while a program writes it, or if it was killed."""
-    if "truncated record" not in message:
-        raise InputError(f"{path}: damaged, or no TensorBoard event file; use another copy")
+def _checksum(content: bytes) -> int:
+    """TFRecord's: CRC-32C, rotated and offset."""
+    crc = google_crc32c.value(content)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path}: damaged, or no TensorBoard event file; use another copy")

@@ -1,8 +1,6 @@
 import pytest
 from log_files import RUN, events
 
-from rlrepro.results.logs import events as event_files
-
 MEAN, EPISODE = "rollout/ep_rew_mean", "charts/episodic_return"
 RLLIB = "ray/tune/env_runners/episode_return_mean", "ray/tune/num_env_steps_sampled_lifetime"
 
@@ -71,9 +69,7 @@ def test_cleanrls_settings_tell_its_experiments_apart(sets):
     assert found == [("ppo", "Hopper-v4", 2), ("sac", "Hopper-v4", 2)]
 
 
-@pytest.mark.parametrize("long_from", [0, 10**9], ids=["tensorflow", "tensorboard"])
-def test_events_that_are_cut_or_damaged(read, refused, monkeypatch, capfd, caplog, long_from):
-    monkeypatch.setattr(event_files, "LONG_FILE_BYTES", long_from)
+def test_events_that_are_cut_or_damaged(read, refused, capfd, caplog):
     file = events("run", tagged(MEAN, RUN[:3]))
     whole = file.read_bytes()
     assert f"did you mean '{MEAN}'" in refused(file, tag="ep_rew_mean")

@@ -90,12 +90,12 @@ def test_an_interrupted_or_extended_sweep_ends_as_the_unbroken_one(
 
 
 def test_the_search_closes_in_and_shuns_what_failed(walk_config, tmp_path, monkeypatch):
-    def score(experiment, job):
+    def score(experiment, job, resources):
         if experiment.settings.stride > 5:
             raise RunError("diverged")
         return -abs(experiment.settings.stride - 1)
 
-    monkeypatch.setattr(search, "_trained_score", score)
+    monkeypatch.setattr(search, "_score", score)
     study = sweep(
         walk_config, tmp_path / "out", ranges={"stride": "0..10"}, trials=40, resources=ALONE
     )
@@ -122,7 +122,7 @@ def test_the_number_of_workers_changes_nothing(tmp_path):
 
 
 def test_clashing_settings_fail_their_trial_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "_trained_score", lambda experiment, job: 1.0)
+    monkeypatch.setattr(search, "_score", lambda *arguments: 1.0)
     ranges = {"nminibatches": "[2, 3]"}
     study = sweep("ppo/cartpole-quick", tmp_path, ranges=ranges, trials=6, resources=ALONE)
     errors = {trial.settings["nminibatches"]: trial.error for trial in study.trials}

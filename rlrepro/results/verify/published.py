@@ -1,5 +1,0 @@
-"""Moved to sources.py."""
-
-from rlrepro.results.verify.sources import row_for
-
-__all__ = ["row_for"]

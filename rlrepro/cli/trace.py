@@ -1,6 +1,5 @@
 """`rlrepro trace`."""
 
-from itertools import groupby
 from typing import Any
 
 import click
@@ -8,7 +7,7 @@ import click
 from rlrepro.cli import options
 from rlrepro.files import user_path
 from rlrepro.results.trace.comparison import compare_traces
-from rlrepro.results.trace.layout import About, meaning, stage_of
+from rlrepro.results.trace.layout import LAYERS, About, meaning, stage_of
 
 DIFFERS = 1
 
@@ -42,7 +41,10 @@ def command(
         if config or out or any(value not in (None, {}) for value in flags.values()):
             raise click.UsageError("--compare takes two files, and neither a config nor its flags.")
         comparison = compare_traces(*compare)
-        options.print_json(comparison) if as_json else click.echo(comparison)
+        if as_json:
+            options.print_json(comparison)
+        else:
+            click.echo(comparison)
         return 0 if comparison.agrees else DIFFERS
     if not (config and out):
         raise click.UsageError("Give CONFIG and --out FILE, or --compare TRACE YOURS.")
@@ -50,28 +52,31 @@ def command(
     from rlrepro.results.trace.reference import trace
 
     with options.stdout_kept_clean():
-        about = About.model_validate_json(str((arrays := trace(config, out, **flags))["about"]))
+        arrays = trace(config, out, **flags)
+    about = About.model_validate_json(str(arrays["about"]))
     inputs = {name: arrays[name].shape for name in about.inputs}
     if as_json:
         options.print_json({"out": out, "inputs": inputs, "results": about.results})
         return 0
     click.echo(f"Wrote {out}, {user_path(out).stat().st_size / 1000:,.0f} kB.")
-    _describe("Inputs", inputs)
-    _describe("Results, in order", about.results)
+    page = click.HelpFormatter(width=100)
+    for title, shapes in ("Inputs", inputs), ("Results, in order", about.results):
+        with page.section(title):
+            page.write_dl(_by_stage(shapes), col_max=34)
+    # Every other network in the file has the variables of one of these.
+    networks = "weights/", "actor_weights/", "critic_weights/"
+    if variables := [
+        f"{name} {list(inputs[name])}" for name in inputs if name.startswith(networks)
+    ]:
+        with page.section("Variables"):
+            page.write_text(f"{LAYERS}\n\n\b\n" + "\n".join(variables))
+    click.echo(f"\n{page.getvalue()}", nl=False)
     return 0
 
 
-def _describe(title: str, shapes: dict[str, tuple[int, ...]]) -> None:
-    rows = []
-    for stage, group in groupby(shapes, stage_of):
-        names = list(group)
-        if names == [stage]:
-            rows.append((f"{stage} {list(shapes[stage])}".removesuffix(" []"), meaning(stage)))
-            continue
-        layers = ", ".join(f"{name.partition('/')[2]} {list(shapes[name])}" for name in names)
-        is_first = stage in ("weights", "actor_weights", "critic_weights")
-        rows.append((f"{stage}/*", f"{meaning(stage)}: {layers}" if is_first else meaning(stage)))
-    page = click.HelpFormatter(width=100)
-    with page.section(title):
-        page.write_dl(rows, col_max=34)
-    click.echo(f"\n{page.getvalue()}", nl=False)
+def _by_stage(shapes: dict[str, tuple[int, ...]]) -> list[tuple[str, str]]:
+    rows = {}
+    for name, shape in shapes.items():
+        label = f"{stage_of(name)}/*" if "/" in name else f"{name} {list(shape) or ''}"
+        rows[label.strip()] = meaning(name)
+    return list(rows.items())

@@ -14,13 +14,15 @@ Arrays = dict[str, np.ndarray]
 
 MOST_NUMBERS = 2**14  # of a result's matrix; a larger one keeps only evenly spaced rows
 
-_NETWORK = "by layer; w is [in, out], or [height, width, in, out], and a layer is x @ w + b"
+LAYERS = (
+    "A layer is x @ w + b. A convolution's w is [height, width, in, out], and images flatten with "
+    "channels last. An LSTM's gates are input, forget, output, candidate."
+)
 _MEANINGS = {
-    "weights": _NETWORK,
+    "weights": "before the update",
     "old_weights": "played the batch, and give the results up to `returns`",
     "target_weights": "the target network",
-    "actor_weights": _NETWORK,
-    "critic_weights": "where the actions join, they follow the layer's other inputs",
+    "critic_weights": "where actions join, they follow a layer's other inputs",
     "target_actor_weights": "the actor's target network",
     "target_critic_weights": "the critic's target network",
     "observations": "as the network takes them, after any normalising",
@@ -89,7 +91,7 @@ def stage_of(name: str) -> str:
 def meaning(name: str) -> str:
     stage = stage_of(name)
     of_any_network = stage.replace("actor_", "").replace("critic_", "")
-    return _MEANINGS.get(stage) or _MEANINGS[of_any_network]
+    return _MEANINGS.get(stage) or _MEANINGS.get(of_any_network, "")
 
 
 def row_stride(shape: tuple[int, ...]) -> int:

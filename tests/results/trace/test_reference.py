@@ -146,6 +146,24 @@ def test_ppos_batch_has_every_kind_of_end_and_every_case_of_the_clip():
     assert (follows_on == ~ended[:-1]).all()
 
 
+def test_a3c_ends_at_the_weights_of_a_workers_gradient_and_the_shared_step():
+    experiment = load_experiment("a3c/cartpole", overrides={"n_steps": 16, "n_workers": 1})
+    with closing(agents.A2CUpdate(experiment)) as update:
+        agent, inputs = update.agent, update.inputs(np.random.default_rng(0))
+        before = layers_of(inputs, "weights")
+        theta = np.concatenate(list(before.values()), axis=None)
+
+        def take_a_turn(shared, given, steps):
+            rollout, _ = update.rollout(shared.theta, given)
+            message = agent.local_gradient(shared.theta, rollout), rollout.steps.played
+            return agent.receive(shared, None, message, steps)[0].theta
+
+        shared = agent.train_state.learner.shared._replace(theta=theta)
+        trained = agent.compiler(take_a_turn)(shared, inputs, np.int64(0))
+        trained = by_layer("new_weights", trained, update.parts)
+        assert_same_step(update.results(inputs), trained, before)
+
+
 def test_a3c_with_two_optimisers_has_the_gradients_of_each(monkeypatch):
     monkeypatch.setattr(reference, "OTHER_VALUES", {})
     monkeypatch.setattr(

@@ -74,7 +74,7 @@ def peer_rate(program: str, experiment: Experiment, threads: int, **work: Any) -
 def ppo(task: str) -> list[Comparison]:
     experiment, work = load_experiment("ppo/mujoco", env=task), f"`ppo/mujoco`, {task}"
     ours, policy = our_rate(experiment, 1)
-    sbx = peer_rate("sb3_agents", experiment, 1, library="sbx", algorithm="ppo", steps=6144)
+    sbx = peer_rate("sb3_agents", experiment, 1, library="sbx", algorithm="ppo", steps=4096)
     return [
         Comparison(work, ours, PHYSICS, physics_rate(policy), 0.45),
         Comparison(work, ours, "SBX", sbx, 7),

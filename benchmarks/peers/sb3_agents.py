@@ -10,6 +10,16 @@ from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 
+def load(library: str, threads: int) -> object:
+    torch.set_num_threads(threads)
+    if library == "sbx" and threads == 1:
+        import jax
+
+        # On one core, handing each call to another thread costs SBX a third of its speed.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+    return import_module(library)
+
+
 def environments(env: str, settings: dict) -> object:
     size = settings.get("n_envs", 1)
     if "NoFrameskip" in env:
@@ -46,9 +56,8 @@ def main(
     threads: int = 1,
     library: str = "stable_baselines3",
 ) -> dict:
-    torch.set_num_threads(threads)
     torch.distributions.Distribution.set_default_validate_args(False)
-    agent = model(import_module(library), algorithm, environments(env, settings), settings)
+    agent = model(load(library, threads), algorithm, environments(env, settings), settings)
     agent.learn(256)
     return rates(agent, steps)
 

@@ -2,26 +2,23 @@
 
 import json
 import sys
-from importlib import import_module
 
 import gymnasium
 import numpy as np
-import torch
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
-from benchmarks.peers.sb3_agents import rates
+from benchmarks.peers.sb3_agents import load, rates
 
 
 def main(
     env: str, settings: dict, steps: int, threads: int = 1, library: str = "stable_baselines3"
 ) -> dict:
-    torch.set_num_threads(threads)
     task = gymnasium.make(env)
     mean = np.zeros(task.action_space.shape)
     noise = OrnsteinUhlenbeckActionNoise(
         mean, mean + settings["noise_std"], settings["noise_theta"], settings["noise_dt"]
     )
-    agent = import_module(library).DDPG(
+    agent = load(library, threads).DDPG(
         "MlpPolicy",
         task,
         learning_rate=settings["critic_lr"],  # it has one rate for both networks

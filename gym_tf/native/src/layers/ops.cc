@@ -184,7 +184,9 @@ RLREPRO_OP(Moments)
       return absl::OkStatus();
     });
 
-void Instructions(const Call& call) { *call.Output<tf::tstring>(0, {}) = FOR_THIS_CPU(kernels).name; }
+void Instructions(const Call& call) {
+  *call.Output<tf::tstring>(0, {}) = FOR_THIS_CPU(kernels).name;
+}
 
 RLREPRO_OP(Instructions)
     .Output("name: string")

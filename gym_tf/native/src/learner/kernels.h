@@ -1,7 +1,7 @@
 // The arithmetic under the learner: products, activations and optimiser steps.
 //
-// As in layers/kernels.h, each result is one chain in a fixed order, and vectors run across results. So
-// neither the instruction set nor the way that work is cut among threads changes a bit.
+// As in layers/kernels.h, each result is one chain in a fixed order, and vectors run across
+// results. So neither the instruction set nor the way that work is cut among threads changes a bit.
 #pragma once
 
 #include <cstddef>

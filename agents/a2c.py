@@ -13,13 +13,7 @@ from rlrepro.agents.collect.metrics import CycleLog
 from rlrepro.agents.collect.rollouts import Rollout, Steps
 from rlrepro.agents.collect.select import rollout_collector
 from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSettings
-from rlrepro.agents.parts.optimisers import (
-    OptimiserKind,
-    Slots,
-    gradient_of,
-    share_left,
-    tally,
-)
+from rlrepro.agents.parts.optimisers import OptimiserKind, Slots, gradient_of, share_left, tally
 from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.agents.parts.state import Clock, TrainState
 from rlrepro.agents.settings import (

@@ -19,8 +19,7 @@ from rlrepro.agents.collect.metrics import CycleLog
 from rlrepro.agents.collect.replay import ReplayCollector, ReplayState
 from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
 from rlrepro.agents.networks.feed_forward import DuelingTowers, FeedForward
-from rlrepro.agents.networks.initialisers import initial_theta
-from rlrepro.agents.networks.warm_start import with_policy
+from rlrepro.agents.networks.initialisers import initial_theta, with_policy
 from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.optimisers import OptimiserKind, Slots, tally
 from rlrepro.agents.parts.replay_buffer import Buffer, Transitions

@@ -12,9 +12,8 @@ from pydantic import Field, model_validator
 from rlrepro.agents.backend import Backend
 from rlrepro.agents.networks.distributions import Categorical, Gaussian
 from rlrepro.agents.networks.extractors import Extractor, check_images, front_end
-from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.agents.networks.initialisers import initial_theta, with_critic, with_policy
 from rlrepro.agents.networks.native import LayerTree, Rows
-from rlrepro.agents.networks.warm_start import with_critic, with_policy
 from rlrepro.agents.settings import BYTES_PER_WEIGHT, AgentSettings, Init, Task
 from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer

@@ -12,9 +12,8 @@ from pydantic import model_validator
 from rlrepro.agents.backend import Backend
 from rlrepro.agents.networks.extractors import front_end
 from rlrepro.agents.networks.feed_forward import FeedForward
-from rlrepro.agents.networks.initialisers import initial_theta
+from rlrepro.agents.networks.initialisers import initial_theta, with_critic, with_policy
 from rlrepro.agents.networks.native import LayerTree
-from rlrepro.agents.networks.warm_start import with_critic, with_policy
 from rlrepro.agents.settings import NormalisationSettings, OffPolicySettings, Positive, Task
 from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Architecture, Head, Layer

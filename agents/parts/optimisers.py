@@ -177,7 +177,7 @@ def soft_update(learner: Learner, tau: float, only_if: Array = None) -> Learner:
     return learner._replace(target=new * learner.theta + old * learner.target)
 
 
-def share_left(steps: Array, horizon: int | None) -> Array:
+def share_left(steps: Array, horizon: int) -> Array:
     """Of the budget, for linear schedules."""
     return tf.cast(tf.maximum(1 - tf.cast(steps, tf.float64) / horizon, 0), tf.float32)
 

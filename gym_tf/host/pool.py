@@ -1,7 +1,6 @@
 """Any Gymnasium environment in many slots, on many cores, with NumPy arrays in and out."""
 
 import logging
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -150,22 +149,16 @@ class GymnasiumPool:
         if isinstance(self._shards, _Shard):
             return getattr(self._shards, method)(slots, values)
         rows: list[Any] = [None] * len(slots)
-        shares = list(self._shares(slots, len(self._shards)))
-        for worker, places in shares:
+        shares: dict[int, list[int]] = {}  # by worker, the places of its slots in `slots`
+        for place, slot in enumerate(slots):
+            shares.setdefault(slot % len(self._shards), []).append(place)
+        for worker, places in shares.items():
             own_slots, own_values = [slots[p] for p in places], [values[p] for p in places]
             self._shards.submit(worker, method, own_slots, own_values)
-        for worker, places in shares:
+        for worker, places in shares.items():
             for place, row in zip(places, self._shards.result(worker), strict=True):
                 rows[place] = row
         return rows
-
-    @staticmethod
-    def _shares(slots: list[int], workers: int) -> Iterator[tuple[int, list[int]]]:
-        """Each worker that has any of `slots`, with their places in that list."""
-        places: dict[int, list[int]] = {}
-        for place, slot in enumerate(slots):
-            places.setdefault(slot % workers, []).append(place)
-        return iter(places.items())
 
 
 def _as_list(numbers: np.ndarray) -> list[int]:

@@ -1,12 +1,13 @@
-"""What an algorithm asks an evaluator to play. Everything here can be pickled."""
+"""The contract between algorithms and whatever plays their jobs. What they ask can be pickled."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from rlrepro.core.players.contract import Episode, Recording
+from rlrepro.core.players.contract import Episode, Outcome, Recording, in_order
 from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
 from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, Vector
@@ -54,6 +55,29 @@ class Broadcast:
 
     spec: PolicySpec
     vector: np.ndarray | None = None
+
+
+# Positions in the list of jobs with their outcomes, a few at a time, in any order.
+Arrivals = Generator[tuple[Sequence[int], Sequence[Outcome]], None, None]
+
+
+class Evaluator(ABC):
+    """A subclass says how jobs get played. An outcome may depend on its job and broadcast alone."""
+
+    def __init__(self, spec: EvaluatorSpec) -> None:
+        self.spec = spec
+        self.decoder = spec.decoder()
+
+    def evaluate(self, jobs: Sequence[Job], broadcast: Broadcast) -> list[Outcome]:
+        """Outcomes in job order."""
+        return in_order(self.arrivals(jobs, broadcast), len(jobs))
+
+    @abstractmethod
+    def arrivals(self, jobs: Sequence[Job], broadcast: Broadcast) -> Arrivals:
+        """Play every job once. If an error or an interrupt ends it early, cancel what is left."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 def encode(jobs: Sequence[Job]) -> tuple[list[Genome], np.ndarray]:

@@ -8,8 +8,13 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.jobs import (
+    Arrivals,
+    Broadcast,
+    Evaluator,
+    EvaluatorSpec,
+    Job,
+)
 from rlrepro.neuroevolution.evaluators.worker import Worker, plan_chunks
 
 

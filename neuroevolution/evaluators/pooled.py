@@ -20,10 +20,11 @@ from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.spaces import array_shape
-from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.jobs import (
     ROW,
+    Arrivals,
     Broadcast,
+    Evaluator,
     EvaluatorSpec,
     Job,
     decode,

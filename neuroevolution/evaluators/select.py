@@ -2,8 +2,7 @@
 
 from rlrepro.core.algorithm import Context
 from rlrepro.core.players.select import player_type
-from rlrepro.neuroevolution.evaluators.contract import Evaluator
-from rlrepro.neuroevolution.evaluators.jobs import EvaluatorSpec
+from rlrepro.neuroevolution.evaluators.jobs import Evaluator, EvaluatorSpec
 from rlrepro.neuroevolution.evaluators.local import InlineEvaluator, ThreadEvaluator
 from rlrepro.neuroevolution.evaluators.pooled import PooledEvaluator
 

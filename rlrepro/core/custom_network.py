@@ -37,7 +37,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def custom_layer(function: str, input_shape: Shape, name: str = "network") -> Layer:
+def custom_layer(function: str, input_shape: Shape) -> Layer:
     """The model that `function`, a name from the user's config, builds for inputs of this shape."""
     _load(function)
     model = _model(function, _functions[function], input_shape)
@@ -45,7 +45,7 @@ def custom_layer(function: str, input_shape: Shape, name: str = "network") -> La
         "network %s runs through tf-keras, which may be much slower than the built-in layers",
         function,
     )
-    return Layer(kind="custom", name=name, units=model.features, custom=model.description)
+    return Layer(kind="custom", name="network", units=model.features, custom=model.description)
 
 
 def admit(architecture: Architecture, source: object) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlrepro.core.players.contract import Outcome
 from rlrepro.neuroevolution.evaluators import pooled
-from rlrepro.neuroevolution.evaluators.contract import Evaluator
+from rlrepro.neuroevolution.evaluators.jobs import Evaluator
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 from support import DATA

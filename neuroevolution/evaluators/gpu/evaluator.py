@@ -17,10 +17,15 @@ from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.native.cuda import trusted_gpus
 from rlrepro.gym_tf.native.cuda_memory import free_bytes
-from rlrepro.neuroevolution.evaluators.contract import Arrivals, Evaluator
 from rlrepro.neuroevolution.evaluators.gpu.bank import WEIGHTS_PER_LOAD
 from rlrepro.neuroevolution.evaluators.gpu.group import DistinctJob, Group
-from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
+from rlrepro.neuroevolution.evaluators.jobs import (
+    Arrivals,
+    Broadcast,
+    Evaluator,
+    EvaluatorSpec,
+    Job,
+)
 from rlrepro.neuroevolution.evaluators.worker import plan_chunks
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH
 from rlrepro.system.runtime import tf

@@ -48,6 +48,13 @@ class Recording:
 Finished = Iterator[tuple[Sequence[int], Sequence[Outcome]]]
 
 
+def in_order(finished: Finished, count: int) -> list[Outcome]:
+    found: dict[int, Outcome] = {}
+    for positions, outcomes in finished:
+        found.update(zip(positions, outcomes, strict=True))
+    return [found[position] for position in range(count)]
+
+
 class Player:
     """Plays one spec on one core. An outcome depends on its weights and episode alone.
 
@@ -80,10 +87,7 @@ class Player:
         return None
 
     def play(self, theta: np.ndarray, episodes: Sequence[Episode]) -> list[Outcome]:
-        outcomes: dict[int, Outcome] = {}
-        for positions, finished in self.play_each([theta] * len(episodes), episodes):
-            outcomes.update(zip(positions, finished, strict=True))
-        return [outcomes[position] for position in range(len(episodes))]
+        return in_order(self.play_each([theta] * len(episodes), episodes), len(episodes))
 
     def play_each(self, thetas: Sequence[np.ndarray], episodes: Sequence[Episode]) -> Finished:
         """`thetas[k]` plays `episodes[k]`. Neighbours that are the same object are one policy."""

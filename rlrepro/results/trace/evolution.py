@@ -46,11 +46,8 @@ class ESUpdate(PopulationUpdate):
         }
 
     def results(self, inputs: Arrays) -> Arrays:
-        settings, theta, indices = (
-            self.settings,
-            inputs["weights"],
-            inputs["noise_indices"].tolist(),
-        )
+        settings, theta = self.settings, inputs["weights"]
+        indices = inputs["noise_indices"].tolist()
         ranks, second_ranks = (
             settings.utilities(inputs[name].ravel(), inputs["sign_scores"].ravel())
             for name in ("scores", "second_scores")

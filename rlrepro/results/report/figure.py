@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -105,11 +106,20 @@ def render_objectives(rows: Sequence[ObjectiveRow], width: float) -> str:
 
 
 def _element(figure: Figure) -> str:
+    # Left to `savefig`, the layout would cost a second drawing of every line.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine(None)
     file = io.StringIO()
     figure.savefig(file, format="svg", metadata=_METADATA["svg"])
-    svg = file.getvalue()
+    svg = re.sub(r'<path d="[^"]*"', _shortened, file.getvalue())
     # Many groups share a line's tag, which ids may not.
     return svg[svg.index("<svg") :].replace('<g id="', '<g class="')
+
+
+def _shortened(path: re.Match[str]) -> str:
+    """To a hundredth of a point. Matplotlib's millionths would be a fifth of a drawing's bytes."""
+    return re.sub(r"(?<=\.\d\d)\d+", "", path[0]).replace(" \n", "").replace("L ", "L")
 
 
 @contextmanager

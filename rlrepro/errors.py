@@ -27,6 +27,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
 
 
+def escaped(text: str) -> str:
+    """What is quoted from a file may hold line breaks, or a terminal's escape codes."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def command(*words: object) -> str:
     """A command to suggest, which a shell reads back as these very words."""
     return f"`{shlex.join(map(str, words))}`"

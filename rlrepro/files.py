@@ -24,12 +24,11 @@ def atomic_path(target: Path) -> Iterator[Path]:
     """A path to write to, which replaces `target` only if the block ends well."""
     partial = target.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{target.name}")
     try:
-        yield partial
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise write_failure(target, error) from error
+        with writing(target):
+            yield partial
+            with partial.open("rb") as written:
+                os.fsync(written.fileno())
+            partial.replace(target)
     finally:
         if partial.exists():
             partial.unlink()
@@ -38,6 +37,14 @@ def atomic_path(target: Path) -> Iterator[Path]:
 def write_atomically(target: Path, content: bytes | str) -> None:
     with atomic_path(target) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise write_failure(target, error) from error
 
 
 def write_failure(target: Path, error: OSError) -> MachineError:

@@ -39,6 +39,27 @@ class Settings(BaseModel):
         return values
 
 
+def assign(document: dict[str, Any], dotted_key: str, value: Any) -> None:
+    """Makes the tables on the way."""
+    *tables, last = dotted_key.split(".")
+    for table in tables:
+        if not isinstance(document.get(table), dict):
+            document[table] = {}
+        document = document[table]
+    document[last] = value
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For JSON's objects, where the last of two equal keys would otherwise win unnoticed."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            values = f"{table[key]!r:.80}, then {value!r:.80}"
+            raise ValueError(f"duplicate key {key!r:.80} ({values}); keep one")
+        table[key] = value
+    return table
+
+
 class _MaybeThousands(float):
     """Typed as 200.000, which is two hundred thousand in much of the world."""
 

@@ -3,8 +3,8 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import asdict, is_dataclass
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -111,15 +111,12 @@ resources = together(workers, device, ray, strict_pins)
 
 
 def print_json(content: Any) -> None:
-    is_record = is_dataclass(content) and not isinstance(content, type)
-    click.echo(json.dumps(asdict(content) if is_record else content))
+    click.echo(json.dumps(content, default=asdict))
 
 
-@contextmanager
-def stdout_kept_clean() -> Iterator[None]:
+def stdout_kept_clean() -> AbstractContextManager[object]:
     """A user's environment may print; standard output belongs to the result."""
-    with redirect_stdout(sys.stderr):
-        yield
+    return redirect_stdout(sys.stderr)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """`rlrepro report`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +35,7 @@ def command(out: Path, as_json: bool, **flags: Any) -> None:
     with options.stdout_kept_clean():
         results, objectives = write_report(out=out, **flags)
     if as_json:
-        options.print_json(
-            {
-                "page": str(out),
-                "results": list(map(asdict, results)),
-                "objectives": list(map(asdict, objectives)),
-            }
-        )
+        options.print_json({"page": str(out), "results": results, "objectives": objectives})
         return
     click.echo(markdown(results, objectives), nl=False)
     click.echo(f"wrote {out}", err=True)

@@ -1,6 +1,5 @@
 """`rlrepro show`."""
 
-from dataclasses import asdict
 from typing import Any
 
 import click
@@ -39,7 +38,7 @@ def command(
             "published_score": row.describe() if row else None,
             "published_curve": curve.citation if curve else None,
             "other_versions": other_versions,
-            "estimate": asdict(timing) if timing else None,
+            "estimate": timing,
         }
         options.print_json(experiment.model_dump(mode="json") | extras)
         return

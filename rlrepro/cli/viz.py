@@ -1,6 +1,5 @@
 """`rlrepro viz`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,7 @@ def command(out: Path | None, as_json: bool, **flags: Any) -> None:
     with options.stdout_kept_clean():
         episodes = viz(out=out, **flags)
     if as_json:
-        options.print_json({"out": out and str(out), "episodes": list(map(asdict, episodes))})
+        options.print_json({"out": out and str(out), "episodes": episodes})
         return
     for episode in episodes:
         for sentence in episode.stand_ins:

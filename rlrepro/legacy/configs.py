@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from rlrepro.errors import InputError, suggest
-from rlrepro.schema import Count, Fraction, Whole
+from rlrepro.schema import Count, Fraction, Whole, assign
 
 _log = logging.getLogger(__name__)
 
@@ -188,11 +188,7 @@ class _Source:
 
     def put(self, key: str, value: Any) -> None:
         """Sets our counterpart of upstream's `key`."""
-        *tables, last = self.keys[key].split(".")
-        table = self.translated
-        for name in tables:
-            table = table.setdefault(name, {})
-        table[last] = value
+        assign(self.translated, self.keys[key], value)
 
     def copy(self, *keys: str, optional: bool = False) -> None:
         for key in keys:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrepro.errors import InputError
+from rlrepro.schema import without_repeats
 
 MAX_FILE_BYTES = 256 * 2**20  # also of a zip archive's members together
 MAX_JSON_BYTES = 16 * 2**20
@@ -39,20 +40,11 @@ def parse_json(content: bytes) -> Any:
     if len(content) > MAX_JSON_BYTES:
         raise ValueError(f"its JSON is over the limit of {MAX_JSON_BYTES:,} bytes")
     try:
-        document = json.loads(content, object_pairs_hook=_without_repeats)
+        document = json.loads(content, object_pairs_hook=without_repeats)
     except RecursionError:
         raise _too_deep() from None
     Measurer().size(document)
     return document
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table = {}
-    for key, value in pairs:
-        if key in table:
-            raise ValueError(f"duplicate key {key!r:.40}")
-        table[key] = value
-    return table
 
 
 class Measurer:

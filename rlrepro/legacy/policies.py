@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from rlrepro.core.algorithm import Start
 from rlrepro.core.policy import Policy
-from rlrepro.errors import InputError
+from rlrepro.errors import InputError, escaped
 from rlrepro.gym_tf import ids
 from rlrepro.legacy import async_rl, baselines, baselines_files, genomes, h5_snapshots
 from rlrepro.legacy.h5_contents import Contents, read_contents
@@ -100,8 +100,7 @@ def _refusals(path: Path) -> Iterator[None]:
 
 
 def _refusal(path: Path, message: str) -> InputError:
-    """What is quoted from a file may hold line breaks, or a terminal's escape codes."""
-    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
+    line = escaped(message)
     return InputError(line if message.startswith(str(path)) else f"{path}: {line}")
 
 

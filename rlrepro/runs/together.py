@@ -11,7 +11,7 @@ import numpy as np
 
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError, RunError
-from rlrepro.files import PARTIAL_PREFIX, write_failure
+from rlrepro.files import PARTIAL_PREFIX, writing
 from rlrepro.gym_tf.native import ops
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.runs.folder.layout import RunFolder
@@ -132,10 +132,8 @@ class _Trainings:
 @contextmanager
 def _token_in(folder: Path) -> Iterator[Path]:
     """A file by which a node can tell the driver's folder from one of the same name."""
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         token = NamedTemporaryFile(prefix=PARTIAL_PREFIX, dir=folder.absolute())  # noqa: SIM115
-    except OSError as error:
-        raise write_failure(folder, error) from error
     with token:
         yield Path(token.name)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rlrepro.errors import InputError
-from rlrepro.schema import typed_float
+from rlrepro.errors import InputError, escaped
+from rlrepro.schema import typed_float, without_repeats
 
 MAX_BYTES = 2**20
 MAX_YAML_BYTES = 2**16  # its parser is slow, and the zoo's files have under 10,000
@@ -67,7 +67,7 @@ def _toml(text: str) -> Any:
 
 
 def _json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_unique, parse_float=typed_float)
+    return json.loads(text, object_pairs_hook=without_repeats, parse_float=typed_float)
 
 
 def _yaml(text: str) -> Any:
@@ -102,15 +102,6 @@ def _read_text(path: Path, max_bytes: int) -> str:
     return text
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in table:
-            raise ValueError(f"duplicate key '{key}' ({table[key]!r}, then {value!r}); keep one")
-        table[key] = value
-    return table
-
-
 def _check_sizes(node: Any, keys: tuple[str, ...] = ()) -> None:
     if len(keys) > MAX_DEPTH:
         raise _TooLarge(_TOO_DEEP)
@@ -132,5 +123,5 @@ def _quoted(error: ValueError, text: str) -> str:
     else:
         return message
     # A no-break space, as pasted from a web page, would look like the space that it is not.
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in lines[number - 1][:80])
+    line = escaped(lines[number - 1][:80])
     return f"{message}; mend the line `{line.strip()}`" if line else message

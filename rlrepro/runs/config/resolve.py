@@ -15,6 +15,7 @@ from rlrepro.runs.config import pins
 from rlrepro.runs.config.documents import is_yaml, read_document
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.validation import full_key, known_keys, respelt, validate
+from rlrepro.schema import assign
 from rlrepro.system import user_code
 
 SHIPPED = Path(configs.__file__).parent
@@ -65,7 +66,7 @@ def load_experiment(
     for key, value, flag in [*changes, ("env.id", env, "--env"), ("seed", seed, "--seed")]:
         if value is not None or flag.startswith("--set"):
             key = "env.id" if key == "env" and isinstance(value, str) else key
-            _assign(document, key, value)
+            assign(document, key, value)
             flags[key] = flag
 
     def locate(key: str) -> str:
@@ -233,12 +234,3 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _merged(base[key], value) if both_tables else value
     return merged
-
-
-def _assign(document: dict[str, Any], key: str, value: Any) -> None:
-    *tables, last = key.split(".")
-    for table in tables:
-        if not isinstance(document.get(table), dict):
-            document[table] = {}
-        document = document[table]
-    document[last] = value

@@ -137,12 +137,13 @@ def _nearest(unknown: str, names: list[str], keys: list[str]) -> str:
 def _keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in model.model_fields.items():
         yield prefix + name
-        for inner in _models_in(field.annotation):
-            yield from _keys_of(inner, f"{prefix}{name}.")
+        for inner in types_in(field.annotation):
+            if issubclass(inner, BaseModel):
+                yield from _keys_of(inner, f"{prefix}{name}.")
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def types_in(annotation: Any) -> Iterator[type]:
+    if isinstance(annotation, type):
         yield annotation
     for argument in get_args(annotation):
-        yield from _models_in(argument)
+        yield from types_in(argument)

@@ -4,7 +4,7 @@ import struct
 from pathlib import Path
 from zlib import crc32
 
-from rlrepro.files import write_failure
+from rlrepro.files import writing
 
 _HEADER = struct.Struct("<QI")
 
@@ -31,14 +31,11 @@ class JournalFile:
     def append(self, record: bytes) -> None:
         if self._end is None:
             self.records()
-        try:
-            with self._path.open("ab") as file:
-                file.truncate(self._end)
-                file.write(_HEADER.pack(len(record), _checksum(record)) + record)
-                file.flush()
-                self._end = file.tell()
-        except OSError as error:
-            raise write_failure(self._path, error) from error
+        with writing(self._path), self._path.open("ab") as file:
+            file.truncate(self._end)
+            file.write(_HEADER.pack(len(record), _checksum(record)) + record)
+            file.flush()
+            self._end = file.tell()
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)

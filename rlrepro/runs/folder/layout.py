@@ -16,7 +16,7 @@ from pydantic_core import from_json
 
 from rlrepro import migrations
 from rlrepro.errors import InputError, command
-from rlrepro.files import PARTIAL_PREFIX, user_path, write_atomically, write_failure
+from rlrepro.files import PARTIAL_PREFIX, user_path, write_atomically, write_failure, writing
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.validation import validate_stored
@@ -75,7 +75,7 @@ class RunFolder:
         rows = self.metrics_path.exists() and self.metrics_path.stat().st_size
         saved = self.last.exists() or self.best.exists() or any(self.checkpoints())
         logged = any(self.path.glob("tensorboard/*"))
-        listed = self.manifest_path.exists() and self.manifest().get("policies")
+        listed = self.recorded("policies")
         return bool(rows or saved or self.snapshots() or self.clouds() or logged or listed)
 
     def remedy(self) -> str:
@@ -127,6 +127,10 @@ class RunFolder:
             raise InputError(f"{self.manifest_path} is missing; {self.remedy_for_loss()}")
         return read_json(self.manifest_path, "manifest")
 
+    def recorded(self, key: str) -> Any:
+        """That entry of the manifest. None if it has no such entry, or is not there."""
+        return self.manifest().get(key) if self.manifest_path.exists() else None
+
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         write_json(self.manifest_path, manifest)
 
@@ -134,12 +138,11 @@ class RunFolder:
         self.write_manifest(self.manifest() | entries)
 
     def failure(self) -> Failure | None:
-        recorded = self.manifest_path.exists() and self.manifest().get("failure")
+        recorded = self.recorded("failure")
         return Failure(**recorded) if recorded else None
 
     def extensions(self) -> list[Extension]:
-        recorded = self.manifest().get("extensions", []) if self.manifest_path.exists() else []
-        return [Extension(**extension) for extension in recorded]
+        return [Extension(**extension) for extension in self.recorded("extensions") or []]
 
     def metrics(self) -> list[dict[str, Any]]:
         """A row for each iteration. A last line that a kill cut short is left out."""
@@ -188,7 +191,7 @@ class RunFolder:
 
     def rows_from_the_end(self) -> Iterator[dict[str, Any]]:
         """The sound rows of metrics, newest first, without reading the whole file."""
-        if not self.metrics_path.exists() or not self.metrics_path.stat().st_size:
+        if not self.metrics_path.exists():
             return
         with self.metrics_path.open("rb") as file:
             position, rest = file.seek(0, os.SEEK_END), b""
@@ -217,10 +220,8 @@ class RunFolder:
         return self.subfolder(series) / f"{iteration:08d}.h5"
 
     def subfolder(self, name: str) -> Path:
-        try:
+        with writing(self.path / name):
             (self.path / name).mkdir(exist_ok=True)
-        except OSError as error:
-            raise write_failure(self.path / name, error) from error
         return self.path / name
 
     @contextmanager

@@ -5,14 +5,13 @@ import logging
 import math
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from rlrepro.core.algorithm import Metrics
-from rlrepro.files import write_failure
+from rlrepro.files import writing
 from rlrepro.runs.folder.layout import RunFolder
 
 log = logging.getLogger(__name__)
@@ -23,7 +22,7 @@ class MetricsLog:
         """Drops the rows after `iteration`, which the run is about to compute again."""
         self._folder, self._first_step = folder, steps + 1
         self._events: Any = None
-        with self._writing():
+        with writing(self._folder.metrics_path):
             self._rows = folder.metrics_path.open("a+b")
             self._cut_after(iteration)
 
@@ -35,7 +34,7 @@ class MetricsLog:
         for tag, value in row.items():
             if isinstance(value, int | float):
                 event.summary.value.add(tag=tag, simple_value=value)
-        with self._writing():
+        with writing(self._folder.metrics_path):
             self._rows.write(json.dumps(row).encode() + b"\n")
             self._rows.flush()
             if self._events is None:
@@ -44,7 +43,7 @@ class MetricsLog:
 
     def sync(self) -> None:
         """Call before a checkpoint, which must never be ahead of its rows."""
-        with self._writing():
+        with writing(self._folder.metrics_path):
             os.fsync(self._rows.fileno())
 
     def close(self) -> None:
@@ -79,13 +78,6 @@ class MetricsLog:
         event.wall_time = time.time()
         self._events.write(event.SerializeToString())
         self._events.flush()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise write_failure(self._folder.metrics_path, error) from error
 
 
 def _plain(value: Any) -> Any:

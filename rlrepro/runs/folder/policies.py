@@ -25,8 +25,8 @@ def save(folder: RunFolder, last: Policy, best: Policy) -> None:
 
 def read_own(folder: RunFolder, path: Path) -> Policy:
     """`path` is the folder's `last` or `best`."""
-    policy = read_policy(path)
-    if not _is_own(folder, path, weights_sha256(policy)):
+    policy, listed = read_policy(path), folder.recorded("policies")
+    if listed is not None and weights_sha256(policy) not in listed.get(path.name, []):
         raise InputError(
             f"{path}: these are not the weights that this run saved; "
             f"{command('rlrepro', 'resume', folder.path)} moves it aside and writes the run's own"
@@ -49,11 +49,7 @@ def move_foreign_aside(folder: RunFolder) -> None:
 
 def _is_intact(folder: RunFolder, path: Path) -> bool:
     try:
-        return _is_own(folder, path, weights_sha256(read_policy(path)))
+        read_own(folder, path)
     except InputError:
         return False
-
-
-def _is_own(folder: RunFolder, path: Path, sha256: str) -> bool:
-    manifest = folder.manifest() if folder.manifest_path.exists() else {}
-    return "policies" not in manifest or sha256 in manifest["policies"].get(path.name, [])
+    return True

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -12,7 +12,8 @@ from rlrepro.errors import InputError
 from rlrepro.gym_tf.registry import describe
 from rlrepro.runs.config.documents import parse_value
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.config.validation import full_key, validate
+from rlrepro.runs.config.validation import full_key, types_in, validate
+from rlrepro.schema import assign
 
 _RATE, _DISCOUNT, _ENTROPY = "1e-5..1e-2:log", "0.9..0.9999", "1e-8..0.1:log"
 # Without --over, a sweep searches those of these that the algorithm has.
@@ -98,12 +99,7 @@ def search_space(base: Experiment, ranges: Mapping[str, str], fixed: Mapping[str
 def with_settings(base: Experiment, values: Mapping[str, Any]) -> Experiment:
     document = base.model_dump(mode="json")
     for key, value in values.items():
-        *tables, last = key.split(".")
-        table = document["settings"]
-        for name in tables:
-            table[name] = table[name] or {}
-            table = table[name]
-        table[last] = value
+        assign(document["settings"], key, value)
     experiment = validate(document, lambda key: key.removeprefix("settings."))
     experiment.settings.check(base.env, describe(base.env), base.steps or base.horizon)
     return experiment
@@ -158,13 +154,7 @@ def _check_alone(base: Experiment, key: str, value: Any) -> None:
 def _is_real(model: type[BaseModel], key: str) -> bool:
     name, _, rest = key.partition(".")
     field = model.model_fields.get(name)
-    types = [t for t in _types_in(field.annotation) if isinstance(t, type)] if field else []
+    types = list(types_in(field.annotation)) if field else []
     if rest:
         return any(issubclass(t, BaseModel) and _is_real(t, rest) for t in types)
     return float in types
-
-
-def _types_in(annotation: Any) -> Iterator[Any]:
-    yield annotation
-    for argument in get_args(annotation):
-        yield from _types_in(argument)

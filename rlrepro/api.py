@@ -7,7 +7,8 @@ from typing import Any
 from rlrepro.runs.config.resolve import Config, load_experiment
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.resources import Resources
-from rlrepro.runs.runner import RunSummary, resume_run, start_run
+from rlrepro.runs.resuming import with_its_code
+from rlrepro.runs.runner import RunSummary, go_on, start_run
 from rlrepro.system.runtime import Device
 from rlrepro.system.user_code import Trust, trusting
 
@@ -63,7 +64,8 @@ def resume(
     """As `rlrepro resume`; `steps` and `iterations` are totals."""
     resources = Resources(workers, device, ray, progress, strict_pins)
     with trusting(trust):
-        return resume_run(run, steps, iterations, resources)
+        folder = RunFolder(run)
+        return go_on(folder, with_its_code(folder).with_budget(steps, iterations), resources)
 
 
 def load_metrics(run: str | os.PathLike[str]) -> dict[str, list[Any]]:

@@ -124,7 +124,8 @@ def _find(
 
     if generation is None and offspring is not None:
         raise InputError(f"--offspring {offspring}: say which --generation it belongs to")
-    if generation is None and vine.is_vine_folder(path):
+    is_vine = vine.is_vine_folder(path)
+    if generation is None and is_vine:
         generation = max(vine.saved_generations(path), default=0)
     if generation is None:
         policy = load_policy(path, env, model)
@@ -133,7 +134,7 @@ def _find(
     label = f"generation {generation}"
     if offspring is not None:
         label += f", {offspring}" if offspring in PARENTS else f", offspring {offspring}"
-    if vine.is_vine_folder(path):
+    if is_vine:
         if not isinstance(offspring, int):
             return Subject(vine.parent(path, generation, env), label)
         policy, episode = vine.offspring(path, generation, offspring, env)

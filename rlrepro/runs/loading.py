@@ -58,10 +58,10 @@ def read_start(key: str, path: Path, experiment: Experiment) -> Start:
     from rlrepro.legacy import policies
 
     try:
-        file = _policy_file(user_path(path))
+        file = _policy_file(path)
         if not _is_ours(file):
             return policies.read_start(file, experiment.env.id)
-        return Start(str(path), _read_snapshot(file), _parents_in(RunFolder(user_path(path))))
+        return Start(str(path), _read_snapshot(file), _parents_in(RunFolder(path)))
     except InputError as error:
         raise InputError(f"{experiment.name}: {key}: {error}") from error
 

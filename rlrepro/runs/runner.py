@@ -90,7 +90,7 @@ def start_run(
     folder = RunFolder(out)
     if resuming.holds_this_run(folder, experiment, resume):
         # A tidy user may have deleted the checkpoints of a run that has nothing left to do.
-        return _summary_if_done(folder, experiment) or _go_on(folder, experiment, resources)
+        return _summary_if_done(folder, experiment) or go_on(folder, experiment, resources)
     check_platform(experiment, resources)
     starts = _read_starts(experiment)
     with folder.locked():
@@ -105,18 +105,6 @@ def start_run(
             if not folder.has_results():
                 folder.forget_start()
             raise
-
-
-def resume_run(
-    run: str | os.PathLike[str],
-    steps: int | None = None,
-    iterations: int | None = None,
-    resources: Resources = EVERY_CORE,
-) -> RunSummary:
-    """`steps` and `iterations` are totals. They replace the budget, unless the run is past them."""
-    folder = RunFolder(run)
-    experiment = resuming.with_its_code(folder).with_budget(steps, iterations)
-    return _go_on(folder, experiment, resources)
 
 
 def _summary_if_done(folder: RunFolder, experiment: Experiment) -> RunSummary | None:
@@ -140,7 +128,8 @@ def _summary_if_done(folder: RunFolder, experiment: Experiment) -> RunSummary | 
     )
 
 
-def _go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSummary:
+def go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSummary:
+    """To `wanted`'s budget, which replaces the run's own unless the run is past it."""
     resuming.require_checkpoint(folder)
     check_platform(wanted, resources)
     with folder.locked():

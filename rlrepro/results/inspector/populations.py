@@ -82,7 +82,7 @@ def _read_run(path: Path, max_points: int) -> History:
         )
     _refuse_too_many(path, len(clouds))
     generations = []
-    for number, file in sorted(clouds.items()):
+    for number, file in clouds.items():
         cloud = read_cloud(file)
         generations.append(
             _thinned(

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Self
 
 from rlrepro.core.algorithm import State
 from rlrepro.core.policy import Policy
@@ -26,14 +25,6 @@ class Position:
     best_score: float | None = None
     best: Policy | None = None
 
-    def to_tree(self) -> State:
-        return vars(self) | {"best": policy_to_tree(self.best) if self.best else None}
-
-    @classmethod
-    def from_tree(cls, tree: State) -> Self:
-        best = tree.pop("best")
-        return cls(**tree, best=policy_from_tree(best) if best else None)
-
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -43,7 +34,8 @@ class Checkpoint:
 
 def save(folder: RunFolder, position: Position, state: State) -> None:
     path = folder.new_file("checkpoints", position.iteration)
-    write_tree(path, "checkpoint", {"position": position.to_tree(), "algorithm": state})
+    own = vars(position) | {"best": policy_to_tree(position.best) if position.best else None}
+    write_tree(path, "checkpoint", {"position": own, "algorithm": state})
     for old in list(folder.checkpoints().values())[:-KEPT]:
         old.unlink()
 
@@ -59,7 +51,9 @@ def newest(folder: RunFolder) -> Checkpoint | None:
             continue
         for bad in damaged:
             log.warning("%s is damaged; falling back to the earlier checkpoint %s", bad, path.name)
-        return Checkpoint(Position.from_tree(tree["position"]), tree["algorithm"])
+        best = tree["position"].pop("best")
+        position = Position(**tree["position"], best=policy_from_tree(best) if best else None)
+        return Checkpoint(position, tree["algorithm"])
     if paths:
         raise InputError(f"{folder.path}: every checkpoint is damaged; {folder.remedy_for_loss()}")
     return None

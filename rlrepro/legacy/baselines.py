@@ -1,4 +1,7 @@
-"""A stable-baselines 2 agent as a Policy: what chooses its actions, with its statistics frozen."""
+"""A stable-baselines 2 agent as a Policy: what chooses its actions, with its statistics frozen.
+
+That includes what stable-baselines and its zoo did to an observation before the network saw it.
+"""
 
 import re
 from pathlib import Path
@@ -6,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from rlrepro.core.actions import bounds
 from rlrepro.core.architecture import Activation, Architecture, Head, Layer
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.ids import UNNAMED
+from rlrepro.gym_tf.spaces import box
 from rlrepro.gym_tf.spec import Space
-from rlrepro.legacy import baselines_inputs as inputs
 from rlrepro.legacy.baselines_files import SavedAgent
 from rlrepro.legacy.environments import choose_environment, fits
 from rlrepro.legacy.fields import flat_weights, gym_space, numbers
-from rlrepro.legacy.limits import MAX_LAYERS
+from rlrepro.legacy.limits import MAX_LAYERS, read_bytes
+from rlrepro.legacy.unpickle import load_pickle
 
 _ACTIVATIONS: dict[str, Activation] = {
     "tanh": "tanh",
@@ -31,12 +36,19 @@ _CRITIC = re.compile(r"(vf(_fc\d+)?|qf)/.*")
 # As `make_atari_env` and `VecFrameStack` played, in training and in the zoo's scoring.
 _ATARI_WRAPPERS = {"restart_after_lost_life": True, "stack_padding": "zeros"}
 
+_NO_CLIP = float(np.finfo(np.float32).max)
+_LEAST_DDPG_VARIANCE = 1e-2
+# The zoo's config.yml has Python's own tags, which no safe YAML reader takes.
+_FRAME_STACK = re.compile(rb"\bframe_stack\W{1,20}(\d{1,9})")
+_NORMALIZE = re.compile(rb"\bnormalize\W{1,20}(true|norm_|dict)", re.IGNORECASE)
+_NO_NORM_OBS = re.compile(rb"\bnorm_obs\W{1,20}false", re.IGNORECASE)
+
 
 def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
     folder = path.with_suffix("")
-    wrapper = inputs.read_vecnormalize(folder)
+    wrapper = _read_vecnormalize(folder)
     seen, action = (gym_space(agent.data[key]) for key in ("observation_space", "action_space"))
-    observation, frames = inputs.unstacked(seen, folder, wrapper)
+    observation, frames = _unstacked(seen, folder, wrapper)
     if frames > 1 and env and fits(env, seen, action):  # it does the stacking itself
         observation, frames = seen, 1
     arrays = _actor_arrays(agent)
@@ -44,7 +56,7 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
     theta = flat_weights(architecture, arrays)
     config = choose_environment(path, env, observation, action, preprocessing="area")
     shape = observation.shape or architecture.input_shape
-    normaliser = inputs.frozen_statistics(wrapper, folder, shape)
+    normaliser = _frozen_statistics(wrapper, folder, shape)
     if architecture.layers[0].kind == "conv":
         if normaliser:
             raise InputError("a CnnPolicy with observation statistics is not read")
@@ -53,9 +65,9 @@ def to_policy(agent: SavedAgent, path: Path, env: str | None) -> Policy:
             # Our frames are already scaled as its first step would scale them.
             observation = observation.model_copy(update={"low": (0.0,), "high": (1.0,)})
         else:
-            normaliser = inputs.image_scaling(observation)
+            normaliser = _image_scaling(observation)
     if agent.is_ddpg:
-        normaliser = inputs.ddpg_normaliser(agent, normaliser, shape, frames)
+        normaliser = _ddpg_normaliser(agent, normaliser, shape, frames)
     spec = PolicySpec(
         architecture,
         config,
@@ -95,7 +107,7 @@ def critic(agent: SavedAgent, path: Path) -> dict[str, np.ndarray]:
         for name, array in agent.weights.items()
         if _CRITIC.fullmatch(name) or name == "obs_rms/count"
     }
-    wrapper = inputs.read_vecnormalize(path.with_suffix(""))
+    wrapper = _read_vecnormalize(path.with_suffix(""))
     for name in ("obs_rms/count", "ret_rms/mean", "ret_rms/var", "ret_rms/count"):
         moments, field = name.split("/")
         if moments in wrapper:
@@ -160,3 +172,92 @@ def _activation(agent: SavedAgent) -> Activation:
     if function.kind not in _ACTIVATIONS:
         raise InputError(f"act_fun: {function} is not one of {', '.join(_ACTIVATIONS)}")
     return _ACTIVATIONS[function.kind]
+
+
+def _read_vecnormalize(folder: Path) -> dict[str, Any]:
+    """The attributes of the VecNormalize wrapper, from the folder that is named like the model."""
+    if (folder / "vecnormalize.pkl").is_file():
+        return load_pickle(folder / "vecnormalize.pkl").fields
+    files = {name: folder / f"{name}.pkl" for name in ("obs_rms", "ret_rms")}
+    wrapper = {name: load_pickle(file) for name, file in files.items() if file.is_file()}
+    config = _zoo_config(folder)
+    if _NO_NORM_OBS.search(config):
+        return wrapper | {"norm_obs": False}
+    if "obs_rms" not in wrapper and (wrapper or _NORMALIZE.search(config)):
+        raise InputError(
+            f"{folder.name}/ shows that it was trained on normalised observations, but holds "
+            "neither obs_rms.pkl nor vecnormalize.pkl; put the statistics there"
+        )
+    return wrapper
+
+
+def _zoo_config(folder: Path) -> bytes:
+    file = folder / "config.yml"
+    return read_bytes(file) if file.is_file() else b""
+
+
+def _unstacked(observation: Space, folder: Path, wrapper: dict[str, Any]) -> tuple[Space, int]:
+    """The space of one frame, and how many frames VecFrameStack joined into a flat observation."""
+    if len(observation.shape) != 1:
+        return observation, 1
+    (width,), frames = observation.shape, 1
+    if config := _zoo_config(folder):
+        found = _FRAME_STACK.search(config)
+        frames = int(found[1]) if found else 1
+    elif "obs_rms" in wrapper:  # the zoo normalises first, so the statistics are of one frame
+        frames = width // max(np.size(wrapper["obs_rms"].fields.get("mean")), 1)
+    if frames <= 1:
+        return observation, 1
+    if width % frames:
+        raise InputError(f"its {width} inputs are not {frames} frames, as {folder.name}/ says")
+    # The wrapper repeats each bound, although it lays whole frames end to end.
+    return box(*(side[::frames] for side in bounds(observation))), frames
+
+
+def _frozen_statistics(
+    wrapper: dict[str, Any], folder: Path, shape: tuple[int, ...]
+) -> Normaliser | None:
+    if "obs_rms" not in wrapper or not wrapper.get("norm_obs", True):
+        return None
+    mean, variance = (
+        numbers(wrapper["obs_rms"].fields.get(key), f"{key} of {folder.name}/obs_rms", shape)
+        for key in ("mean", "var")
+    )
+    variance = variance + float(wrapper.get("epsilon", 1e-8))
+    clip = min(float(wrapper.get("clip_obs", 10.0)), _NO_CLIP)
+    if not (np.all(variance > 0) and clip > 0):
+        raise ValueError(f"the variance or clip_obs in {folder.name}/ is not positive")
+    return Normaliser(mean, np.sqrt(variance), clip)
+
+
+def _image_scaling(images: Space) -> Normaliser | None:
+    """CnnPolicy maps finite bounds onto 0..1."""
+    if None in images.low + images.high:
+        return None
+    low, high = (side.reshape(images.shape) for side in bounds(images))
+    return Normaliser(low, high - low, _NO_CLIP) if np.all(high > low) else None
+
+
+def _ddpg_normaliser(
+    agent: SavedAgent, outer: Normaliser | None, shape: tuple[int, ...], frames: int
+) -> Normaliser:
+    """DDPG may keep statistics of its own, and always clips."""
+    low, high = map(float, agent.data["observation_range"])
+    if not 0 < high == -low:
+        raise InputError(f"observation_range: only ranges such as ±5 are read, not {(low, high)}")
+    if not agent.data.get("normalize_observations"):
+        outer = outer or Normaliser(np.zeros(shape, "f4"), np.ones(shape, "f4"), _NO_CLIP)
+        return Normaliser(outer.mean, outer.std, min(outer.clip, high))
+    if outer or frames > 1:
+        raise InputError("DDPG's normalize_observations is not read on scaled or stacked inputs")
+    if "obs_rms/count" not in agent.weights:
+        raise InputError(
+            "this DDPG agent normalised its observations, but its version of stable-baselines "
+            "did not save the statistics, so it cannot be played"
+        )
+    mean, square = (
+        numbers(agent.weights[name] / agent.weights["obs_rms/count"], name, shape)
+        for name in ("obs_rms/runningsum", "obs_rms/runningsumsq")
+    )
+    deviation = np.sqrt(np.maximum(square - mean**2, _LEAST_DDPG_VARIANCE))
+    return Normaliser(mean, deviation, min(high, _NO_CLIP))

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlrepro.errors import InputError
-from rlrepro.legacy.archives import read_npz, unzip
-from rlrepro.legacy.limits import parse_json
+from rlrepro.legacy.limits import parse_json, read_npz, unzip
 from rlrepro.legacy.unpickle import Record, parse_pickle
 
 _NEEDED = ("policy", "policy_kwargs", "observation_space", "action_space", "observation_range")

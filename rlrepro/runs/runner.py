@@ -20,8 +20,8 @@ from rlrepro.files import user_path
 from rlrepro.gym_tf.host.trial import try_out
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.runs import contract, resuming
-from rlrepro.runs.algorithms import algorithm_class, is_users
+from rlrepro.runs import resuming
+from rlrepro.runs.algorithms import algorithm_class, checked, is_users
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.folder import checkpoints, manifest, policies
 from rlrepro.runs.folder.checkpoints import Checkpoint, Position
@@ -75,7 +75,7 @@ def make_algorithm(
     )
     algorithm = algorithm_class(experiment.algorithm)(experiment.settings, context)
     if is_users(experiment.algorithm):
-        return contract.checked(experiment.algorithm, algorithm)
+        return checked(experiment.algorithm, algorithm)
     return algorithm
 
 

@@ -118,7 +118,7 @@ def variant(**methods):
 def test_a_class_that_breaks_the_contract_is_told_what_it_lacks(
     algorithm, words, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("rlrepro.runs.contract.MAX_IDLE_ITERATIONS", 3)
+    monkeypatch.setattr("rlrepro.runs.algorithms.MAX_IDLE_ITERATIONS", 3)
     with pytest.raises(rlrepro.InputError) as refused:
         rlrepro.train(WALK, tmp_path / "run", algo=algorithm)
     assert words in str(refused.value)

@@ -14,9 +14,7 @@ from rlrepro.core.players.select import make_player
 from rlrepro.core.policy import Policy
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.make import make_dynamics, make_gymnasium
-from rlrepro.results.video.frames import FrameReader
-from rlrepro.results.video.maze_picture import maze_picture
-from rlrepro.results.video.mujoco_camera import MujocoCamera
+from rlrepro.results.video.cameras import FrameReader, MujocoCamera, maze_picture
 from rlrepro.results.video.network_view import NetworkView
 from rlrepro.runs.evaluation import is_cut
 from rlrepro.runs.progress import scoring_progress

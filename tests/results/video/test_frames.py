@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlrepro.errors import InputError
-from rlrepro.results.video.frames import FrameReader
+from rlrepro.results.video.cameras import FrameReader
 
 
 def read(*frames):

@@ -19,7 +19,7 @@ from rlrepro.gym_tf.envs.maze import GOAL
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy import vine
 from rlrepro.neuroevolution.genomes.noise import noise_table
-from rlrepro.results.video import drawing, maze_picture, mujoco_camera, recording
+from rlrepro.results.video import cameras, drawing, recording
 from rlrepro.results.video.clips import gather_clips
 from rlrepro.results.video.film import format_score
 from rlrepro.results.video.scenes import Scene
@@ -125,10 +125,10 @@ def test_the_maze_shows_its_walls_rays_and_path(maze_run):
         scene.advance_to(30)
         passed = scene.env.unwrapped.position
         scene.advance_to(400)
-        picture, maze = scene.picture(4 * maze_picture.EXTENT), scene.env.unwrapped
+        picture, maze = scene.picture(4 * cameras.MAZE_EXTENT), scene.env.unwrapped
 
     def colour_at(x, y):
-        return "#{:02x}{:02x}{:02x}".format(*picture.getpixel((4 * (x - maze_picture.LEFT), 4 * y)))
+        return "#{:02x}{:02x}{:02x}".format(*picture.getpixel((4 * (x - cameras.MAZE_LEFT), 4 * y)))
 
     assert scene.score == pytest.approx(-np.hypot(*(maze.position - GOAL)))
     assert colour_at(56, 100) == drawing.TEXT
@@ -194,7 +194,7 @@ def test_two_walkers_each_stay_in_the_middle_of_their_own_picture():
 
 def test_where_mujoco_cannot_render_one_line_gives_the_remedy(tmp_path, monkeypatch, capsys):
     monkeypatch.delenv("MUJOCO_GL", raising=False)
-    monkeypatch.setattr(mujoco_camera, "_works", lambda platform: False)
+    monkeypatch.setattr(cameras, "_works", lambda platform: False)
     assert main.run(["viz", str(shared_file(HUMANOID)), "--out", str(tmp_path / "a.mp4")]) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert "apt install libegl1" in line

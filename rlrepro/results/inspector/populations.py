@@ -102,7 +102,8 @@ def _read_run(path: Path, max_points: int) -> History:
                 ),
             )
         )
-    scores = [(row["iteration"], row["score"]) for row in run.metrics() if row["score"] is not None]
+    scored = [row for row in run.metrics() if row.get("score") is not None]
+    scores = [(row["iteration"], row["score"]) for row in scored]
     description = f"{experiment.algorithm.upper()} on {experiment.env.id}, seed {experiment.seed}"
     stored = cloud.shared.get("parent_role")  # it joins a command, and the file may be anyone's
     role = stored if stored in ("elite", "centre") else "parent"

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from browser import chromium, leave_and_come_back, visit
 from matplotlib import colormaps
+from toys import RandomWalk
 from vine_folders import write_generation
 
 import rlrepro
@@ -369,6 +370,17 @@ def test_the_command_line_counts_what_the_page_holds(tmp_path, walk_config, caps
     text = re.search(r'application/json">(.*)</script>', (tmp_path / "a.html").read_text())[1]
     summaries = [(g["number"], g["worst"], g["mean"]) for g in json.loads(text)["generations"]]
     assert summaries == [(number, 0, 2) for number in range(1, 7)]
+
+
+def test_a_generation_that_logged_no_score_is_left_out_of_the_curve(
+    tmp_path, walk_config, monkeypatch
+):
+    step = RandomWalk.step
+    monkeypatch.setattr(RandomWalk, "step", lambda w: step(w) if w.steps % 20 else step(w) and {})
+    rlrepro.train(walk_config, tmp_path / "run", progress=False)
+    write_inspector(tmp_path / "run", tmp_path / "a.html")
+    text = re.search(r'application/json">(.*)</script>', (tmp_path / "a.html").read_text())[1]
+    assert [number for number, _ in json.loads(text)["scores"]] == [2, 4, 6]
 
 
 def test_tsne_without_scikit_learn_names_the_extra(tmp_path, refusal, monkeypatch):

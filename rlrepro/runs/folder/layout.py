@@ -241,7 +241,8 @@ class RunFolder:
             raise InputError(f"{self.path}: {error.strerror}; name a writable folder") from error
         try:
             for partial in self.path.rglob(f"{PARTIAL_PREFIX}*"):
-                partial.unlink()
+                if not partial.is_dir():  # a folder is an export's, not the run's
+                    partial.unlink()
             yield
         finally:
             lock.release()

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from rlrepro.errors import InputError
+from rlrepro.files import PARTIAL_PREFIX
 from rlrepro.runs.folder import layout
 from rlrepro.runs.folder.layout import RunFolder
 
@@ -29,3 +30,10 @@ def test_a_line_that_is_no_row_is_named(tmp_path, monkeypatch, line):
     folder.metrics_path.write_text(f'{{"iteration": 1, "steps": 5, "seconds": 0}}\n{line}\n')
     with pytest.raises(InputError, match="line 2 is damaged"):
         folder.metrics()
+
+
+def test_what_a_killed_export_left_in_a_run_does_not_bar_it(tmp_path):
+    (tmp_path / "export" / f"{PARTIAL_PREFIX}1").mkdir(parents=True)
+    (torn := tmp_path / f"{PARTIAL_PREFIX}1-last.h5").touch()
+    with RunFolder(tmp_path).locked():
+        assert not torn.exists()

@@ -386,7 +386,7 @@ def test_a_generation_that_logged_no_score_is_left_out_of_the_curve(
 def test_tsne_without_scikit_learn_names_the_extra(tmp_path, refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     arguments = ["inspect", DATA / "viewer" / "atari_es", "--out", tmp_path / "a.html"]
-    assert "rlrepro[tsne]" in refusal(*arguments, "--reduce", "tsne")
+    assert "pip install 'scikit-learn" in refusal(*arguments, "--reduce", "tsne")
     assert main.run(list(map(str, arguments))) == 0
 
 

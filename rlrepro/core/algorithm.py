@@ -8,6 +8,7 @@ import numpy as np
 
 from rlrepro.core.cloud import Cloud
 from rlrepro.core.policy import Policy
+from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.schema import Settings
 from rlrepro.system.runtime import Device
@@ -122,6 +123,24 @@ class Start:
             return {"rescale": False}
         own = self.policy.spec.observation_space.own
         return {"rescale": True, "observation_bounds": own and (own.low, own.high)}
+
+    def check_view(self, env: EnvConfig) -> None:
+        """Refuses a config that asks for another view, in which the weights would mean nothing."""
+        spec, view = self.policy and self.policy.spec, self.view
+        if spec and "box" not in (spec.observation_space.kind, spec.action_space.kind):
+            return  # there is nothing to rescale
+        if env.rescale not in (None, view["rescale"]):
+            theirs = str(view["rescale"]).lower()
+            raise InputError(
+                f"{self.path} was trained with env.rescale = {theirs}, but here it is "
+                f"{str(env.rescale).lower()}; set it to {theirs}"
+            )
+        bounds = None if env.rescale is False else env.observation_bounds
+        if bounds and bounds != view.get("observation_bounds"):
+            raise InputError(
+                f"{self.path} was not trained with these env.observation_bounds; remove them, "
+                "and it sees observations as it did"
+            )
 
 
 @runtime_checkable

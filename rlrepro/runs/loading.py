@@ -59,9 +59,12 @@ def read_start(key: str, path: Path, experiment: Experiment) -> Start:
 
     try:
         file = _policy_file(path)
-        if not _is_ours(file):
-            return policies.read_start(file, experiment.env.id)
-        return Start(str(path), _read_snapshot(file), _parents_in(RunFolder(path)))
+        if _is_ours(file):
+            start = Start(str(path), _read_snapshot(file), _parents_in(RunFolder(path)))
+        else:
+            start = policies.read_start(file, experiment.env.id)
+        start.check_view(experiment.env)
+        return start
     except InputError as error:
         raise InputError(f"{experiment.name}: {key}: {error}") from error
 

@@ -132,6 +132,25 @@ def test_measured_bounds_hold_across_a_resume_and_a_warm_start(tmp_path):
     assert before.own.low == pytest.approx([99_000], abs=20)
 
 
+def test_a_warm_start_refuses_another_view_than_its_files(tmp_path):
+    def run(name, **more):
+        units = {"centre": 0, "scale": 1, "slack": 1}
+        return train(tmp_path / name, "es/pendulum-quick", "Task", units, **more).run
+
+    bounds, off = {"env.observation_bounds": [-2, 2]}, {"env.rescale": False}
+    rescaled, raw = run("rescaled", **bounds), run("raw", **off)
+    for file, asked, message in [
+        (rescaled, off, "env.rescale = true, but here it is false"),
+        (raw, {"env.rescale": True}, "env.rescale = false, but here it is true"),
+        (rescaled, {"env.observation_bounds": [-3, 3]}, "env.observation_bounds"),
+        (raw, bounds, "env.observation_bounds"),
+    ]:
+        with pytest.raises(InputError, match=f"init_from: .*{message}"):
+            run("refused", init_from=file, **asked)
+    assert not (tmp_path / "refused").exists()
+    run("alike", init_from=rescaled, **bounds, **{"env.rescale": True})
+
+
 def test_an_element_that_hardly_moved_is_not_magnified():
     own = box(np.array([-INF, -INF, 0, -INF]), np.array([INF, INF, 1e3, INF]))
     least, most = np.array([10, -1e-6, 0, 300]), np.array([30, 1e-6, 0, 300])

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from rlrepro.core import snapshot, storage
+from rlrepro.core import storage
 from rlrepro.core.algorithm import Start
 from rlrepro.core.fit import moved_to
-from rlrepro.core.policy import Policy
+from rlrepro.core.policy import Policy, read_policy
 from rlrepro.errors import InputError, suggest
 from rlrepro.files import user_path
 from rlrepro.gym_tf.ids import EnvName, resolve
@@ -36,10 +36,10 @@ def load_policy(
         user_code.named_by_user(env)
         if _is_ours(file):
             return on_env(_read_snapshot(file), env, file)
-        from rlrepro.legacy.policies import read_policy
+        from rlrepro.legacy import policies
 
         named = resolve(env) if callable(env) else env
-        return on_env(read_policy(file, named, model), None, file)
+        return on_env(policies.read_policy(file, named, model), None, file)
 
 
 def on_env(policy: Policy, env: EnvName | None, source: Path) -> Policy:
@@ -72,7 +72,7 @@ def read_start(key: str, path: Path, experiment: Experiment) -> Start:
 def _read_snapshot(file: Path) -> Policy:
     for folder in file.resolve().parents[:2]:  # best.h5 is one level down, and a series two
         user_code.recall_run(folder)
-    return snapshot.read_policy(file)
+    return read_policy(file)
 
 
 def _parents_in(folder: RunFolder) -> tuple[Genome, ...]:

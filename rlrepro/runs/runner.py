@@ -13,8 +13,7 @@ import numpy as np
 
 from rlrepro.core.algorithm import Algorithm, Context, HasPopulation, Journal, Start, WarmStart
 from rlrepro.core.fit import check_still_fits
-from rlrepro.core.policy import Policy, weights_sha256
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.policy import Policy, save_policy, weights_sha256
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
 from rlrepro.gym_tf.host.trial import try_out

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from rlrepro.core.cloud import Cloud
-from rlrepro.core.snapshot import spec_from_tree, spec_to_tree
+from rlrepro.core.files.snapshot import spec_from_tree, spec_to_tree
 from rlrepro.core.storage import read_tree, write_tree
 
 MAX_OFFSPRING = 10_000

@@ -4,8 +4,7 @@ import logging
 from itertools import count
 from pathlib import Path
 
-from rlrepro.core.policy import Policy, weights_sha256
-from rlrepro.core.snapshot import read_policy, save_policy
+from rlrepro.core.policy import Policy, read_policy, save_policy, weights_sha256
 from rlrepro.errors import InputError, command
 from rlrepro.runs.folder.layout import RunFolder
 

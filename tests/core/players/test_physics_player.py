@@ -6,11 +6,15 @@ import pytest
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.physics import PhysicsPlayer
+from rlrepro.core.players.select import player_type
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.runner import make_algorithm
 
 pytestmark = pytest.mark.usefixtures("native")
 
@@ -86,3 +90,15 @@ def test_a_cancelled_player_stops():
     player.cancel()
     with pytest.raises(RunError, match="cancelled"):
         player.play(theta, [Episode(0)])
+
+
+def test_a_generation_on_humanoid_has_the_same_bits_on_any_threads():
+    keys = {"population": 8, "test_episodes": 0, "observation_share": 0.5}
+    experiment, weights = load_experiment("es/humanoid", overrides=keys), []
+    for workers in 1, 3:
+        with closing(make_algorithm(experiment, Resources(workers=workers))) as es:
+            es.step()
+            es.step()
+            assert player_type(es.policy().spec) is PhysicsPlayer
+            weights.append(es.policy().theta)
+    np.testing.assert_array_equal(*weights)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from contextlib import closing
 
 import ale_py
 import gymnasium
@@ -16,6 +17,9 @@ from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
 from rlrepro.gym_tf.atari.plain import PlainAtari, SplitMix64
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.config import pins
+from rlrepro.runs.config.resolve import load_experiment
+from rlrepro.runs.resources import Resources
+from rlrepro.runs.runner import make_algorithm
 
 STICKY = EnvConfig(id="seaquest", repeat_action_probability=0.25, frames_per_step=(2, 4))
 BOXER_X = 32  # in Boxing's RAM: the player
@@ -188,3 +192,22 @@ def test_a_missing_or_unknown_cartridge_is_refused(tmp_path, monkeypatch):
     shutil.copy(games.rom_path("breakout"), tmp_path / "pong.bin")
     with pytest.raises(InputError, match="neither ale-py's cartridge nor the papers'"):
         games.info(moved)
+
+
+def test_a_sticky_rollout_in_one_op_is_the_plain_games_on_any_workers_and_across_a_stop(native):
+    keys = {"n_envs": 2, "n_steps": 24, "steps_per_iteration": 48, "cnn_extractor": "nips"}
+    keys |= {"noptepochs": 1, "env.max_episode_steps": 15}
+    experiment = load_experiment("ppo/atari", env="ALE/Boxing-v5", overrides=keys)
+    first, second = (make_algorithm(experiment, Resources(workers=n)) for n in (1, 2))
+    with closing(first), closing(second):
+        first.step()
+        second.restore(saved := first.state())
+        [games_so_far], plain = saved["environments"], PlainAtari(experiment.env)
+        assert games_so_far["seeds"][0] >= 30  # the op began this episode, with a whole seed
+        plain.reset(seed=int(games_so_far["seeds"][0]))
+        for action in games_so_far["actions"][: games_so_far["lengths"][0]]:
+            plain.step(action)
+        np.testing.assert_array_equal(first.train_state.collector.inputs[0], plain.stack)
+        first.step()
+        second.step()
+        np.testing.assert_array_equal(first.policy().theta, second.policy().theta)

@@ -11,7 +11,7 @@ from toys import cartpole_policy
 
 import rlrepro
 from rlrepro.cli import main
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.policy import save_policy
 from rlrepro.runs.folder.layout import RunFolder
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import optree
 from agent_helpers import agent
 
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.policy import save_policy
 from rlrepro.core.storage import read_tree, write_tree
 from rlrepro.runs.loading import load_policy
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from toys import cartpole_policy
 
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.policy import save_policy
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.layout import RunFolder
 

@@ -13,8 +13,8 @@ from old_files import RECORDED, agent_members, box, pickled, recorded_agent, zip
 from toys import cartpole_policy
 
 import rlrepro
+from rlrepro.core.policy import policy_to_tree, save_policy
 from rlrepro.core.policy_spec import Normaliser
-from rlrepro.core.snapshot import policy_to_tree, save_policy
 from rlrepro.core.storage import write_tree
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.legacy import h5_contents

@@ -12,9 +12,8 @@ from rlrepro.core.players.atari_drivers import Stretch, load_actor
 from rlrepro.core.players.atari_sharing import STRETCH_CACHE, StretchCache
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
-from rlrepro.core.policy import Policy
+from rlrepro.core.policy import Policy, save_policy
 from rlrepro.core.policy_spec import PolicySpec
-from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari

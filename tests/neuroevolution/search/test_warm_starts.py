@@ -7,7 +7,7 @@ import pytest
 from evolution_helpers import build, by_first_weight
 
 import rlrepro
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.policy import save_policy
 from rlrepro.errors import InputError
 from rlrepro.neuroevolution.ga import population_of
 from rlrepro.neuroevolution.genomes.genome import Genome

@@ -11,9 +11,8 @@ from rlrepro.core.actions import choose
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.custom_network import custom_layer
 from rlrepro.core.forward import Network
-from rlrepro.core.policy import Policy
+from rlrepro.core.policy import Policy, save_policy
 from rlrepro.core.policy_spec import Normaliser, PolicySpec
-from rlrepro.core.snapshot import save_policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import rescaling
 from rlrepro.gym_tf.spec import EnvConfig, Space

@@ -12,7 +12,7 @@ from toys import cartpole_policy
 
 import rlrepro
 from rlrepro.cli import main
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.policy import save_policy
 from rlrepro.files import write_failure
 from rlrepro.results.verify import playing, training
 from rlrepro.runs.folder.layout import RunFolder

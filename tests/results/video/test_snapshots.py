@@ -13,8 +13,7 @@ from vine_folders import write_generation
 
 import rlrepro
 from rlrepro.cli import main
-from rlrepro.core.policy import Policy
-from rlrepro.core.snapshot import save_policy
+from rlrepro.core.policy import Policy, save_policy
 from rlrepro.gym_tf.envs.maze import GOAL
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy import vine

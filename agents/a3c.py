@@ -17,10 +17,9 @@ from rlrepro.agents.collect.metrics import CycleLog
 from rlrepro.agents.collect.rollouts import Rollout
 from rlrepro.agents.collect.turns import Learners, Turns, stacked
 from rlrepro.agents.parts.state import Clock, TrainState
-from rlrepro.agents.settings import NonNegative, Positive
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
-from rlrepro.schema import Copies
+from rlrepro.schema import Copies, NonNegative, Positive
 from rlrepro.system.arrays import Array, Tree
 
 

@@ -16,10 +16,10 @@ from rlrepro.agents.networks.deterministic import Actor, Critic, DeterministicSe
 from rlrepro.agents.parts.optimisers import Learner, soft_update, tally
 from rlrepro.agents.parts.replay_buffer import Transitions
 from rlrepro.agents.parts.state import Clock, TrainState
-from rlrepro.agents.settings import NonNegative, Positive, Rate
+from rlrepro.agents.settings import Rate
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
-from rlrepro.schema import Batch, Count, Fraction, Repeats
+from rlrepro.schema import Batch, Count, Fraction, NonNegative, Positive, Repeats
 from rlrepro.system.arrays import Array, Tree
 from rlrepro.system.runtime import tf
 

@@ -24,13 +24,13 @@ from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.optimisers import OptimiserKind, Slots, tally
 from rlrepro.agents.parts.replay_buffer import Buffer, Transitions
 from rlrepro.agents.parts.state import Clock, TrainState
-from rlrepro.agents.settings import Decay, Length, NonNegative, OffPolicySettings, Positive, Rate
+from rlrepro.agents.settings import Length, OffPolicySettings, Rate
 from rlrepro.core.algorithm import Context, Metrics
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Count, Fraction, Repeats, Whole, Widths
+from rlrepro.schema import Count, Decay, Fraction, NonNegative, Positive, Repeats, Whole, Widths
 from rlrepro.system.arrays import Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 

@@ -16,11 +16,11 @@ from rlrepro.agents.networks.actor_critic import ActorCritic, ActorCriticSetting
 from rlrepro.agents.parts.optimisers import Slots, share_left, tally
 from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.agents.parts.state import Clock, TrainState
-from rlrepro.agents.settings import NonNegative, NormalisationSettings, Positive, Rate, Schedule
+from rlrepro.agents.settings import NormalisationSettings, Rate, Schedule
 from rlrepro.core.algorithm import Context
 from rlrepro.core.policy import Policy
 from rlrepro.core.tf_forward import Memory, merge_time
-from rlrepro.schema import Batch, Copies, Fraction, Repeats
+from rlrepro.schema import Batch, Copies, Fraction, NonNegative, Positive, Repeats
 from rlrepro.system.arrays import Array, Tree, scan, tree_map
 from rlrepro.system.runtime import tf
 

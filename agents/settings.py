@@ -16,13 +16,20 @@ from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
-from rlrepro.schema import Batch, Capacity, Copies, Count, Fraction, Repeats, Whole, Widths
+from rlrepro.schema import (
+    Batch,
+    Capacity,
+    Copies,
+    Count,
+    Fraction,
+    Positive,
+    Repeats,
+    Whole,
+    Widths,
+)
 
 logger = logging.getLogger(__name__)
 
-NonNegative = Annotated[float, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-Decay = Annotated[float, Field(ge=0, lt=1)]
 # Every optimiser's step is of the order of its rate, so with this bound no weight can overflow.
 Rate = Annotated[float, Field(ge=0, le=1e6)]
 Schedule = Literal["constant", "linear"]  # linear falls to 0 at the end of the budget

@@ -7,7 +7,7 @@ algorithm 2: https://arxiv.org/abs/1703.03864v2
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self, cast
+from typing import ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
@@ -37,6 +37,7 @@ from rlrepro.neuroevolution.search.observations import (
 from rlrepro.neuroevolution.search.problem import Problem
 from rlrepro.neuroevolution.search.settings import MutationSettings
 from rlrepro.neuroevolution.search.warm_start import loaded_statistics, loaded_weights
+from rlrepro.schema import NonNegative
 
 CENTRE = Candidate(None)  # θ itself
 _MUJOCO_OUTPUT_SCALE = 0.01
@@ -45,9 +46,9 @@ _MUJOCO_OUTPUT_SCALE = 0.01
 class MirroredSettings(MutationSettings):
     """Of every algorithm that follows ES's gradient."""
 
-    output_scale: Annotated[float, Field(ge=0)] | None = Field(None, validate_default=True)
+    output_scale: NonNegative | None = Field(None, validate_default=True)
     """Multiplies the last layer's start values. Here `MujocoPolicy`'s own factor is 0.01."""
-    weight_decay: Annotated[float, Field(ge=0)] = 0.005
+    weight_decay: NonNegative = 0.005
     """This times θ is subtracted from the gradient."""
     optimizer: OptimizerSettings = OptimizerSettings()
     """How θ follows the gradient."""

@@ -82,6 +82,9 @@ def _whole_number(value: Any) -> Any:
 
 _TYPED = BeforeValidator(_whole_number)
 
+NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 # Seeds, budgets and durations, which size nothing.
 Whole = Annotated[int, Field(ge=0, lt=2**63), _TYPED]

@@ -9,8 +9,8 @@ from pydantic import model_validator
 
 from rlrepro.agents.collect.environments import TrainingEnv
 from rlrepro.agents.collect.replay import ReplayState
-from rlrepro.agents.settings import NonNegative, OffPolicySettings, Positive
-from rlrepro.schema import Count
+from rlrepro.agents.settings import OffPolicySettings
+from rlrepro.schema import Count, NonNegative, Positive
 from rlrepro.system.arrays import Array, Tree
 
 

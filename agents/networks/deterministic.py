@@ -14,7 +14,7 @@ from rlrepro.agents.networks.extractors import front_end
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.networks.initialisers import initial_theta, with_critic, with_policy
 from rlrepro.agents.networks.native import LayerTree
-from rlrepro.agents.settings import NormalisationSettings, OffPolicySettings, Positive, Task
+from rlrepro.agents.settings import NormalisationSettings, OffPolicySettings, Task
 from rlrepro.core.algorithm import Start
 from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.policy_spec import Normaliser
@@ -23,6 +23,7 @@ from rlrepro.errors import InputError
 from rlrepro.gym_tf.registry import is_papers_task
 from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
+from rlrepro.schema import Positive
 from rlrepro.system.arrays import Array
 from rlrepro.system.runtime import tf
 

@@ -16,7 +16,7 @@ from rlrepro.errors import InputError, suggest
 from rlrepro.gym_tf.spec import Space
 from rlrepro.neuroevolution.genomes.genome import Genome, Mutation
 from rlrepro.neuroevolution.genomes.noise import TABLE_LENGTH, fresh_indices, noise_table
-from rlrepro.schema import Settings, Widths
+from rlrepro.schema import NonNegative, Settings, Widths
 
 # How noise becomes a kernel. Biases start at 0.
 # - fan_in: times 1 / sqrt(fan in).
@@ -81,12 +81,12 @@ class ModelSettings(Settings):
     """Of every layer but the last, in place of the model's own."""
     init: Literal["fan_in", "column_norm"] | None = None
     """Start values are normal over √fan-in, or columns of length 1, in place of the model's own."""
-    output_scale: Annotated[float, Field(ge=0)] | None = None
+    output_scale: NonNegative | None = None
     """Multiplies the last layer's start values, in place of the model's own factor."""
     action_bins: Annotated[tuple[float, ...], Field(max_length=10_000)] = ()
     """Makes continuous actions discrete: a count of even bins, or their places from −1 to 1, which
     stand for each action's bounds."""
-    action_noise: Annotated[float, Field(ge=0)] = 0.0
+    action_noise: NonNegative = 0.0
     """The deviation of the noise that is added to continuous actions in training episodes."""
 
     @model_validator(mode="before")

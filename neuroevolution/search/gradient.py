@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from math import sqrt
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from pydantic import Field
 
 from rlrepro.neuroevolution.genomes.noise import noise_table
-from rlrepro.schema import Settings
-
-Decay = Annotated[float, Field(ge=0, lt=1)]
+from rlrepro.schema import Decay, Positive, Settings
 
 _TILE_ROWS, _TILE_COLUMNS = 32, 4096  # half a megabyte of noise at a time
 
@@ -44,7 +41,7 @@ class OptimizerSettings(Settings):
     kind: Literal["adam", "sgd", "damped_sgd"] = "adam"
     """`sgd` is v ← μv + u, as in Uber's GPU program; `damped_sgd` is v ← μv + (1 − μ)u, as in
     its CPU program."""
-    learning_rate: Annotated[float, Field(gt=0)] = 0.01
+    learning_rate: Positive = 0.01
     """α, the size of a step."""
     momentum: Decay = 0.9
     """μ, of the two kinds of SGD."""
@@ -52,7 +49,7 @@ class OptimizerSettings(Settings):
     """Adam's decay of the gradient's mean."""
     beta2: Decay = 0.999
     """Adam's decay of its mean square."""
-    epsilon: Annotated[float, Field(gt=0)] = 1e-8
+    epsilon: Positive = 1e-8
     """Added to Adam's root mean square."""
 
     def fresh_moments(self, size: int) -> np.ndarray:

@@ -10,9 +10,7 @@ from rlrepro.core.algorithm import AlgorithmSettings
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 from rlrepro.neuroevolution.genomes.models import PRESETS, ModelSettings, build_model
-from rlrepro.schema import Batch, Count, Fraction, RepeatsOrZero, Settings, Whole
-
-Positive = Annotated[float, Field(gt=0)]
+from rlrepro.schema import Batch, Count, Fraction, Positive, RepeatsOrZero, Settings, Whole
 
 MOST_EPISODES = 10_000_000  # in one phase of a generation; the papers' largest has 62,500
 _EPISODE_BYTES = 500  # at least, for a job and its outcome

@@ -187,5 +187,5 @@ def test_doctor_gives_the_remedy_for_a_missing_compiler_rom_extra_or_pin(
     monkeypatch.setattr(diagnosis.pins, "shipped", lambda: {"numpy": "0.1"})
     code, found = doctor(capsys)
     assert (code, found["backend"], found["roms"]) == (0, "portable", 0)
-    for remedy in "apt install g++", "unset ALE_ROMS_DIR", "rlrepro[extra]", "not 0.1":
+    for remedy in "apt install g++", "unset ALE_ROMS_DIR", "absent-package is not", "not 0.1":
         assert sum(remedy in note for note in found["notes"]) == 1

@@ -106,6 +106,8 @@ def _check_backend(found: Diagnosis) -> None:
         found.instructions = backend.compiled_ops().rlrepro_instructions().numpy().decode()
         if problem := backend.atari_problem():
             found.notes.append(f"Atari games use the slower portable backend: {problem}")
+        if found.versions["mujoco"] and (problem := backend.physics_problem()):
+            found.notes.append(f"MuJoCo tasks use the slower portable backend: {problem}")
         return
     found.backend = "portable"
 

@@ -30,7 +30,7 @@ class Task:
     config: str
     chose_the_rule: bool  # or else it was held out until the rule was fixed
     flags: dict[str, Any] = field(default_factory=dict)
-    # Their doses were sought on four other seeds, to cost about a quarter of the whole curve.
+    # Most doses were sought on four other seeds, to cost about a quarter of the whole curve.
     faults: tuple[str, ...] = ()
 
     @property
@@ -39,14 +39,20 @@ class Task:
 
 
 TASKS = {
-    "ppo-cartpole": Task("ppo/cartpole-quick", True),
-    "a2c-acrobot": Task("a2c/acrobot", True, {"steps": 200_000}),
-    "es-cartpole": Task("es/cartpole-quick", True),
+    "ppo-cartpole": Task("ppo/cartpole-quick", True, {}, ("vf_coef=0.001",)),
+    "a2c-acrobot": Task(
+        "a2c/acrobot", True, {"steps": 200_000}, ("learning_rate=0.0002", "learning_rate=0.00028")
+    ),
+    "es-cartpole": Task(
+        "es/cartpole-quick", True, {}, ("population=36", "population=64", "weight_decay=0.089")
+    ),
     "es-cartpole-40": Task("es/cartpole-quick", True, {"iterations": 40}),
     "ppo-invertedpendulum": Task(
-        "ppo/mujoco", False, {"env": "InvertedPendulum-v4", "steps": 50_000}
+        "ppo/mujoco", False, {"env": "InvertedPendulum-v4", "steps": 50_000}, ("noptepochs=2",)
     ),
-    "a2c-cartpole": Task("a2c/cartpole", False),
+    "a2c-cartpole": Task(
+        "a2c/cartpole", False, {}, ("ent_coef=0.033", "gamma=0.94", "max_grad_norm=0.13")
+    ),
     "ga-acrobot": Task("ga/cartpole-quick", False, {"env": "Acrobot-v1", "iterations": 10}),
 }
 

@@ -101,25 +101,23 @@ def _settle(ours: Figures, theirs: Figures, runs: int | None) -> tuple[str, int]
 
 
 def table(found: list[Row]) -> str:
-    def cells(rates: Rates) -> list[str]:
-        verdicts = (f"{100 * rates.share(v):.1f}" for v in ("pass", "inconclusive", "fail"))
-        return [" / ".join(verdicts), f"{100 * rates.flipped:.1f}", f"{fmean(rates.seeds):.0f}"]
+    def verdicts(rates: Rates) -> str:
+        return "/".join(f"{100 * rates.share(v):.3g}" for v in ("pass", "inconclusive", "fail"))
 
-    header = ("Task", "Held out", "Code", "Loss", "Baseline's seeds")
-    header += ("Baseline: pass / inconclusive / fail", "Flips", "Seeds")
-    header += ("Mean of 3 runs: pass / inconclusive / fail", "Flips", "Seeds")
-    return markdown_table(
-        header,
-        (
-            [
-                *(row.task, "no" if pools.TASKS[row.task].chose_the_rule else "yes", row.variant),
-                *(f"{row.loss:z.0%}", f"{fmean(row.baseline.reference_seeds):.0f}"),
-                *cells(row.baseline),
-                *cells(row.published),
-            ]
-            for row in found
-        ),
-    )
+    def cells(row: Row) -> list[str]:
+        both = row.baseline, row.published
+        return [
+            row.task + " (held out)" * (not pools.TASKS[row.task].chose_the_rule),
+            row.variant,
+            f"{row.loss:z.0%}",
+            verdicts(row.baseline),
+            f"{fmean(row.baseline.seeds):.0f}+{fmean(row.baseline.reference_seeds):.0f}",
+            verdicts(row.published),
+            "/".join(f"{100 * rates.flipped:.3g}" for rates in both),
+        ]
+
+    header = ("Task", "Code", "Loss", "Against a baseline", "Seeds", "Against 3 runs", "Flips")
+    return markdown_table(header, map(cells, found))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,6 @@ MUJOCO = tuple(
     Training("ppo/mujoco-cleanrl", 3, env) for env in ("Hopper-v4", "HalfCheetah-v4", "Walker2d-v4")
 )
 TRAININGS = {training.name: training for training in (*ZOO, *MUJOCO)}
-REPLAY = "replay"
 
 _PPO_TASKS = (
     *("HalfCheetah", "Hopper", "InvertedDoublePendulum", "InvertedPendulum"),

@@ -24,7 +24,7 @@ from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.manifest import commit, cpu_name
 
 CURVE_POINTS = 50
-NAMES = [board.REPLAY, *board.TRAININGS, *board.PAPERS]
+NAMES = [*board.TRAININGS, *board.PAPERS]
 
 
 def rlrepro(*arguments: Any) -> dict[str, Any]:
@@ -33,11 +33,6 @@ def rlrepro(*arguments: Any) -> dict[str, Any]:
     if not done.stdout:  # a failed verdict has an exit code too, but it is a result
         sys.exit(done.returncode)
     return json.loads(done.stdout)
-
-
-def replay(weights: str | None) -> dict[str, Any]:
-    output = rlrepro("verify", "replay", *(("--weights", weights) if weights else ()))
-    return _record("rlrepro verify replay", results=output["results"])
 
 
 def train(training: board.Training, out: Path, workers: list[str]) -> dict[str, Any]:
@@ -86,7 +81,6 @@ def _save(results: Path, name: str, record: dict[str, Any]) -> None:
 @click.option("--curves", default=board.CURVES, type=Path, help="Where the papers' rows go.")
 @click.option("--seeds", type=int, help="Fewer seeds of a paper's row.")
 @click.option("--steps", type=int, help="Fewer steps of a paper's row.")
-@click.option("--weights", help="A folder that holds the published agents.")
 @click.option("--workers", help="Cores to use; all by default.")
 @click.option("--peer", "peer_seeds", type=int, help="Train this many seeds of Stable-Baselines3.")
 def main(
@@ -96,7 +90,6 @@ def main(
     curves: Path,
     seeds: int | None,
     steps: int | None,
-    weights: str | None,
     workers: str | None,
     peer_seeds: int | None,
 ) -> None:
@@ -108,8 +101,6 @@ def main(
     for name in names or NAMES:
         if peer_seeds:
             peer(name, peer_seeds, results)
-        elif name == board.REPLAY:
-            _save(results, name, replay(weights))
         elif name in board.PAPERS:
             row = board.PAPERS[name]
             row = replace(row, seeds=seeds or row.seeds, steps=steps or row.steps)

@@ -18,8 +18,8 @@ from rlrepro.agents.parts.returns import discounted_returns
 from rlrepro.agents.parts.state import Clock, TrainState
 from rlrepro.agents.settings import Length, NormalisationSettings, Rate, Schedule
 from rlrepro.core.algorithm import Context
+from rlrepro.core.network.tf_forward import Memory, merge_time
 from rlrepro.core.policy import Policy
-from rlrepro.core.tf_forward import Memory, merge_time
 from rlrepro.schema import Copies, Decay, NonNegative, Positive
 from rlrepro.system.arrays import Array, Tree, scan, tree_map
 from rlrepro.system.runtime import tf

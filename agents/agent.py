@@ -19,8 +19,8 @@ from rlrepro.agents.collect.turns import Iterate
 from rlrepro.agents.parts.state import Carry, Clock, TrainState, from_arrays, to_arrays, with_room
 from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.algorithm import Context, Metrics, Start, State
+from rlrepro.core.network.policy_spec import Normaliser
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.registry import describe

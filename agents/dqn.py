@@ -26,7 +26,7 @@ from rlrepro.agents.parts.replay_buffer import Buffer, Transitions
 from rlrepro.agents.parts.state import Clock, TrainState
 from rlrepro.agents.settings import Length, OffPolicySettings, Rate
 from rlrepro.core.algorithm import Context, Metrics
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network.architecture import Architecture, Head, Layer
 from rlrepro.core.policy import Policy
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from rlrepro.core.algorithm import AlgorithmSettings
-from rlrepro.core.architecture import Activation, Layer
-from rlrepro.core.custom_network import check_name
-from rlrepro.core.inputs import input_shape
-from rlrepro.core.policy_spec import Normaliser
+from rlrepro.core.network.architecture import Activation, Layer
+from rlrepro.core.network.custom_network import check_name
+from rlrepro.core.network.inputs import input_shape
+from rlrepro.core.network.policy_spec import Normaliser
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import BARE_EMULATOR, ROOT, Comparison, bare_emulator, cores, run_peer
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.atari_sharing import STRETCH_CACHE
 from rlrepro.core.players.contract import Episode, Outcome, Recording
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.atari.settings import FRAMES_PER_STEP
+from rlrepro.gym_tf.atari_settings import FRAMES_PER_STEP
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.evaluators.local import ThreadEvaluator

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrepro.gym_tf.atari import games
-from rlrepro.gym_tf.atari.settings import FRAMES_PER_STEP
+from rlrepro.gym_tf.atari_settings import FRAMES_PER_STEP
 
 BARE_EMULATOR = "bare emulator"
 ROOT = Path(__file__).resolve().parents[1]

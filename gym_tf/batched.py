@@ -9,10 +9,10 @@ from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import make_atari
 from rlrepro.gym_tf.contract import BatchedEnv, EnvState
 from rlrepro.gym_tf.envs.in_graph import InGraphEnv
-from rlrepro.gym_tf.host.hosted import HostedEnv
-from rlrepro.gym_tf.host.pool import GymnasiumPool
 from rlrepro.gym_tf.make import make_dynamics
 from rlrepro.gym_tf.physics.pool import PhysicsPool
+from rlrepro.gym_tf.pools.gymnasium_pool import GymnasiumPool
+from rlrepro.gym_tf.pools.hosted import HostedEnv
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.arrays import GRAPH, Array, tree_map
 

@@ -11,23 +11,9 @@ from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.envs import classic
 from rlrepro.gym_tf.envs.maze_dynamics import MazeDynamics
 from rlrepro.gym_tf.host.single import make_guarded
-from rlrepro.gym_tf.ids import EnvName, departures, find, resolve
+from rlrepro.gym_tf.ids import find, resolve
 from rlrepro.gym_tf.spaces import from_gymnasium
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
-
-__all__ = [
-    "IN_GRAPH",
-    "EnvName",
-    "canonical",
-    "code_of",
-    "customisation",
-    "departures",
-    "describe",
-    "find",
-    "in_graph",
-    "likely_environments",
-    "resolve",
-]
 
 IN_GRAPH: dict[str, type] = {
     "CartPole-v1": classic.CartPole,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from rlrepro.gym_tf.atari.settings import ATARI_STARTS, FRAMES_PER_STEP, AtariSettings  # noqa: F401
+from rlrepro.gym_tf.atari_settings import AtariSettings
 from rlrepro.schema import Count, Settings
 
 MAX_WRAPPERS = 32

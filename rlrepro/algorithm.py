@@ -23,9 +23,9 @@ from rlrepro.core.algorithm import (
     Start,
     State,
 )
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.seeds import episode_seeds, generator
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space

@@ -7,8 +7,8 @@ from rlrepro.agents.collect.environments import EpisodeLog, EpisodeStats, Rollou
 from rlrepro.agents.collect.rollouts import Rollout, RolloutCollector, Steps
 from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
-from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
+from rlrepro.gym_tf.pools.hosted import HostedEnv
 from rlrepro.system.arrays import Array, Tree
 from rlrepro.system.runtime import tf
 

@@ -10,10 +10,10 @@ import numpy as np
 from rlrepro.agents.parts.normalisation import Moments, RewardScale
 from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.algorithm import Context, Start
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.inputs import encode, first_frames, input_shape, push_frame
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.inputs import encode, first_frames, input_shape, push_frame
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari.preprocessing import RECIPES

@@ -9,8 +9,8 @@ from rlrepro.agents.collect.rollouts import Rollout, RolloutCollector, Steps
 from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.agents.parts.normalisation import Moments
 from rlrepro.core.players.physics import can_control, controller
-from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.physics.pool import PhysicsPool
+from rlrepro.gym_tf.pools.hosted import HostedEnv
 from rlrepro.system.arrays import Array, Tree
 
 _NO_MOMENTS = Moments(np.zeros(0), np.zeros(0), np.zeros(()))

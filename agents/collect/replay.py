@@ -11,8 +11,8 @@ from rlrepro.agents.collect.environments import EpisodeLog, RolloutState, Traini
 from rlrepro.agents.networks.feed_forward import FeedForward
 from rlrepro.agents.parts.replay_buffer import Buffer, FrameReplay, Replay, Transitions
 from rlrepro.agents.settings import OffPolicySettings
-from rlrepro.core.actions import for_environment
-from rlrepro.core.architecture import Head
+from rlrepro.core.network.actions import for_environment
+from rlrepro.core.network.architecture import Head
 from rlrepro.system.arrays import Array, Body, Tree, scan
 from rlrepro.system.runtime import tf
 

@@ -7,8 +7,8 @@ import numpy as np
 from rlrepro.agents.backend import Backend
 from rlrepro.agents.collect.environments import EpisodeLog, RolloutState, TrainingEnv
 from rlrepro.agents.networks.actor_critic import ActorCritic
-from rlrepro.core.actions import for_environment, sample
-from rlrepro.core.tf_forward import Memory, Variables, merge_time
+from rlrepro.core.network.actions import for_environment, sample
+from rlrepro.core.network.tf_forward import Memory, Variables, merge_time
 from rlrepro.system.arrays import Array, Tree, tree_map
 from rlrepro.system.runtime import tf
 

@@ -16,10 +16,10 @@ from rlrepro.agents.networks.initialisers import initial_theta, with_critic, wit
 from rlrepro.agents.networks.native import LayerTree, Rows
 from rlrepro.agents.settings import BYTES_PER_WEIGHT, AgentSettings, Init, Task
 from rlrepro.core.algorithm import Start
-from rlrepro.core.architecture import Activation, Architecture, Head, Layer
-from rlrepro.core.forward import NumpyPass
-from rlrepro.core.inputs import input_shape as shape_of_inputs
-from rlrepro.core.tf_forward import Memory, Variables, blank_memory, merge_time
+from rlrepro.core.network.architecture import Activation, Architecture, Head, Layer
+from rlrepro.core.network.forward import NumpyPass
+from rlrepro.core.network.inputs import input_shape as shape_of_inputs
+from rlrepro.core.network.tf_forward import Memory, Variables, blank_memory, merge_time
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo, Space
 from rlrepro.schema import Settings, Width
 from rlrepro.system.arrays import Array

@@ -16,9 +16,9 @@ from rlrepro.agents.networks.initialisers import initial_theta, with_critic, wit
 from rlrepro.agents.networks.native import LayerTree
 from rlrepro.agents.settings import NormalisationSettings, OffPolicySettings, Task
 from rlrepro.core.algorithm import Start
-from rlrepro.core.architecture import Architecture, Head, Layer
-from rlrepro.core.policy_spec import Normaliser
-from rlrepro.core.tf_forward import flat
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import Normaliser
+from rlrepro.core.network.tf_forward import flat
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.registry import is_papers_task
 from rlrepro.gym_tf.spaces import bounds

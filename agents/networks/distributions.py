@@ -4,8 +4,8 @@ from math import e, log, pi, prod
 
 import numpy as np
 
-from rlrepro.core.actions import groups, softplus_variance
-from rlrepro.core.architecture import Head
+from rlrepro.core.network.actions import groups, softplus_variance
+from rlrepro.core.network.architecture import Head
 from rlrepro.gym_tf.spec import Space
 from rlrepro.system.arrays import GRAPH, Array
 from rlrepro.system.runtime import tf

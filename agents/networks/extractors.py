@@ -3,8 +3,8 @@
 from typing import Literal
 
 from rlrepro.agents.settings import AgentSettings
-from rlrepro.core.architecture import Layer
-from rlrepro.core.custom_network import custom_layer
+from rlrepro.core.network.architecture import Layer
+from rlrepro.core.network.custom_network import custom_layer
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, EnvInfo
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from rlrepro.agents.backend import Backend
 from rlrepro.agents.networks.native import LayerTree
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.forward import NumpyPass
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.forward import NumpyPass
 from rlrepro.system.arrays import Array
 from rlrepro.system.runtime import tf
 

@@ -13,8 +13,8 @@ import numpy as np
 from rlrepro.agents.backend import one_blas_thread
 from rlrepro.agents.settings import AgentSettings, Init
 from rlrepro.core.algorithm import Start
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.custom_network import initial_weights
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.custom_network import initial_weights
 from rlrepro.errors import InputError
 
 _TRUNCATED_DEVIATION = 0.87962566  # of a standard normal cut at ±2

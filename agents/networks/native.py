@@ -1,6 +1,6 @@
 """Networks on the C++ ops, whose bits are the same on any number of threads.
 
-`core.tf_forward` is the plain twin, and also runs any layers that the ops lack.
+`core.network.tf_forward` is the plain twin, and also runs any layers that the ops lack.
 """
 
 import threading
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture, Layer
-from rlrepro.core.tf_forward import Memory, Variables, forward, split_weights
+from rlrepro.core.network.architecture import Architecture, Layer
+from rlrepro.core.network.tf_forward import Memory, Variables, forward, split_weights
 from rlrepro.gym_tf.native.backend import compiled_ops
 from rlrepro.system.runtime import Tensor, tf
 

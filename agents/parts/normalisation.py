@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrepro.agents.settings import NormalisationSettings
-from rlrepro.core.policy_spec import Normaliser
+from rlrepro.core.network.policy_spec import Normaliser
 from rlrepro.system.arrays import NUMPY, Array, rows
 
 EPSILON = 1e-8

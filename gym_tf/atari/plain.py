@@ -7,7 +7,7 @@ import numpy as np
 
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.preprocessing import preprocess
-from rlrepro.gym_tf.atari.settings import ATARI_STARTS, FRAMES_PER_STEP
+from rlrepro.gym_tf.atari_settings import ATARI_STARTS, FRAMES_PER_STEP
 from rlrepro.gym_tf.spec import EnvConfig
 
 NOOP, FIRE = 0, 1  # joystick codes

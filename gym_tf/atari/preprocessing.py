@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
-from rlrepro.gym_tf.atari.settings import AtariPreprocessing
+from rlrepro.gym_tf.atari_settings import AtariPreprocessing
 
 SIDE = OBSERVATION_SHAPE[0]
 

@@ -1,1 +1,1 @@
-"""Gymnasium environments, stepped on the host."""
+"""One Gymnasium environment: making it, and guarding against its faults."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Episode, Outcome, Recording, in_order
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.neuroevolution.genomes.decoder import CACHE_BYTES, Decoder
 from rlrepro.neuroevolution.genomes.genome import Candidate, Genome, Vector
 from rlrepro.neuroevolution.genomes.models import GenomeSpec

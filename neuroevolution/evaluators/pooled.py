@@ -13,10 +13,10 @@ from typing import Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Episode, Outcome
 from rlrepro.core.players.select import player_type
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.spaces import array_shape

@@ -7,9 +7,9 @@ from queue import SimpleQueue
 
 import numpy as np
 
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Player
 from rlrepro.core.players.select import make_player, player_type
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.neuroevolution.evaluators.jobs import Arrivals, Broadcast, EvaluatorSpec, Job
 from rlrepro.neuroevolution.genomes.decoder import Decoder
 from rlrepro.neuroevolution.genomes.genome import Candidate

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from rlrepro.core import custom_network
-from rlrepro.core.architecture import Activation, Architecture, Head, Layer, Variable
-from rlrepro.core.inputs import input_shape
+from rlrepro.core.network import custom_network
+from rlrepro.core.network.architecture import Activation, Architecture, Head, Layer, Variable
+from rlrepro.core.network.inputs import input_shape
 from rlrepro.errors import InputError, suggest
 from rlrepro.gym_tf.spec import Space
 from rlrepro.neuroevolution.genomes.genome import Genome, Mutation

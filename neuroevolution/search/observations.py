@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlrepro.core.algorithm import State
-from rlrepro.core.policy_spec import Normaliser
+from rlrepro.core.network.policy_spec import Normaliser
 
 CLIP = 5.0
 _PRIOR_COUNT = 0.01  # of an observation with mean 0 and deviation 1

@@ -8,8 +8,8 @@ from math import isfinite, nan
 import numpy as np
 
 from rlrepro.core.algorithm import Context
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Episode, Outcome, Recording
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import episode_seeds
 from rlrepro.errors import RunError
 from rlrepro.gym_tf import registry

@@ -27,7 +27,7 @@ def command(
         experiment = load_experiment(config, **flags)
         timing = None
         if estimate:
-            from rlrepro.results.verify.estimate import estimate as time_a_sample
+            from rlrepro.runs.estimate import estimate as time_a_sample
             from rlrepro.runs.resources import Resources
 
             timing = time_a_sample(experiment, Resources(workers, device, progress=True))

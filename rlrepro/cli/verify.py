@@ -9,10 +9,10 @@ import click
 from rlrepro.cli import options
 from rlrepro.errors import InputError, RunError
 from rlrepro.results.verify import presentation, rule, suites, training
-from rlrepro.results.verify.estimate import duration_text
 from rlrepro.results.verify.result import Result
 from rlrepro.results.verify.sources import budget_text
 from rlrepro.results.verify.verification import Targets, Verification, verify
+from rlrepro.runs.estimate import duration_text
 from rlrepro.runs.resources import Resources
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3, "not-comparable": 3}

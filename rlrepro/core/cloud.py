@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.network.policy_spec import PolicySpec
 
 
 @dataclass(frozen=True, eq=False)

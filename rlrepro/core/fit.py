@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari.games import GAMES

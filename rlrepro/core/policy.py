@@ -10,15 +10,15 @@ import numpy as np
 from gymnasium.wrappers import TransformObservation
 from numpy.typing import ArrayLike
 
-from rlrepro.core import indexed, storage
-from rlrepro.core.actions import choose
-from rlrepro.core.files import snapshot
+from rlrepro.core.files import snapshot, storage
 from rlrepro.core.fit import moved_to
-from rlrepro.core.forward import Network
+from rlrepro.core.network import indexed
+from rlrepro.core.network.actions import choose
+from rlrepro.core.network.forward import Network
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Episode, Outcome, Recording
 from rlrepro.core.players.select import make_player
 from rlrepro.core.players.stepwise import StepwisePlayer
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.destination import Destination
 from rlrepro.errors import InputError
 from rlrepro.files import user_path

@@ -6,8 +6,8 @@ from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, make_atari
 from rlrepro.gym_tf.batched import make_batched
-from rlrepro.gym_tf.host.hosted import HostedEnv
-from rlrepro.gym_tf.host.pool import GymnasiumPool
+from rlrepro.gym_tf.pools.gymnasium_pool import GymnasiumPool
+from rlrepro.gym_tf.pools.hosted import HostedEnv
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system import tf_internals

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
 from rlrepro.gym_tf.spec import Space

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.actions import bounds
-from rlrepro.core.architecture import Activation, Architecture, Head, Layer
+from rlrepro.core.network.architecture import Activation, Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.ids import UNNAMED
-from rlrepro.gym_tf.spaces import box
+from rlrepro.gym_tf.spaces import bounds, box
 from rlrepro.gym_tf.spec import Space
 from rlrepro.legacy.baselines_files import SavedAgent
 from rlrepro.legacy.environments import choose_environment, fits

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture
+from rlrepro.core.network.architecture import Architecture
 from rlrepro.gym_tf.spaces import box
 from rlrepro.gym_tf.spec import Space
 from rlrepro.legacy.unpickle import Record

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.fit import check_fit
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids, registry
-from rlrepro.gym_tf.atari.settings import AtariPreprocessing
+from rlrepro.gym_tf.atari_settings import AtariPreprocessing
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.legacy.fields import numbers
 from rlrepro.legacy.limits import MAX_MUTATIONS

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from rlrepro.core.hdf5 import open_checked
+from rlrepro.core.files.hdf5 import open_checked
 from rlrepro.errors import InputError, RunError
 from rlrepro.legacy.limits import MAX_HDF5_MEMORY_BYTES, MAX_HDF5_SECONDS, checked_size
 from rlrepro.system.processes import Workers

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.ids import UNNAMED
 from rlrepro.gym_tf.spec import Space

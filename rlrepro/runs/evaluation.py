@@ -10,13 +10,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rlrepro.core.fit import check_still_fits, moved_to
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Episode, Outcome
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import user_path
 from rlrepro.gym_tf.atari.games import GAMES, step_limit
-from rlrepro.gym_tf.atari.settings import ATARI_STARTS
+from rlrepro.gym_tf.atari_settings import ATARI_STARTS
 from rlrepro.gym_tf.ids import EnvName, resolve
 from rlrepro.gym_tf.registry import is_papers_task
 from rlrepro.gym_tf.spec import EnvConfig

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from rlrepro.core import storage
 from rlrepro.core.algorithm import Start
+from rlrepro.core.files import storage
 from rlrepro.core.fit import moved_to
 from rlrepro.core.policy import Policy, read_policy
 from rlrepro.errors import InputError, suggest

@@ -16,9 +16,9 @@ from rlrepro.core.fit import check_still_fits
 from rlrepro.core.policy import Policy, save_policy, weights_sha256
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
-from rlrepro.gym_tf.host.trial import try_out
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.gym_tf.trial import try_out
 from rlrepro.runs import resuming
 from rlrepro.runs.algorithms import algorithm_class, checked, is_users
 from rlrepro.runs.config.experiment import Experiment

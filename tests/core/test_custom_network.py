@@ -9,12 +9,12 @@ import pytest
 from toys import cartpole_policy
 
 import rlrepro
-from rlrepro.core import custom_network
-from rlrepro.core.architecture import Architecture, Head, Layer
-from rlrepro.core.custom_network import custom_layer, initial_weights, keras_model
-from rlrepro.core.forward import NumpyPass
+from rlrepro.core.network import custom_network
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.custom_network import custom_layer, initial_weights, keras_model
+from rlrepro.core.network.forward import NumpyPass
+from rlrepro.core.network.tf_forward import forward, split_weights
 from rlrepro.core.policy import Policy
-from rlrepro.core.tf_forward import forward, split_weights
 from rlrepro.errors import InputError
 from rlrepro.system import user_code
 from rlrepro.system.runtime import tf

@@ -6,12 +6,12 @@ import pytest
 from toys import cartpole_policy
 
 import rlrepro
-from rlrepro.core.actions import choose
-from rlrepro.core.architecture import Architecture, Head, Layer
-from rlrepro.core.forward import NumpyPass
+from rlrepro.core.network.actions import choose
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.forward import NumpyPass
+from rlrepro.core.network.policy_spec import Normaliser
+from rlrepro.core.network.tf_forward import forward, split_weights
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser
-from rlrepro.core.tf_forward import forward, split_weights
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.system.runtime import tf

@@ -11,9 +11,9 @@ import pytest
 from toys import cartpole_policy
 
 from rlrepro import InputError, RunError, evaluate, load_policy
-from rlrepro.core import hdf5, storage
+from rlrepro.core.files import hdf5, storage
+from rlrepro.core.files.storage import read_tree, write_tree
 from rlrepro.core.policy import save_policy
-from rlrepro.core.storage import read_tree, write_tree
 from rlrepro.gym_tf.spec import EnvConfig
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rlrepro.gym_tf.batched import begin, make_batched, step_and_reset
-from rlrepro.gym_tf.host.pool import GymnasiumPool
+from rlrepro.gym_tf.pools.gymnasium_pool import GymnasiumPool
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.arrays import GRAPH, tree_map
 from rlrepro.system.runtime import tf

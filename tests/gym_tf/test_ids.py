@@ -13,8 +13,8 @@ from odd_envs import Drift, Echo
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids, registrations, registry
 from rlrepro.gym_tf.host.guard import Guarded
-from rlrepro.gym_tf.host.pool import GymnasiumPool
 from rlrepro.gym_tf.make import make_gymnasium
+from rlrepro.gym_tf.pools.gymnasium_pool import GymnasiumPool
 from rlrepro.gym_tf.spec import EnvConfig
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from rlrepro.errors import RunError
-from rlrepro.gym_tf.host.pool import GymnasiumPool
 from rlrepro.gym_tf.make import behaviour_of, make_gymnasium
 from rlrepro.gym_tf.physics.pool import PhysicsPool
 from rlrepro.gym_tf.physics.tasks import TASKS
+from rlrepro.gym_tf.pools.gymnasium_pool import GymnasiumPool
 from rlrepro.gym_tf.spec import EnvConfig
 
 pytestmark = pytest.mark.usefixtures("native")

@@ -5,14 +5,14 @@ import pytest
 import questions
 
 import rlrepro
-from rlrepro.core.actions import choose
-from rlrepro.core.architecture import Head
-from rlrepro.core.inputs import encode
+from rlrepro.core.network.actions import choose
+from rlrepro.core.network.architecture import Head
+from rlrepro.core.network.inputs import encode
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import registry, rescaling
-from rlrepro.gym_tf.host.trial import try_out
 from rlrepro.gym_tf.spaces import box
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.gym_tf.trial import try_out
 
 INF = np.inf
 SMALL = {

@@ -7,8 +7,8 @@ import numpy as np
 import optree
 from agent_helpers import agent
 
+from rlrepro.core.files.storage import read_tree, write_tree
 from rlrepro.core.policy import save_policy
-from rlrepro.core.storage import read_tree, write_tree
 from rlrepro.runs.loading import load_policy
 
 STRETCH = 2  # iterations before the checkpoint, and again after it

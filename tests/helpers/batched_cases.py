@@ -4,8 +4,8 @@ from contextlib import closing
 
 import numpy as np
 
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.players.contract import Episode, Recording
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu.evaluator import BatchedEvaluator

@@ -3,9 +3,9 @@
 import gymnasium
 import numpy as np
 
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.policy import Policy, save_policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig
 

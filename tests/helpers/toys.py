@@ -3,10 +3,10 @@
 import numpy as np
 
 from rlrepro.core.algorithm import AlgorithmSettings
-from rlrepro.core.architecture import Architecture, Head, Layer
 from rlrepro.core.cloud import Cloud
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig

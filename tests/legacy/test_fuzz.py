@@ -13,9 +13,9 @@ from old_files import RECORDED, agent_members, box, pickled, recorded_agent, zip
 from toys import cartpole_policy
 
 import rlrepro
+from rlrepro.core.files.storage import write_tree
+from rlrepro.core.network.policy_spec import Normaliser
 from rlrepro.core.policy import policy_to_tree, save_policy
-from rlrepro.core.policy_spec import Normaliser
-from rlrepro.core.storage import write_tree
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.legacy import h5_contents
 from rlrepro.legacy.unpickle import Record, load_pickle, parse_pickle

@@ -12,9 +12,9 @@ import pytest
 from toys import cartpole_policy
 
 import rlrepro
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.evaluation import evaluate

@@ -6,9 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.indexed import LayerWeights, layer_weights
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.indexed import LayerWeights, layer_weights
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.neuroevolution.evaluators.jobs import Broadcast, EvaluatorSpec
 from rlrepro.neuroevolution.genomes.decoder import Decoder
 from rlrepro.neuroevolution.genomes.genome import Candidate, Genome

@@ -9,9 +9,9 @@ from queue import SimpleQueue
 from threading import Event, Lock
 from typing import Self
 
-from rlrepro.core import indexed
+from rlrepro.core.network import indexed
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Outcome
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError, MachineError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.atari import games

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, Taps, grey_table, taps
-from rlrepro.gym_tf.atari.settings import AtariPreprocessing, AtariSettings
+from rlrepro.gym_tf.atari_settings import AtariPreprocessing, AtariSettings
 from rlrepro.system.runtime import Tensor, tf
 
 _LEVELS = np.arange(256, dtype=np.float32) / np.float32(255)

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrepro.core.actions import choose, sample
-from rlrepro.core.indexed import CPU, LayerWeights, forward
-from rlrepro.core.inputs import encode
+from rlrepro.core.network.actions import choose, sample
+from rlrepro.core.network.indexed import CPU, LayerWeights, forward
+from rlrepro.core.network.inputs import encode
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.players.contract import Recording
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import SCREEN_WIDTH, NativeAtari
 from rlrepro.gym_tf.batched import make_batched
 from rlrepro.gym_tf.contract import BatchedEnv, EnvState
-from rlrepro.gym_tf.host.hosted import HostedEnv
 from rlrepro.gym_tf.native.backend import atari_backend
+from rlrepro.gym_tf.pools.hosted import HostedEnv
 from rlrepro.neuroevolution.evaluators.gpu import frames
 from rlrepro.neuroevolution.evaluators.gpu.bank import Bank, write_rows
 from rlrepro.system.arrays import GRAPH

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core import custom_network
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
-from rlrepro.core.storage import read_tree, write_tree
+from rlrepro.core.files.storage import read_tree, write_tree
+from rlrepro.core.network import custom_network
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.gym_tf.spec import EnvConfig, Space

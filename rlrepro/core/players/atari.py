@@ -8,16 +8,16 @@ from itertools import cycle
 
 import numpy as np
 
-from rlrepro.core import indexed
+from rlrepro.core.network import indexed
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.atari_drivers import FusedDriver, PlainDriver, Stretch
 from rlrepro.core.players.atari_sharing import LANDMARK, STRETCH_CACHE
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
 from rlrepro.core.players.stepwise import StepwisePlayer
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari, PortableAtari
-from rlrepro.gym_tf.atari.settings import ATARI_STARTS
+from rlrepro.gym_tf.atari_settings import ATARI_STARTS
 from rlrepro.gym_tf.native.backend import atari_backend
 from rlrepro.system.runtime import tf
 

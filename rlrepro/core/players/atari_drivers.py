@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrepro.core.architecture import Layer
-from rlrepro.core.forward import Network
-from rlrepro.core.indexed import CPU, LayerWeights, WeightLoader
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.network.architecture import Layer
+from rlrepro.core.network.forward import Network
+from rlrepro.core.network.indexed import CPU, LayerWeights, WeightLoader
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.gym_tf.atari.env import NativeAtari, PortableAtari
 from rlrepro.gym_tf.native.backend import compiled_ops
 from rlrepro.system.runtime import Tensor, tf

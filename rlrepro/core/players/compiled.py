@@ -5,9 +5,9 @@ from math import isfinite
 
 import numpy as np
 
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.compiled_loop import SEGMENT, block_loop, block_width
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.envs.in_graph import LONGEST_EPISODE

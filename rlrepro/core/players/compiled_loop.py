@@ -9,10 +9,10 @@ from math import prod
 
 import numpy as np
 
-from rlrepro.core.actions import sample
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.policy_spec import Normaliser
-from rlrepro.core.tf_forward import activation
+from rlrepro.core.network.actions import sample
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.policy_spec import Normaliser
+from rlrepro.core.network.tf_forward import activation
 from rlrepro.gym_tf.batched import make_batched
 from rlrepro.gym_tf.contract import EnvState
 from rlrepro.gym_tf.spec import EnvConfig

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.errors import RunError
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.physics.pool import PhysicsPool
 from rlrepro.gym_tf.spaces import bounds

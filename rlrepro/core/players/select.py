@@ -1,11 +1,11 @@
 """The fastest player for a spec. Evaluators, `evaluate` and `viz` all ask here, so they agree."""
 
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.atari import AtariPlayer
 from rlrepro.core.players.compiled import CompiledPlayer
 from rlrepro.core.players.contract import Player, Recording
 from rlrepro.core.players.physics import PhysicsPlayer
 from rlrepro.core.players.stepwise import StepwisePlayer
-from rlrepro.core.policy_spec import PolicySpec
 
 _FASTEST_FIRST: tuple[type[Player], ...] = (
     AtariPlayer,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rlrepro.core.actions import choose
-from rlrepro.core.forward import Network
-from rlrepro.core.inputs import encode
+from rlrepro.core.network.actions import choose
+from rlrepro.core.network.forward import Network
+from rlrepro.core.network.inputs import encode
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.core.seeds import generator
 from rlrepro.gym_tf.host.guard import Guarded
 from rlrepro.gym_tf.make import behaviour_of, make_gymnasium

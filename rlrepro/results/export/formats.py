@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import rlrepro
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.policy import Policy, weights_sha256
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.files import PARTIAL_PREFIX, write_failure
 from rlrepro.results.export.keras_model import to_keras

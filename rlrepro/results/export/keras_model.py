@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core import custom_network
-from rlrepro.core.actions import for_environment, sample
-from rlrepro.core.architecture import DENSE_NORM_EPSILON, LAYER_NORM_EPSILON, LEAKY_SLOPE, Layer
-from rlrepro.core.forward import Network
-from rlrepro.core.inputs import encode
+from rlrepro.core.network import custom_network
+from rlrepro.core.network.actions import for_environment, sample
+from rlrepro.core.network.architecture import (
+    DENSE_NORM_EPSILON,
+    LAYER_NORM_EPSILON,
+    LEAKY_SLOPE,
+    Layer,
+)
+from rlrepro.core.network.forward import Network
+from rlrepro.core.network.inputs import encode
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.gym_tf.spaces import array_shape
 from rlrepro.system.arrays import GraphOps
 from rlrepro.system.runtime import Tensor, keras, tf

@@ -12,7 +12,7 @@ import numpy as np
 
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP
+from rlrepro.gym_tf.atari_settings import FRAMES_PER_STEP
 from rlrepro.results.logs.events import read_events
 from rlrepro.results.logs.tables import read_table
 from rlrepro.results.logs.writers import (

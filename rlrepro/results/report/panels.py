@@ -7,7 +7,7 @@ from math import inf
 from typing import Literal, NamedTuple
 
 from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP
+from rlrepro.gym_tf.atari_settings import FRAMES_PER_STEP
 from rlrepro.results.report.labels import Label, printable
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import BAND_POINTS, Curve

@@ -17,8 +17,8 @@ from rlrepro.agents.ddpg import Learners
 from rlrepro.agents.dqn import QLearner
 from rlrepro.agents.parts.optimisers import Learner
 from rlrepro.agents.parts.replay_buffer import Transitions
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.tf_forward import merge_time, split_weights
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.tf_forward import merge_time, split_weights
 from rlrepro.errors import RunError
 from rlrepro.results.trace.layout import MOST_NUMBERS, Arrays
 from rlrepro.runs.config.experiment import Experiment

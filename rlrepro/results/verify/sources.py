@@ -18,7 +18,8 @@ from pydantic import Field
 from rlrepro.errors import InputError, suggest
 from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.gym_tf.spec import FRAMES_PER_STEP, EnvConfig
+from rlrepro.gym_tf.atari_settings import FRAMES_PER_STEP
+from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.results.verify.curves import SMOOTHING_STEPS, Curve, Measure
 from rlrepro.results.verify.rule import Statistic
 from rlrepro.runs.config.experiment import Experiment

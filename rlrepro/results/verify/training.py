@@ -14,12 +14,12 @@ from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
 from rlrepro.results.verify import rule
 from rlrepro.results.verify.comparison import Comparison, compare_with_baseline, final_protocol
-from rlrepro.results.verify.estimate import duration_text, estimate
 from rlrepro.results.verify.evidence import identity, read_seeds, require_pinned_versions
 from rlrepro.results.verify.gather import Judge, PathLike
 from rlrepro.results.verify.suites import OBJECTIVE_NAME
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.estimate import duration_text, estimate
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.folder.manifest import code_of
 from rlrepro.runs.resources import Resources

@@ -6,7 +6,7 @@ from math import ceil, sqrt
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rlrepro.core.forward import Network
+from rlrepro.core.network.forward import Network
 from rlrepro.core.policy import Policy
 from rlrepro.results.video.drawing import ACCENT, BACKGROUND, BAR, CARD, FAINT, MARGIN, write
 

@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass
 
 from rlrepro.core.algorithm import State
+from rlrepro.core.files.storage import DamagedFile, read_tree, write_tree
 from rlrepro.core.policy import Policy, policy_from_tree, policy_to_tree
-from rlrepro.core.storage import DamagedFile, read_tree, write_tree
 from rlrepro.errors import InputError
 from rlrepro.runs.folder.layout import RunFolder
 

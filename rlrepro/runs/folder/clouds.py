@@ -6,7 +6,7 @@ import numpy as np
 
 from rlrepro.core.cloud import Cloud
 from rlrepro.core.files.snapshot import spec_from_tree, spec_to_tree
-from rlrepro.core.storage import read_tree, write_tree
+from rlrepro.core.files.storage import read_tree, write_tree
 
 MAX_OFFSPRING = 10_000
 MAX_BEHAVIOUR_BYTES = 4 * 2**20

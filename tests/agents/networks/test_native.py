@@ -6,7 +6,7 @@ import pytest
 from rlrepro.agents.networks.extractors import extractor_layers
 from rlrepro.agents.networks.native import LayerTree, Rows
 from rlrepro.agents.parts.optimisers import Optimiser
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network.architecture import Architecture, Head, Layer
 from rlrepro.system.runtime import tf
 from support import DATA
 

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 import rlrepro
-from rlrepro.core import indexed
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network import indexed
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.atari import AtariPlayer
 from rlrepro.core.players.atari_drivers import Stretch, load_actor
 from rlrepro.core.players.atari_sharing import STRETCH_CACHE, StretchCache
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
 from rlrepro.core.policy import Policy, save_policy
-from rlrepro.core.policy_spec import PolicySpec
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import NativeAtari

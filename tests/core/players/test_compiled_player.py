@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.players.compiled import CompiledPlayer
 from rlrepro.core.players.compiled_loop import SEGMENT
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.stepwise import StepwisePlayer
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import RunError
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.spec import EnvConfig

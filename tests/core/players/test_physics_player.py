@@ -3,12 +3,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rlrepro.core.architecture import Architecture, Head, Layer
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.players.contract import Episode, Recording
 from rlrepro.core.players.physics import PhysicsPlayer
 from rlrepro.core.players.select import player_type
 from rlrepro.core.players.stepwise import StepwisePlayer
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig

@@ -12,8 +12,8 @@ import pytest
 from rlrepro.cli.main import run
 from rlrepro.errors import RunError
 from rlrepro.gym_tf.host.guard import Guarded
-from rlrepro.gym_tf.host.pool import GymnasiumPool
 from rlrepro.gym_tf.make import behaviour_of, make_gymnasium
+from rlrepro.gym_tf.pools.gymnasium_pool import GymnasiumPool
 from rlrepro.gym_tf.spec import EnvConfig
 from support import HELPERS
 
@@ -101,7 +101,7 @@ def test_a_failing_worker_takes_every_process_with_it(name, size, problem, noted
 
 STUCK_PARENT = """
 import numpy as np
-from rlrepro.gym_tf.host.pool import EnvConfig, GymnasiumPool
+from rlrepro.gym_tf.pools.gymnasium_pool import EnvConfig, GymnasiumPool
 pool, slots = GymnasiumPool(EnvConfig(id="odd_envs:hangs"), 2, workers=2), np.arange(2)
 pool.reset(slots, slots)
 while True:

@@ -14,10 +14,10 @@ from gymnasium.envs.registration import EnvSpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.host.guard import Guarded
-from rlrepro.gym_tf.host.pool import GymnasiumPool
-from rlrepro.gym_tf.host.trial import try_out
 from rlrepro.gym_tf.make import make_gymnasium
+from rlrepro.gym_tf.pools.gymnasium_pool import GymnasiumPool
 from rlrepro.gym_tf.spec import EnvConfig
+from rlrepro.gym_tf.trial import try_out
 
 
 def rewards_of(config, action=(0, 0)):

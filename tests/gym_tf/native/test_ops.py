@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlrepro.core.forward import ACTIVATIONS
+from rlrepro.core.network.forward import ACTIVATIONS
 from rlrepro.gym_tf.native import ops, portable
 from rlrepro.gym_tf.native.backend import compiled_ops
 from rlrepro.system.runtime import tf

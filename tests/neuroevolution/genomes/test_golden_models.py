@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from evolution_helpers import golden
 
-from rlrepro.core.forward import Network
+from rlrepro.core.network.forward import Network
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.policy import Policy
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.neuroevolution.genomes.genome import Genome

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from rlrepro.cli.main import run
-from rlrepro.core.actions import choose
-from rlrepro.core.architecture import Architecture, Head, Layer
-from rlrepro.core.custom_network import custom_layer
-from rlrepro.core.forward import Network
+from rlrepro.core.network.actions import choose
+from rlrepro.core.network.architecture import Architecture, Head, Layer
+from rlrepro.core.network.custom_network import custom_layer
+from rlrepro.core.network.forward import Network
+from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.policy import Policy, save_policy
-from rlrepro.core.policy_spec import Normaliser, PolicySpec
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import rescaling
 from rlrepro.gym_tf.spec import EnvConfig, Space

@@ -16,10 +16,10 @@ from batched_cases import (
     ragged_jobs,
 )
 
-from rlrepro.core.architecture import Layer
+from rlrepro.core.network.architecture import Layer
+from rlrepro.core.network.policy_spec import Normaliser
 from rlrepro.core.players.contract import Episode
 from rlrepro.core.policy import weights_sha256
-from rlrepro.core.policy_spec import Normaliser
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu.evaluator import (

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from batched_cases import CPU, broadcast_for, every_kind_of_candidate, make_task
 
-from rlrepro.core.indexed import forward
+from rlrepro.core.network.indexed import forward
 from rlrepro.core.policy import Policy
 from rlrepro.gym_tf.atari.preprocessing import RECIPES, preprocess
-from rlrepro.gym_tf.atari.settings import AtariSettings
+from rlrepro.gym_tf.atari_settings import AtariSettings
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.neuroevolution.evaluators.gpu import frames
 from rlrepro.neuroevolution.evaluators.gpu.bank import Bank

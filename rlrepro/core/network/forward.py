@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rlrepro.core import custom_network
-from rlrepro.core.architecture import (
+from rlrepro.core.network import custom_network
+from rlrepro.core.network.architecture import (
     BATCH_NORM_EPSILON,
     DENSE_NORM_EPSILON,
     LAYER_NORM_EPSILON,
@@ -15,8 +15,8 @@ from rlrepro.core.architecture import (
     Architecture,
     Layer,
 )
-from rlrepro.core.inputs import encode, first_frames, push_frame
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.network.inputs import encode, first_frames, push_frame
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.system.arrays import NUMPY
 
 Function = Callable[[np.ndarray], np.ndarray]

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from rlrepro.cli import main
-from rlrepro.results.verify import estimate
+from rlrepro.runs import estimate
 from rlrepro.runs.config.resolve import load_experiment
 
 

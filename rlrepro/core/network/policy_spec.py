@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture
-from rlrepro.core.inputs import encode
+from rlrepro.core.network.architecture import Architecture
+from rlrepro.core.network.inputs import encode
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.system.arrays import NUMPY, Array
 

@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 
 from rlrepro import migrations
-from rlrepro.core.hdf5 import open_checked, read_array
+from rlrepro.core.files.hdf5 import open_checked, read_array
 from rlrepro.errors import InputError
 from rlrepro.files import atomic_path
 from rlrepro.migrations import Kind

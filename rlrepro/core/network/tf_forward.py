@@ -1,7 +1,7 @@
 """A layer list as tf-keras layers whose weights are slices of the flat vector θ.
 
 The weights are arguments, not variables, so that one network serves its own target, every stale
-copy in A3C, and the turns of a compiled loop. `core.forward` is the plain twin.
+copy in A3C, and the turns of a compiled loop. `core.network.forward` is the plain twin.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core import custom_network
-from rlrepro.core.architecture import (
+from rlrepro.core.network import custom_network
+from rlrepro.core.network.architecture import (
     DENSE_NORM_EPSILON,
     LAYER_NORM_EPSILON,
     LEAKY_SLOPE,

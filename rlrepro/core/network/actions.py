@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.architecture import Head
+from rlrepro.core.network.architecture import Head
 from rlrepro.gym_tf.rescaling import offset_and_scale
 from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import Space

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrepro.core.architecture import BATCH_NORM_EPSILON, Architecture, Layer
-from rlrepro.core.policy_spec import PolicySpec
+from rlrepro.core.network.architecture import BATCH_NORM_EPSILON, Architecture, Layer
+from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.gym_tf.native import ops, portable
 from rlrepro.system.arrays import NUMPY, Array
 from rlrepro.system.runtime import Tensor, tf

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrepro.core.architecture import Architecture, CustomNetwork, Layer
+from rlrepro.core.network.architecture import Architecture, CustomNetwork, Layer
 from rlrepro.errors import InputError
 from rlrepro.system import tf_internals, user_code
 from rlrepro.system.compiler import Compiler

@@ -1,0 +1,1 @@
+"""Batches of environments that keep their own state."""

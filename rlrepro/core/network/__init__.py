@@ -1,0 +1,1 @@
+"""A network as data, its inputs and actions, and its forward passes."""

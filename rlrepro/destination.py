@@ -51,7 +51,7 @@ class Destination:
             if self.path.exists() or self.path.is_symlink():
                 self._require_replaceable()
         except (FileExistsError, NotADirectoryError) as error:
-            raise InputError(f"{self._label}: its folder is a file; name another") from error
+            raise InputError(f"{self._label}: its folder is a file; name another file") from error
         except OSError as error:
             raise InputError(f"{self._label}: {error.strerror}; name another file") from error
         if not os.access(self.path.parent, os.W_OK):

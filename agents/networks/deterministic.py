@@ -64,6 +64,12 @@ class DeterministicSettings(OffPolicySettings):
         span = _SOURCES_RANGE if self.observation_range == "auto" else self.observation_range
         return span[1] if span else None
 
+    def for_env(self, env: EnvConfig) -> Self:
+        if self.observation_range != "auto":
+            return self
+        span = _SOURCES_RANGE if self.norm_obs or is_papers_task(env) else None
+        return self.model_copy(update={"observation_range": span})
+
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         if info.action.kind != "box":
             raise InputError(
@@ -80,7 +86,7 @@ class DeterministicSettings(OffPolicySettings):
     def fixed_normaliser(self, env: EnvConfig, info: EnvInfo) -> Normaliser | None:
         if not self._clip or info.observation.kind != "box":
             return None
-        if self.observation_range == "auto" and not is_papers_task(env):
+        if not self.for_env(env).observation_range:
             return None
         zeros = np.zeros(info.observation.shape, np.float32)
         return Normaliser(zeros, np.ones_like(zeros), self._clip)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -56,6 +56,10 @@ class AlgorithmSettings(Settings):
 
     def check(self, env: EnvConfig, info: EnvInfo, steps: int | None) -> None:
         """Raise InputError if the environment or the budget cannot work. No TensorFlow here."""
+
+    def for_env(self, env: EnvConfig) -> Self:
+        """With each default that depends on the environment written out, as a run stores it."""
+        return self
 
     def memory_bytes(
         self, env: EnvConfig, info: EnvInfo, workers: int, steps: int

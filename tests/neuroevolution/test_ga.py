@@ -139,7 +139,8 @@ def test_test_episodes_are_played_and_ignore_the_cutoff_that_training_obeys():
 def test_observation_statistics_accumulate_and_are_saved(tmp_path):
     settings = BARE | {"model": "MujocoPolicy", "hidden": [4], "observation_share": 1}
     flags = {"env": "evolution_helpers:Slider", "workers": 1, "progress": False}
-    rlrepro.train("ga/cartpole-quick", tmp_path, iterations=2, overrides=settings, **flags)
+    raw = settings | {"env.rescale": False}
+    rlrepro.train("ga/cartpole-quick", tmp_path, iterations=2, overrides=raw, **flags)
     ga = small_ga(env=flags["env"], **settings)
     observed = ga.step()["ObCount"] + ga.step()["ObCount"]
     assert ga.state()["observations"]["count"] == pytest.approx(observed + 0.01)

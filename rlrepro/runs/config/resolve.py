@@ -87,6 +87,7 @@ def load_experiment(
         raise InputError(f"{source}: {error}") from error
     resolved: dict[str, Any] = {
         "env": env_config,
+        "settings": experiment.settings.for_env(env_config),
         "pins": pins.relevant(experiment.pins, env_config),
         "departures": tuple(ids.departures(experiment.env.id)),
     }

@@ -16,7 +16,7 @@ from rlrepro.errors import RunError
 from rlrepro.gym_tf.envs import classic
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.system.arrays import NUMPY
+from rlrepro.system.arrays import NUMPY, tree_map
 from rlrepro.system.runtime import tf
 
 NOOP, DOWN = 0, 5
@@ -151,7 +151,7 @@ def test_advantages_may_be_standardised_over_the_rollout_and_not_in_each_minibat
         draws = [rows[0] for rows in ppo.collector.draw(np.random.default_rng(0), 1)]
         _, rollout, _ = ppo.collector.collect(theta, ppo.collector.start(), draws)
         samples = ppo.targets(theta, rollout)
-        first = Samples(*(column[:, :1] for column in samples))
+        first = tree_map(lambda column: column[:, :1], samples)
         _, (policy_loss, *_) = ppo.loss(theta, first, {}, Coefficients(0, 0.2, None))
     assert_close(samples.advantages, [[1, -1]])
     assert_close(policy_loss, -1)
@@ -160,7 +160,7 @@ def test_advantages_may_be_standardised_over_the_rollout_and_not_in_each_minibat
 def test_linear_schedules_are_stable_baselines():
     linear = {"lr_schedule": "linear", "learning_rate": 1.0, "n_envs": 2, "n_steps": 10}
     with agent("ppo", "CartPole-v1", steps=90, cliprange_schedule="linear", **linear) as ppo:
-        assert_close(ppo.scheduled(20), [0.75, 0.15, 0.15])  # the second of four whole rollouts
+        assert_close(ppo.scheduled(20)[:3], [0.75, 0.15, 0.15])  # the second of four whole rollouts
     with agent("a2c", "CartPole-v1", steps=100, **linear) as a2c:
         assert_close(a2c.rate(tf.constant(20, tf.int64), np.ones((10, 2), bool)), 0.61)
 

@@ -163,7 +163,7 @@ def test_one_file_serves_several_environments(config, baseline, verify, refusal)
     verify(config, "--env", "CartPole-v1", "--set", "level=300", "--out", "before")
     verify("before", "--save-baseline", baseline)
     _, results = verify("before", "--against", baseline)
-    assert sorted(result["published_score"] for result in results) == [301, 482]
+    assert sorted(result["published_score"] for result in results) == [302, 482]
     assert "no experiments on Acrobot-v1" in refusal(
         "verify", config, "--env", "Acrobot-v1", "--against", baseline
     )

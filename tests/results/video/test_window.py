@@ -31,7 +31,7 @@ def test_a_window_plays_the_episode_and_closes(tmp_path, monkeypatch):
     lines = subprocess.check_output(command, cwd=HELPERS, text=True, timeout=120).splitlines()
     corner = [line for line in lines if line.startswith("shown")]
     assert (corner[0], corner[-1]) == ("shown x11 255 0 0", "shown x11 0 0 255")
-    assert lines[-1] == "a.h5: score 12 in 12 steps"
+    assert lines[-1] == "a.h5: score 12 in 12 steps with deterministic actions"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")

@@ -32,18 +32,23 @@ DDPG = {"learning_starts": 256, "policy_delay": 1, "steps_per_iteration": 300, "
 ES = {"population": 200, "test_episodes": 0}
 
 
-def our_rate(experiment: Experiment, workers: int) -> tuple[float, Policy]:
+def our_rate(experiment: Experiment, workers: int) -> tuple[float, list[Policy]]:
+    """Also the policies with which the timing began and ended."""
     clock = process_time if workers == 1 else perf_counter
     with cores(workers), closing(make_algorithm(experiment, Resources(workers=workers))) as agent:
         agent.step()
-        started, played = clock(), agent.steps
+        first, started, played = agent.policy(), clock(), agent.steps
         while clock() - started < SECONDS:
             agent.step()
-        return (agent.steps - played) / (clock() - started), agent.policy()
+        return (agent.steps - played) / (clock() - started), [first, agent.policy()]
 
 
-def physics_rate(policy: Policy, steps: int = 4000) -> float:
-    """On the actions of the policy that was just timed, since contacts decide the cost."""
+def physics_rate(policies: list[Policy]) -> float:
+    """The quickest, which flatters us least: training changes the contacts, and so the cost."""
+    return max(map(_physics_rate_of, policies))
+
+
+def _physics_rate_of(policy: Policy, steps: int = 4000) -> float:
     played, seconds, seeds = 0, 0.0, count()
     with (
         cores(1),
@@ -73,19 +78,19 @@ def peer_rate(program: str, experiment: Experiment, threads: int, **work: Any) -
 
 def ppo(task: str) -> list[Comparison]:
     experiment, work = load_experiment("ppo/mujoco", env=task), f"`ppo/mujoco`, {task}"
-    ours, policy = our_rate(experiment, 1)
+    ours, policies = our_rate(experiment, 1)
     sbx = peer_rate("sb3_agents", experiment, 1, library="sbx", algorithm="ppo", steps=4096)
     return [
-        Comparison(work, ours, PHYSICS, physics_rate(policy), 0.45),
+        Comparison(work, ours, PHYSICS, physics_rate(policies), 0.45),
         Comparison(work, ours, "SBX", sbx, 7),
     ]
 
 
 def es(most_cores: int) -> list[Comparison]:
     experiment, work = load_experiment("es/humanoid", overrides=ES), "`es/humanoid`"
-    one, policy = our_rate(experiment, 1)
+    one, policies = our_rate(experiment, 1)
     note = f"whole generations of {ES['population']}, from the first"
-    rows = [Comparison(work, one, PHYSICS, physics_rate(policy), 0.7, note=note)]
+    rows = [Comparison(work, one, PHYSICS, physics_rate(policies), 0.7, note=note)]
     if most_cores > 1:
         rows.append(Comparison(f"{work}, two cores", our_rate(experiment, 2)[0], "one", one, 1.8))
     return rows

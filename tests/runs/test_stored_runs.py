@@ -15,6 +15,7 @@ STORED = DATA / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 LAST = STORED / "6550391"
 LAST_EXPECTED = json.loads((LAST / "expected.json").read_text())
+CODE = "stored_envs", "gymnasium.wrappers"  # what those runs name
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -44,11 +45,11 @@ def last_of_its_format(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", LAST_EXPECTED)
 def test_a_stored_run_keeps_its_meaning_where_a_default_has_changed(name):
     expected = LAST_EXPECTED[name]
-    played = rlrepro.evaluate(name, episodes=2, max_steps=10, sample=False, trust="stored_envs")
+    played = rlrepro.evaluate(name, episodes=2, max_steps=10, sample=False, trust=CODE)
     assert played.returns == pytest.approx(expected["ten_steps"], rel=1e-3)
 
-    resumed = rlrepro.resume(name, iterations=3, workers=1, trust="stored_envs")
-    theta = rlrepro.load_policy(f"{name}/last.h5", trust="stored_envs").get_trainable_flat()
+    resumed = rlrepro.resume(name, iterations=3, workers=1, trust=CODE)
+    theta = rlrepro.load_policy(f"{name}/last.h5", trust=CODE).get_trainable_flat()
     third = expected["third_iteration"]
     assert resumed.steps == third["steps"]
     assert resumed.score == pytest.approx(third["score"], rel=1e-3)

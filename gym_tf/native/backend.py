@@ -73,6 +73,13 @@ def atari_problem() -> str | None:
         return native_problem() or _bind_emulator()
 
 
+def exact_problem() -> str | None:
+    """Why programs cannot be compiled for the one processor that makes their bits universal."""
+    if not build.HAS_FIXED_TARGET:
+        return "this is not x86-64 Linux"
+    return native_problem()
+
+
 def physics_problem() -> str | None:
     with _first_use:
         return _load(build.build_physics)[1]

@@ -23,6 +23,7 @@ from rlrepro.files import cache_root, writable_cache, write_atomically
 from rlrepro.system.runtime import tf
 
 SOURCES = Path(__file__).parent / "src"
+HAS_FIXED_TARGET = (sys.platform, platform.machine()) == ("linux", "x86_64")  # see src/exact/
 
 _INCLUDE = re.compile(r'#include "(.+)"')
 _COMMON = ("-std=c++17", "-fPIC", "-DNDEBUG")

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test lint docs test-cluster regression regression-quick bench lock
+.PHONY: setup demo test lint docs test-cluster regression regression-quick fingerprints bench lock
 
 # `doctor` builds the ops, and says what is missing.
 setup: .venv/installed
@@ -41,6 +41,10 @@ regression: setup
 
 regression-quick: setup
 	$(BIN)/pytest -m quick --verbose -rxP --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# For a change that is meant to move the numbers. It goes with a line in CHANGELOG.md.
+fingerprints: setup
+	$(BIN)/rlrepro reproduce all --record configs/fingerprints.json
 
 bench: setup .venv-bench/installed
 	$(BIN)/python -m benchmarks.run

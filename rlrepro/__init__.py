@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rlrepro.api import load_metrics, resume, train
     from rlrepro.errors import InputError, RunError
     from rlrepro.results.report.writing import report
+    from rlrepro.results.reproduce.reproduction import reproduce
     from rlrepro.results.trace.comparison import compare_traces
     from rlrepro.results.trace.reference import trace
     from rlrepro.results.verify.verification import verify
@@ -27,6 +28,7 @@ __all__ = [
     "load_metrics",
     "load_policy",
     "report",
+    "reproduce",
     "resume",
     "trace",
     "train",
@@ -42,6 +44,7 @@ _HOMES = {
     "load_metrics": "api",
     "load_policy": "runs.loading",
     "report": "results.report.writing",
+    "reproduce": "results.reproduce.reproduction",
     "resume": "api",
     "trace": "results.trace.reference",
     "train": "api",

@@ -22,11 +22,12 @@ Tree = dict[str, Any]
 def up_to_date(kind: Kind, content: Tree, version: Any, source: object) -> Tree:
     """`content`, changed in place from format `version` to today's."""
     require_readable(version, source)
-    if version == 1 and kind in _FROM_FORMAT_1:
-        try:
-            _FROM_FORMAT_1[kind](content)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"{source}: not a {kind} of format 1; use another copy") from error
+    steps = [_FROM_FORMAT_1.get(kind) if version == 1 else None, _FROM_BEFORE_EXACTNESS.get(kind)]
+    try:
+        for step in filter(None, steps):
+            step(content)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{source}: not a {kind} of format {version}; use another copy") from error
     return content
 
 
@@ -130,4 +131,24 @@ _FROM_FORMAT_1: dict[Kind, Callable[[Tree], None]] = {
     "snapshot": _snapshot,
     "cloud": _cloud,
     "checkpoint": _checkpoint,
+}
+
+
+_EARLIER_ARITHMETIC = "rlrepro 0.2.0 or earlier made it, and the arithmetic has changed since"
+
+
+def _inexact_manifest(manifest: Tree) -> None:
+    if "exact" not in manifest:
+        manifest |= {"exact": False, "why_not_exact": _EARLIER_ARITHMETIC}
+
+
+def _inexact_baseline(baseline: Tree) -> None:
+    for entry in baseline["baselines"]:
+        entry.setdefault("origin", {"why_not_exact": _EARLIER_ARITHMETIC})
+
+
+# Format 2 gained these keys, and a file that lacks them is known by that.
+_FROM_BEFORE_EXACTNESS: dict[Kind, Callable[[Tree], None]] = {
+    "manifest": _inexact_manifest,
+    "baseline": _inexact_baseline,
 }

@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "Score a snapshot.",
     "viz": "Record or watch a snapshot playing.",
     "verify": "Say whether results agree with the published scores.",
+    "reproduce": "Train again, and say whether every bit is the same.",
     "trace": "Find where your own implementation's update differs from ours.",
     "report": "Write runs' curves and verdicts as a page, a figure or a table.",
     "inspect": "Explore a run's populations on one page.",

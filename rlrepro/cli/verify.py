@@ -8,6 +8,7 @@ import click
 
 from rlrepro.cli import options
 from rlrepro.errors import InputError, RunError
+from rlrepro.results.report.tables import objective_cells
 from rlrepro.results.verify import presentation, rule, suites, training
 from rlrepro.results.verify.result import Result
 from rlrepro.results.verify.sources import budget_text
@@ -162,10 +163,6 @@ def _print_verdicts(verification: Verification, as_table: bool) -> None:
         blocks = [f"{verdict(result)} {presentation.as_text(result)}" for result in results]
     blocks += [aggregate.describe() for aggregate in verification.aggregates]
     if verification.objectives:
-        header = ("Objective", "Ours", "Published", "Runs")
-        rows = (
-            [row.label, f"{row.score:z.2f}", f"{row.published:.2f}", str(row.runs)]
-            for row in verification.objectives
-        )
+        header, *rows = objective_cells(verification.objectives)
         blocks.append(presentation.markdown_table(header, rows))
     click.echo("\n\n".join(filter(None, blocks)))

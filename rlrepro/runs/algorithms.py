@@ -43,7 +43,7 @@ _METHODS = {
     "policy": (),
     "close": (),
 }
-_RUNNERS_COLUMNS = ("iteration", "steps", "seconds")
+_RUNNERS_COLUMNS = ("iteration", "steps", "seconds", "weights_hash")
 
 
 def is_users(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict
+from pathlib import Path
 
 from rlrepro.errors import InputError
 from rlrepro.runs.algorithms import is_users
@@ -33,11 +34,17 @@ def holds_this_run(folder: RunFolder, experiment: Experiment, resume: bool) -> b
 
 def with_its_code(folder: RunFolder) -> Experiment:
     """The folder's experiment, ready to run, if the user trusts the code that it names."""
-    experiment = folder.experiment()
+    return ready_to_run(folder.experiment(), folder.path)
+
+
+def ready_to_run(experiment: Experiment, source: Path) -> Experiment:
+    """Likewise for one that any file stored."""
     document = experiment.model_dump(mode="json")
-    user_code.named_by_file(document, folder.path)
+    user_code.named_by_file(document, source)
+    for name in experiment.user_code():
+        user_code.require_trusted(name, source)
     if is_users(experiment.algorithm):
-        experiment = validate(document, lambda key: f"{folder.config_path}: {key}")
+        experiment = validate(document, lambda key: f"{source}: {key}")
     require_trusted_settings(experiment)
     return experiment
 

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
-from typing import cast
+from functools import partial
+from typing import Any, cast
 from uuid import uuid4
 
 import numpy as np
@@ -17,11 +18,11 @@ from rlrepro.core.policy import Policy, save_policy, weights_sha256
 from rlrepro.errors import InputError, MachineError, RunError
 from rlrepro.files import user_path
 from rlrepro.gym_tf.native.backend import backend
-from rlrepro.gym_tf.spec import EnvConfig
-from rlrepro.gym_tf.trial import try_out
+from rlrepro.gym_tf.trial import Trial, try_out
 from rlrepro.runs import resuming
 from rlrepro.runs.algorithms import algorithm_class, checked, is_users
 from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.exactness import HASH_COLUMN, weights_hash
 from rlrepro.runs.folder import checkpoints, manifest, policies
 from rlrepro.runs.folder.checkpoints import Checkpoint, Position
 from rlrepro.runs.folder.clouds import write_cloud
@@ -91,7 +92,7 @@ def start_run(
         # A tidy user may have deleted the checkpoints of a run that has nothing left to do.
         return _summary_if_done(folder, experiment) or go_on(folder, experiment, resources)
     check_platform(experiment, resources)
-    starts = _read_starts(experiment)
+    starts = read_starts(experiment)
     with folder.locked():
         # Again, since another process may have been quicker.
         resuming.holds_this_run(folder, experiment, resume=False)
@@ -132,7 +133,7 @@ def go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSum
     resuming.require_checkpoint(folder)
     check_platform(wanted, resources)
     with folder.locked():
-        origin = checkpoints.newest(folder) or _read_starts(wanted)
+        origin = checkpoints.newest(folder) or read_starts(wanted)
         if isinstance(origin, Checkpoint):
             if origin.position.best:
                 check_still_fits(origin.position.best.spec, str(folder.path))
@@ -143,9 +144,19 @@ def go_on(folder: RunFolder, wanted: Experiment, resources: Resources) -> RunSum
         return _Session(experiment, folder, resources).run(origin)
 
 
-def _read_starts(experiment: Experiment) -> dict[str, Start]:
+def read_starts(experiment: Experiment) -> dict[str, Start]:
     files = experiment.settings.input_files()
     return {key: read_start(key, user_path(path), experiment) for key, path in files.items()}
+
+
+def start_from(algorithm: Algorithm, starts: dict[str, Start]) -> None:
+    for key, start in starts.items():
+        cast(WarmStart, algorithm).start_from(key, start)
+
+
+def view_of(starts: dict[str, Start], trial: Trial) -> dict[str, Any]:
+    """The [env] keys that a new run settles: those of the policy that it starts from, if any."""
+    return next((start.view for start in starts.values()), trial.view)
 
 
 class _Session:
@@ -167,9 +178,8 @@ class _Session:
             if isinstance(origin, Checkpoint):
                 self.position = origin.position
             self._write_manifest(origin)
-            algorithm = make_algorithm(
-                self._as_viewed(), self.resources, self.progress.within, self.journal
-            )
+            viewed = self.experiment.seen_as(self.folder.manifest().get("view", {}))
+            algorithm = make_algorithm(viewed, self.resources, self.progress.within, self.journal)
             self.algorithm = stack.enter_context(closing(algorithm))
             self._rewind(origin)
             metrics = MetricsLog(self.folder, self.position.iteration, algorithm.steps)
@@ -187,24 +197,19 @@ class _Session:
             return self._summary()
 
     def _write_manifest(self, origin: Checkpoint | dict[str, Start]) -> None:
-        now = manifest.describe(self.experiment, backend(), self.resources.device)
+        starts = {} if isinstance(origin, Checkpoint) else origin
+        now = manifest.describe(self.experiment, self.resources.device, starts)
         if self.folder.manifest_path.exists():
             before = self.folder.manifest()
             now = manifest.resumed(before, now, self.position.iteration)
-            if now.get("moves") != before.get("moves"):
+            if not now["exact"] and now.get("moves") != before.get("moves"):
                 self.journal.clear()  # its episodes might now end otherwise
         else:
             trial = try_out(self.experiment.env, self.resources.cores)
             now["repeatable"] &= trial.repeats
-            start = None if isinstance(origin, Checkpoint) else next(iter(origin.values()), None)
-            now["view"] = start.view if start else trial.view
+            now["view"] = view_of(starts, trial)
         user_code.remember_run(now.setdefault("id", uuid4().hex), self.experiment.user_code())
         self.folder.write_manifest(now)
-
-    def _as_viewed(self) -> Experiment:
-        """With the [env] keys that the run settled at its start, such as observations' bounds."""
-        env = self.experiment.env.model_dump() | self.folder.manifest().get("view", {})
-        return self.experiment.model_copy(update={"env": EnvConfig(**env)})
 
     def _rewind(self, origin: Checkpoint | dict[str, Start]) -> None:
         """Brings the algorithm and the folder to a checkpoint, or else to the start."""
@@ -212,8 +217,7 @@ class _Session:
             # Popped, so that a replay buffer is not held twice for the whole run.
             self.algorithm.restore({key: origin.state.pop(key) for key in list(origin.state)})
         else:
-            for key, start in origin.items():
-                cast(WarmStart, self.algorithm).start_from(key, start)
+            start_from(self.algorithm, origin)
         policies.move_foreign_aside(self.folder)
         checkpoints.set_aside_after(self.folder, self.position.iteration)
         for series in (self.snapshots, self.clouds):
@@ -245,23 +249,20 @@ class _Session:
         self.unsaved = True
         position.iteration += 1
         position.seconds += time.monotonic() - started
-        score = row.get("score")
+        policy, score = self._policy(), row.get("score")
+        cloud = algorithm.cloud() if isinstance(algorithm, HasPopulation) else None
         if score is not None and math.isfinite(score):
             position.score = float(score)
             # A tie goes to the later policy: an agent at the ceiling is still growing surer.
             if position.best_score is None or score >= position.best_score:
-                position.best_score, position.best = float(score), self._policy()
+                position.best_score, position.best = float(score), policy
         counts = {"iteration": position.iteration, "steps": algorithm.steps}
-        self.metrics.append(counts | {"seconds": round(position.seconds, 3)} | row)
+        clock, hashed = round(position.seconds, 3), weights_hash(policy, cloud)
+        self.metrics.append({**counts, "seconds": clock, **row, HASH_COLUMN: hashed})
         last = self._finished()
-        self.snapshots.record(
-            position.iteration, lambda path: save_policy(self._policy(), path), is_last=last
-        )
-        if isinstance(algorithm, HasPopulation):
-            cloud = algorithm.cloud
-            self.clouds.record(
-                position.iteration, lambda path: write_cloud(cloud(), path), is_last=last
-            )
+        self.snapshots.record(position.iteration, partial(save_policy, policy), is_last=last)
+        if cloud:
+            self.clouds.record(position.iteration, partial(write_cloud, cloud), is_last=last)
         self.progress.after(position.iteration, algorithm.steps, position.score)
 
     def _policy(self) -> Policy:

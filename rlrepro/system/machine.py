@@ -1,4 +1,4 @@
-"""The cores and the memory that this process may use, inside a container or a scheduler's job."""
+"""The processor, and the cores and memory that a container or a scheduler's job allows."""
 
 import math
 import os
@@ -12,6 +12,21 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 # Importing TensorFlow 2.22 takes 0.4 GiB of data and 1.8 GiB of addresses; a small run, 0.7 and 3.
 _TENSORFLOW_MEMORY, _TENSORFLOW_ADDRESSES = 400 * 2**20, 2 * 2**30
+
+
+def cpu_info(key: str) -> str:
+    """That entry of the first processor, or nothing where Linux does not list it."""
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        for name, _, value in (line.partition(":") for line in lines):
+            if name.strip() == key:
+                return value.strip()
+    return ""
+
+
+def instruction_sets() -> list[str]:
+    """Those of x86 that libraries choose their arithmetic by."""
+    flags = cpu_info("flags").split()
+    return sorted(flag for flag in flags if flag.startswith(("sse4_", "avx", "fma", "amx")))
 
 
 def available_cores() -> int:

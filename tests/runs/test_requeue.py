@@ -215,6 +215,6 @@ def test_metrics_come_as_columns_of_one_length(finished):
     with finished.metrics_path.open("a") as rows:
         rows.write('{"iteration": 7, "steps": 70, "seconds": 1, "late": 1}\n{"iteration": 8, "st')
     columns = rlrepro.load_metrics(finished.path)
-    assert list(columns) == ["iteration", "steps", "seconds", "score", "undefined", "late"]
+    assert " ".join(columns) == "iteration steps seconds score undefined weights_hash late"
     assert columns["steps"] == [10, 20, 30, 40, 50, 60, 70]
     assert columns["late"] == [None] * 6 + [1]

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from rlrepro import migrations
 from rlrepro.errors import InputError
@@ -20,6 +21,8 @@ from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.validation import validate_stored
 
 POINTS = 100
+# A hash is kept of each of the first iterations, and of some of the rest, spaced evenly.
+FIRST_HASHES, LATER_HASHES = 128, 32
 MAX_BYTES = 16 * 2**20
 _KEY = "baselines"
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
@@ -40,11 +43,24 @@ class _Points(_Record):
         return self
 
 
+class _Hashes(_Record):
+    iterations: list[PositiveInt] = []
+    weights: str = ""  # a word for each
+
+    @model_validator(mode="after")
+    def _are_in_pairs(self) -> Self:
+        if len(self.iterations) != len(self.weights.split()):
+            raise ValueError("needs a hash for each iteration")
+        return self
+
+
 class _Seed(_Record):
     run: Measurement  # with the final score, if one was taken
     breakdown: str | None
     objection: str | None
     curves: dict[Measure, _Points]
+    hashes: _Hashes = _Hashes()
+    origin: dict[str, Any] = {}  # where it is not its group's
 
 
 class _Group(_Record):
@@ -56,6 +72,7 @@ class _Group(_Record):
     config: dict[str, Any] | None
     random_play: RandomPlay | None
     notes: list[str]
+    origin: dict[str, Any]
     seeds: list[_Seed] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -102,12 +119,18 @@ def _saved(comparison: Comparison) -> _Group:
     if comparison.reference and result.compared_with != "baseline":
         keep += comparison.reference.curve.steps.tolist()
     measures = comparison.measure, group.own_measure, baseline_measure(group, group)
+    origins = [seed.origin for seed in group.seeds]
+    shared = {
+        key: x for key, x in origins[0].items() if all((key, x) in o.items() for o in origins)
+    }
     seeds = [
         _Seed(
             run=finals.get(seed.run.seed, seed.run),
             breakdown=seed.breakdown,
             objection=seed.objection,
             curves={m: _points(seed.curve(m).thinned(POINTS, keep)) for m in measures},
+            hashes=_thinned(seed.hashes),
+            origin={key: x for key, x in seed.origin.items() if key not in shared},
         )
         for seed in group.seeds
     ]
@@ -120,12 +143,24 @@ def _saved(comparison: Comparison) -> _Group:
         config=group.experiment and group.experiment.model_dump(mode="json"),
         random_play=group.random_play,
         notes=list(group.notes),
+        origin=shared,
         seeds=seeds,
     )
 
 
+def rounded(score: float) -> float:
+    return float(f"{score:.6g}")
+
+
+def _thinned(hashes: Mapping[int, str]) -> _Hashes:
+    first, later = list(hashes)[:FIRST_HASHES], list(hashes)[FIRST_HASHES:]
+    # Counted from the end, so that the last is among them.
+    kept = first + later[:: -(ceil(len(later) / LATER_HASHES) or 1)][::-1]
+    return _Hashes(iterations=kept, weights=" ".join(hashes[iteration] for iteration in kept))
+
+
 def _points(curve: Curve) -> _Points:
-    scores = [float(f"{score:.6g}") for score in curve.scores]
+    scores = list(map(rounded, curve.scores))
     return _Points(steps=curve.steps.astype(int).tolist(), scores=scores)
 
 
@@ -136,7 +171,7 @@ def _group(path: Path, saved: _Group) -> Group:
         experiment=experiment,
         env=saved.env,
         env_config=experiment.env if experiment else None,
-        seeds=[_seed(path, seed) for seed in saved.seeds],
+        seeds=[_seed(path, seed, saved.origin) for seed in saved.seeds],
         version=saved.version,
         from_logs=saved.read_from == "logs",
         log_columns={str(key): column for key, column in saved.log_columns.items()},
@@ -145,7 +180,7 @@ def _group(path: Path, saved: _Group) -> Group:
     )
 
 
-def _seed(path: Path, saved: _Seed) -> Seed:
+def _seed(path: Path, saved: _Seed, origin: dict[str, Any]) -> Seed:
     curves = {
         measure: Curve.through(list(zip(points.steps, points.scores, strict=True)))
         for measure, points in saved.curves.items()
@@ -158,4 +193,6 @@ def _seed(path: Path, saved: _Seed) -> Seed:
         final=lambda protocol: saved.run,
         breakdown=saved.breakdown,
         objection=saved.objection,
+        hashes=dict(zip(saved.hashes.iterations, saved.hashes.weights.split(), strict=True)),
+        origin=origin | saved.origin,
     )

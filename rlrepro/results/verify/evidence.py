@@ -25,7 +25,9 @@ from rlrepro.results.verify.result import Measurement
 from rlrepro.results.verify.sources import Protocol, RandomPlay
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.resolve import load_experiment, shipped_names
+from rlrepro.runs.exactness import HASH_COLUMN
 from rlrepro.runs.folder.layout import RunFolder
+from rlrepro.runs.folder.manifest import ORIGIN
 from rlrepro.runs.folder.policies import read_own
 
 Rows = Sequence[dict[str, Any]]
@@ -49,6 +51,9 @@ class Seed:
     final: Callable[[Protocol], Measurement] | None = None
     breakdown: str | None = None  # why it could not go on
     objection: str | None = None  # why it is no evidence
+    # For `reproduce`: the weights' hash by iteration, and what else the manifest says of its bits.
+    hashes: Mapping[int, str] = field(default_factory=dict)
+    origin: dict[str, Any] = field(default_factory=dict)
 
     @property
     def steps(self) -> int:
@@ -203,7 +208,10 @@ def _run_seed(experiment: Experiment, folder: RunFolder, number: int, progress: 
         last_iteration_steps=rows[-1]["steps"] - (rows[-2]["steps"] if len(rows) > 1 else 0),
         seconds=rows[-1]["seconds"],
     )
-    seed = replace(seed, run=run, curves=curves_of(rows))
+    hashes = {row["iteration"]: row[HASH_COLUMN] for row in rows if HASH_COLUMN in row}
+    origin: dict[str, Any] = {"view": {}} if manifest else {"why_not_exact": "it has no manifest"}
+    origin |= {key: manifest[key] for key in ORIGIN if key in manifest}
+    seed = replace(seed, run=run, curves=curves_of(rows), hashes=hashes, origin=origin)
     if failure or len(rows) < len(every_row):  # its policies are not those of this budget
         return seed
     try:

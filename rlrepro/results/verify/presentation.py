@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from math import isclose
-from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from rlrepro.results import junit
 from rlrepro.results.verify.comparison import WHOLE
 from rlrepro.results.verify.objections import BUDGET_TOLERANCE
 from rlrepro.results.verify.result import Result, percent
@@ -16,9 +15,7 @@ COLUMNS = (
     *("Run", "Environment", "Verdict", "Ours", "Published"),
     *("Whole curve", "End", "Seeds", "Budget"),
 )
-_OUR_JUNIT = re.compile(rb'<\?xml [^>]*>\s*<testsuites>\s*<testsuite [^>]*name="rlrepro verify"')
 _PICTURE_WIDTH, _PICTURE_END = 31, 1.5  # characters, and the share at the last of them
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # An underscore inside a word is plain text.
 _MARKDOWN = re.compile(r"[\\|<>\[\]*`&$~]|(?<![^\W_])_|_(?![^\W_])")
 # A test that is inconclusive has not shown what it is there to show.
@@ -120,32 +117,18 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def junit_xml(cases: Mapping[tuple[str, str], Result], error: str | None = None) -> str:
     """`cases` are by environment and name. `error` is the fault that kept others from a verdict."""
-    tags = [_JUNIT_TAGS.get(result.verdict) for result in cases.values()]
-    counts = {
-        "tests": str(len(cases) + bool(error)),
-        "failures": str(tags.count("failure")),
-        "errors": "1" if error else "0",
-        "skipped": str(tags.count("skipped")),
-    }
-    root = Element("testsuites")
-    suite = SubElement(root, "testsuite", counts, name="rlrepro verify")
-    for ((env, name), result), tag in zip(cases.items(), tags, strict=True):
-        seconds = f"{sum(run.seconds for run in result.runs):.3f}"
-        case = SubElement(suite, "testcase", classname=env, name=name, time=seconds)
-        if tag:
-            SubElement(case, tag, message=f"{verdict_text(result)}: {result.reason}")
-        SubElement(case, "system-out").text = as_text(result)
-    if error:
-        case = SubElement(suite, "testcase", classname="rlrepro", name="no verdict")
-        SubElement(case, "error", message=error)
-    indent(root)
-    body = _NOT_IN_XML.sub("?", tostring(root, encoding="unicode"))
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{body}\n'
-
-
-def is_our_junit(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(_OUR_JUNIT.match(file.read(1000)))
+    rows = [
+        junit.Case(
+            env,
+            name,
+            seconds=sum(run.seconds for run in result.runs),
+            tag=_JUNIT_TAGS.get(result.verdict),
+            message=f"{verdict_text(result)}: {result.reason}",
+            text=as_text(result),
+        )
+        for (env, name), result in cases.items()
+    ]
+    return junit.xml("verify", rows, error)
 
 
 def _check_text(check: Check) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Self
 from rlrepro.destination import Destination
 from rlrepro.errors import InputError, RunError, suggest
 from rlrepro.files import user_path
+from rlrepro.results import junit as junit_files
 from rlrepro.results.logs.reading import LogOptions, Unit, is_log
 from rlrepro.results.verify import baselines, replays, rule, suites, training
 from rlrepro.results.verify.comparison import Comparison
@@ -19,13 +20,7 @@ from rlrepro.results.verify.differences import differing
 from rlrepro.results.verify.evidence import find_runs, group_of, require_pinned_versions
 from rlrepro.results.verify.gather import Judge, PathLike, Paths, listed
 from rlrepro.results.verify.objections import foreseen_objection
-from rlrepro.results.verify.presentation import (
-    as_text,
-    in_brief,
-    is_our_junit,
-    junit_xml,
-    verdict_text,
-)
+from rlrepro.results.verify.presentation import as_text, in_brief, junit_xml, verdict_text
 from rlrepro.results.verify.result import Result
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.experiment import Experiment
@@ -168,9 +163,7 @@ def verify(
             )
         if strict_pins:
             require_pinned_versions([run for path in named.evidence for run in find_runs(path)])
-        junit_file = (
-            None if junit is None else Destination(junit, [".xml"], "--junit", is_our_junit)
-        )
+        junit_file = junit_files.destination(junit)
         inputs: list[PathLike] = [*named.evidence, *listed(against or ())]
         baseline_file = _baseline_destination(save_baseline, inputs)
         looks = named.looks(seeds, max_seeds)

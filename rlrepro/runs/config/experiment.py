@@ -1,6 +1,7 @@
 """A resolved config: everything that decides a run's result."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator
@@ -92,6 +93,10 @@ class Experiment(Settings):
             return self
         budget = {"steps": whole("steps", steps), "iterations": whole("iterations", iterations)}
         return self.model_copy(update=budget | {"schedule_steps": self.horizon})
+
+    def seen_as(self, view: Mapping[Any, Any]) -> Self:
+        """With the [env] keys that a run settled at its start, such as observations' bounds."""
+        return self.model_copy(update={"env": EnvConfig(**{**self.env.model_dump(), **view})})
 
     def identity(self) -> dict[str, Any]:
         """All that shapes the weights, apart from where the run stops."""

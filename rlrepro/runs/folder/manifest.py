@@ -4,58 +4,87 @@ import json
 import logging
 import platform
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import rlrepro
+from rlrepro.core.algorithm import Start
+from rlrepro.core.policy import weights_sha256
 from rlrepro.gym_tf import registry
+from rlrepro.gym_tf.native import build
+from rlrepro.gym_tf.native.backend import backend
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
+from rlrepro.runs.exactness import why_not_exact
 from rlrepro.system import source, user_code
+from rlrepro.system.machine import cpu_info, instruction_sets
 
 # The scoreboard saves each row in these, which must not mark the runs of the next row as dirty.
 _NOT_RESULTS = (":!benchmarks/scoreboard/results", ":!benchmarks/scoreboard/curves")
-_PLATFORM = ("versions", "backend", "device", "cpu")
+_PLATFORM = ("versions", "backend", "device")
+_MACHINE = ("cpu", "instructions", "compiler", "libc")  # none of which an exact run depends on
+# What a saved baseline keeps, beside the platform that its verdict names.
+ORIGIN = (
+    *("repeatable", "why_not_exact", "instructions", "compiler", "libc", "python"),
+    *("code", "starts", "view", "extensions", "moves"),
+)
 
 log = logging.getLogger(__name__)
 
 
-def describe(experiment: Experiment, backend: str, device: str) -> dict[str, Any]:
+def describe(experiment: Experiment, device: str, starts: Mapping[str, Start]) -> dict[str, Any]:
+    reason = why_not_exact(experiment, device)
     return {
         "seed": experiment.seed,
         "repeatable": experiment.settings.repeatable,
+        "exact": reason is None,
+        "why_not_exact": reason,
         "versions": pins.installed(experiment.env),
-        "backend": backend,
+        "backend": backend(),
         "device": device,
         "cpu": cpu_name(),
+        "instructions": " ".join(instruction_sets()),
+        "compiler": _compiler(build.find_compiler()) if backend() == "native" else None,
+        "libc": " ".join(platform.libc_ver()).strip() or None,
         "python": platform.python_version(),
         "rlrepro": rlrepro.__version__,
         "commit": commit(),
         "code": code_of(experiment),
         "environment_code": registry.code_of(experiment.env),
+        "starts": {key: weights_sha256(x.policy) for key, x in starts.items() if x.policy},
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
 
 def resumed(manifest: dict[str, Any], now: dict[str, Any], iteration: int) -> dict[str, Any]:
-    """Records each change of platform or code, after which bits may leave the unbroken run's."""
+    """Records each change of machine or code, and warns if bits may leave the unbroken run's."""
     before = latest(manifest)
-    changed = {key: now[key] for key in _PLATFORM if now[key] != before[key]}
-    notes = [f"{key} was {before[key]}, is {value}" for key, value in changed.items()]
-    if edited := _differing(before.get("code", {}), now["code"]):
+    manifest = {key: value for key, value in manifest.items() if key != "failure"}
+    keys = (key for key in (*_PLATFORM, *_MACHINE) if key in before)
+    changed = {key: now[key] for key in keys if now[key] != before[key]}
+    harmless = _MACHINE if before["exact"] and now["exact"] else ()
+    notes = [f"{key} was {before[key]}, is {now[key]}" for key in changed if key not in harmless]
+    if edited := differing(before.get("code", {}), now["code"]):
         changed["code"] = now["code"]
         notes.append(f"the code of {' and '.join(edited)} has changed")
-    manifest = {key: value for key, value in manifest.items() if key != "failure"}
-    if not changed:
-        return manifest
-    log.warning(
-        "resuming on another platform, so bits may differ from an unbroken run: %s",
-        "; ".join(notes),
-    )
-    return manifest | {"moves": [*manifest.get("moves", []), {"iteration": iteration, **changed}]}
+    if before["exact"] and not now["exact"]:
+        notes.append(now["why_not_exact"])
+    if notes:
+        log.warning(
+            "resuming on another platform, so bits may differ from an unbroken run: %s",
+            "; ".join(notes),
+        )
+        if before["exact"]:
+            reason = f"it was resumed after iteration {iteration}, when {'; '.join(notes)}"
+            manifest |= {"exact": False, "why_not_exact": reason}
+    if changed or notes:
+        manifest["moves"] = [*manifest.get("moves", []), {"iteration": iteration, **changed}]
+    return manifest
 
 
 def code_of(experiment: Experiment) -> dict[str, str | None]:
@@ -70,17 +99,18 @@ def latest(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {k: v for move in manifest.get("moves", []) for k, v in move.items()}
 
 
-def _differing(before: dict[str, str | None], now: dict[str, str | None]) -> list[str]:
+def differing(before: Mapping[str, str | None], now: Mapping[str, str | None]) -> list[str]:
     """None stands for source that cannot be found, of which nothing is known."""
     return [name for name, old in before.items() if old and now.get(name) not in (None, old)]
 
 
 def cpu_name() -> str:
-    with suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+    return cpu_info("model name") or platform.processor() or platform.machine()
+
+
+@cache
+def _compiler(command: tuple[str, ...]) -> str:
+    return build.version_of(command).partition("\n")[0]
 
 
 def commit() -> str | None:

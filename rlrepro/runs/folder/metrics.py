@@ -29,7 +29,7 @@ class MetricsLog:
     def append(self, row: Metrics) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
 
-        row = _plain(row)
+        row = plain(row)
         event = Event(step=row["steps"])
         for tag, value in row.items():
             if isinstance(value, int | float):
@@ -80,12 +80,12 @@ class MetricsLog:
         self._events.flush()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As strict JSON has it: no NumPy types, and null for NaN."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

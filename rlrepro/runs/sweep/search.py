@@ -211,8 +211,8 @@ def _finished(job: _Job, resources: Resources) -> Trial:
         return replace(job.trial, state="complete", score=_score(experiment, job, resources))
     except MachineError:
         raise  # it says nothing about the settings, and a failure is never tried again
-    except (RunError, MemoryError) as error:
-        return replace(job.trial, state="failed", error=str(error) or "out of memory")
+    except RunError as error:
+        return replace(job.trial, state="failed", error=str(error))
 
 
 def _score(experiment: Experiment, job: _Job, resources: Resources) -> float:

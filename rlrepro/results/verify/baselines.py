@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import ceil
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from rlrepro import migrations
 from rlrepro.errors import InputError
@@ -22,7 +23,7 @@ from rlrepro.runs.config.validation import validate_stored
 
 POINTS = 100
 # A hash is kept of each of the first iterations, and of some of the rest, spaced evenly.
-FIRST_HASHES, LATER_HASHES = 128, 32
+FIRST_HASHES, LATER_HASHES = 100, 16
 MAX_BYTES = 16 * 2**20
 _KEY = "baselines"
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
@@ -43,23 +44,13 @@ class _Points(_Record):
         return self
 
 
-class _Hashes(_Record):
-    iterations: list[PositiveInt] = []
-    weights: str = ""  # a word for each
-
-    @model_validator(mode="after")
-    def _are_in_pairs(self) -> Self:
-        if len(self.iterations) != len(self.weights.split()):
-            raise ValueError("needs a hash for each iteration")
-        return self
-
-
 class _Seed(_Record):
     run: Measurement  # with the final score, if one was taken
     breakdown: str | None
     objection: str | None
     curves: dict[Measure, _Points]
-    hashes: _Hashes = _Hashes()
+    # A word for each. One that is not of the next iteration has its number before a colon.
+    hashes: str = Field("", pattern=r"^(([1-9][0-9]{0,17}:)?[0-9a-f]{8}( |$))*$")
     origin: dict[str, Any] = {}  # where it is not its group's
 
 
@@ -129,7 +120,7 @@ def _saved(comparison: Comparison) -> _Group:
             breakdown=seed.breakdown,
             objection=seed.objection,
             curves={m: _points(seed.curve(m).thinned(POINTS, keep)) for m in measures},
-            hashes=_thinned(seed.hashes),
+            hashes=_hashes_text(seed.hashes),
             origin={key: x for key, x in seed.origin.items() if key not in shared},
         )
         for seed in group.seeds
@@ -152,11 +143,19 @@ def rounded(score: float) -> float:
     return float(f"{score:.6g}")
 
 
-def _thinned(hashes: Mapping[int, str]) -> _Hashes:
+def _hashes_text(hashes: Mapping[int, str]) -> str:
     first, later = list(hashes)[:FIRST_HASHES], list(hashes)[FIRST_HASHES:]
     # Counted from the end, so that the last is among them.
     kept = first + later[:: -(ceil(len(later) / LATER_HASHES) or 1)][::-1]
-    return _Hashes(iterations=kept, weights=" ".join(hashes[iteration] for iteration in kept))
+    return " ".join(f"{n}:" * (n != before + 1) + hashes[n] for before, n in pairwise([0, *kept]))
+
+
+def _hashes(text: str) -> dict[int, str]:
+    hashes, iteration = {}, 0
+    for number, _, value in (word.rpartition(":") for word in text.split()):
+        iteration = int(number or iteration + 1)
+        hashes[iteration] = value
+    return hashes
 
 
 def _points(curve: Curve) -> _Points:
@@ -193,6 +192,6 @@ def _seed(path: Path, saved: _Seed, origin: dict[str, Any]) -> Seed:
         final=lambda protocol: saved.run,
         breakdown=saved.breakdown,
         objection=saved.objection,
-        hashes=dict(zip(saved.hashes.iterations, saved.hashes.weights.split(), strict=True)),
+        hashes=_hashes(saved.hashes),
         origin=origin | saved.origin,
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import optree
 
-from rlrepro.agents.backend import Backend, one_blas_thread
+from rlrepro.agents.backend import Backend
 from rlrepro.agents.collect.environments import TrainingEnv
 from rlrepro.agents.collect.metrics import CycleLog, StepProgress, Summariser, Tester
 from rlrepro.agents.collect.turns import Iterate
@@ -138,8 +138,7 @@ class GradientAgent(ABC):
         planned = (self.cycles_per_iteration - first) * self.env.length * self.env.size
         self._progress.begin(planned)
         self.train_state = with_room(self.train_state, planned)
-        with one_blas_thread():
-            carry, logs = self.iterate((self.train_state, self.clock), draws, first, limit)
+        carry, logs = self.iterate((self.train_state, self.clock), draws, first, limit)
         metrics = self._summary(logs, self.steps)
         self.train_state, self.clock = carry
         return metrics

@@ -9,28 +9,23 @@ On Atari and MuJoCo, `collect/select.py` may then hand a whole rollout to one na
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache
 from math import ceil
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rlrepro.agents.parts.optimisers import Optimiser
 from rlrepro.agents.settings import AgentSettings
 from rlrepro.core.algorithm import Context
+from rlrepro.core.compiler import Compiler
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.spec import EnvInfo
 from rlrepro.system.arrays import Tree, tree_map
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 # Below this, one XLA program makes an update sooner than the native ops and their threads.
 _NATIVE_MULTIPLY_ADDS = 4_000_000
-
-_blas = cache(ThreadpoolController)
 
 
 class Backend(Compiler):
@@ -47,7 +42,7 @@ class Backend(Compiler):
         # XLA's convolutions on a CPU are several times slower than TensorFlow's own, and it may
         # lack an op of the user's, as it lacks ours.
         xla = on_gpu or not (native or settings.has_front_end)
-        super().__init__(context.device, xla=xla, few_ops=native)
+        super().__init__(context.device, xla=xla, few_ops=native, ours=not settings.network)
 
         # The threads of the native ops; 0 where they are not used.
         self.threads = self._step_threads = context.workers if native else 0
@@ -89,11 +84,6 @@ class Backend(Compiler):
                 return fetch(traced(*arguments))
 
         return on_gpu
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """NumPy's products on one thread, since their last bits can depend on the number."""
-    return _blas().limit(limits=1, user_api="blas")
 
 
 def _on_host(tree: Tree) -> Tree:

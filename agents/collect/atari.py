@@ -7,6 +7,7 @@ from rlrepro.agents.collect.environments import EpisodeLog, EpisodeStats, Rollou
 from rlrepro.agents.collect.rollouts import Rollout, RolloutCollector, Steps
 from rlrepro.agents.networks.actor_critic import ActorCritic
 from rlrepro.gym_tf.atari.games import OBSERVATION_SHAPE
+from rlrepro.gym_tf.native import exact
 from rlrepro.gym_tf.native.backend import atari_backend, atari_ops
 from rlrepro.gym_tf.pools.hosted import HostedEnv
 from rlrepro.system.arrays import Array, Tree
@@ -63,13 +64,16 @@ class AtariCollector(RolloutCollector):
         )
         played.observations.set_shape((*seeds.shape, *OBSERVATION_SHAPE))
         played.logits.set_shape(noise.shape)
+        played.played.set_shape(seeds.shape[1:])
         outcome = played.rewards, played.terminated, played.truncated, played.life_lost
         for column in *outcome, played.values, played.actions, played.values_left:
             column.set_shape(seeds.shape)
 
         # XLA makes one call of what would be a loop of small ops.
-        @tf.function(jit_compile=True, autograph=False)
-        def account(outcome: Tree, values_left: Array, count: Array) -> Tree:
+        @exact.jit
+        def account(
+            stats: EpisodeStats, first: Array, outcome: Tree, values_left: Array, count: Array
+        ) -> Tree:
             raw = env.raw_step(*outcome)
             after, (rewards, log) = env.account_all(stats, raw, count if self.stops else None)
             cut = raw.ended & ~raw.terminal
@@ -80,7 +84,7 @@ class AtariCollector(RolloutCollector):
             return after, firsts[:-1], firsts[count], rewards, raw.ended, log.length > 0, log
 
         after, firsts, last_first, rewards, ended, filled, log = account(
-            outcome, played.values_left, played.played[0]
+            stats, first, outcome, played.values_left, played.played[0]
         )
         chosen = played.observations, firsts, played.actions
         steps = Steps(*chosen, rewards, ended, filled, played.logits, played.values)

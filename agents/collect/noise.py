@@ -10,6 +10,7 @@ from pydantic import model_validator
 from rlrepro.agents.collect.environments import TrainingEnv
 from rlrepro.agents.collect.replay import ReplayState
 from rlrepro.agents.settings import OffPolicySettings
+from rlrepro.core.seeds import normals
 from rlrepro.schema import Count, NonNegative, Positive
 from rlrepro.system.arrays import Array, Tree
 
@@ -53,7 +54,7 @@ class ActionNoise:
         """The draws of so many calls of `ReplayCollector.collect`."""
         steps = (rollouts, self.env.length)
         shape = (*steps, *self.initial.shape)
-        normal = rng.standard_normal(shape, np.float32)
+        normal = normals(rng, shape)
         uniform = 2 * rng.random(shape, np.float32) - 1 if self.settings.random_warm_up else None
         return (normal, uniform), self.env.draw(rng, steps)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from rlrepro.core.network.actions import groups, softplus_variance
 from rlrepro.core.network.architecture import Head
+from rlrepro.core.seeds import normals
 from rlrepro.gym_tf.spec import Space
 from rlrepro.system.arrays import GRAPH, Array
 from rlrepro.system.runtime import tf
@@ -22,9 +23,7 @@ class Categorical:
         self._single = space.kind == "discrete"
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        """Gumbel noise."""
-        exponential = rng.standard_exponential((*shape, self.width), np.float32)
-        return -np.log(np.maximum(exponential, np.finfo(np.float32).tiny))
+        return rng.gumbel(size=(*shape, self.width)).astype(np.float32)
 
     def neglogp_and_entropy(
         self, outputs: Array, logstd: Array, actions: Array
@@ -55,7 +54,7 @@ class Gaussian:
         self.width = self._size * (2 if softplus else 1)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.standard_normal((*shape, self._size), np.float32)
+        return normals(rng, (*shape, self._size))
 
     def neglogp_and_entropy(
         self, outputs: Array, logstd: Array, actions: Array

@@ -10,7 +10,6 @@ from math import prod, sqrt
 
 import numpy as np
 
-from rlrepro.agents.backend import one_blas_thread
 from rlrepro.agents.settings import AgentSettings, Init
 from rlrepro.core.algorithm import Start
 from rlrepro.core.network.architecture import Architecture
@@ -56,9 +55,8 @@ def _kernel(
 ) -> np.ndarray:
     matrix = fan_in, fan_out = prod(shape[:-1]), shape[-1]
     if init == "orthogonal":
-        with one_blas_thread():
-            u, _, v = np.linalg.svd(rng.standard_normal(matrix), full_matrices=False)
-        return (scale or sqrt(2)) * (u if u.shape == matrix else v)
+        rows = _orthonormal(rng.standard_normal(sorted(matrix)))
+        return (scale or sqrt(2)) * (rows if fan_in < fan_out else rows.T)
     if init == "column_norm" or (init == "fan_in" and scale):
         kernel = rng.standard_normal(matrix)
         return (scale or 1.0) * kernel / np.linalg.norm(kernel, axis=0)
@@ -70,6 +68,18 @@ def _kernel(
         return sqrt(2 / fan_in) / _TRUNCATED_DEVIATION * _truncated_normal(matrix, rng)
     limit = sqrt(6 / (fan_in + fan_out)) if init == "glorot" else 1 / sqrt(fan_in)
     return rng.uniform(-limit, limit, matrix)
+
+
+def _orthonormal(rows: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt, in place. From normal rows it gives every rotation alike, as an SVD does.
+
+    LAPACK's last bits depend on the processor, and those of `einsum` do not.
+    """
+    for number, row in enumerate(rows):
+        earlier = rows[:number]
+        row -= np.einsum("i,ij->j", np.einsum("ij,j->i", earlier, row), earlier)
+        row /= sqrt(np.einsum("j,j", row, row))
+    return rows
 
 
 def _truncated_normal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:

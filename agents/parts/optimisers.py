@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rlrepro.gym_tf.native import exact
 from rlrepro.gym_tf.native.backend import compiled_ops
 from rlrepro.system.arrays import Array, Tree, tree_map
 from rlrepro.system.runtime import tf
@@ -81,11 +82,7 @@ class Optimiser:
     ) -> Applied:
         if self.threads:
             return self._apply_natively(theta, slots, loss, gradient, rate)
-        run = (
-            tf.function(self._apply, jit_compile=True, autograph=False)
-            if self.fused
-            else self._apply
-        )
+        run = exact.jit(self._apply) if self.fused else self._apply
         return run(theta, slots, loss, gradient, rate)
 
     def _apply(

@@ -39,6 +39,11 @@ def physics_backend() -> Backend:
     return _choose(physics_problem, " for MuJoCo") if backend() == "native" else "portable"
 
 
+def is_exact() -> bool:
+    """Whether `exact.py` can do its work here. Otherwise TensorFlow compiles for the host."""
+    return backend() == "native" and exact_problem() is None
+
+
 def _choose(find_problem: Callable[[], str | None], scope: str) -> Backend:
     forced = forced_backend()
     if forced == "portable":
@@ -77,7 +82,7 @@ def exact_problem() -> str | None:
     """Why programs cannot be compiled for the one processor that makes their bits universal."""
     if not build.HAS_FIXED_TARGET:
         return "this is not x86-64 Linux"
-    return native_problem()
+    return native_problem() or _lacks_instructions()
 
 
 def physics_problem() -> str | None:
@@ -132,6 +137,13 @@ def _load(builder: Callable[[], Path]) -> tuple[Any, str | None]:
     except tf.errors.OpError as error:
         cause = error.message.splitlines()[0]
         return None, f"the ops do not load ({cause}); set CXX to the system's own compiler"
+
+
+@cache
+def _lacks_instructions() -> str | None:
+    runs_programs = ctypes.CDLL(str(build.build_ops())).rlrepro_runs_programs
+    runs_programs.restype = ctypes.c_bool
+    return None if runs_programs() else "this processor lacks AVX2, FMA or BMI2"
 
 
 @cache

@@ -81,6 +81,13 @@ def tensorflow_unit(source: str) -> Unit:
     return Unit(source, (*find_compiler(), *flags))
 
 
+def xla_unit(source: str) -> Unit:
+    """For a file that includes XLA's headers, which are so large that it is not optimised."""
+    external = Path(tf.sysconfig.get_include(), "external")
+    folders = (external / name for name in ("highwayhash", "farmhash_archive/src", "XNNPACK"))
+    return Unit(source, (*tensorflow_unit(source).command, "-O0", *(f"-I{f}" for f in folders)))
+
+
 def arithmetic_unit(source: str, *flags: str) -> Unit:
     return Unit(source, (*find_compiler(), *_COMMON, *_ARITHMETIC, "-fvisibility=hidden", *flags))
 
@@ -95,9 +102,10 @@ def kernel_units(source: str) -> list[Unit]:
 
 
 def build_ops() -> Path:
-    """The library of the layers, the learner and Atari."""
+    """The library of the layers, the learner, exact programs and Atari."""
     units = [
         tensorflow_unit("all_ops.cc"),
+        *([xla_unit("exact/program.cc")] if HAS_FIXED_TARGET else []),
         *map(arithmetic_unit, _PLAIN_SOURCES),
         *kernel_units("layers/kernels.cc"),
         *kernel_units("learner/kernels.cc"),
@@ -133,7 +141,7 @@ def build_library(name: str, units: Sequence[Unit], link_flags: Sequence[str] = 
     writable_cache("native")
     with FileLock(library.with_suffix(".lock")):
         if not _is_intact(library):  # another process may have built it while we waited
-            getLogger(__name__).warning("compiling the native %s, once (about 30 s)", name)
+            getLogger(__name__).warning("compiling the native %s, once (about a minute)", name)
             content = _compile(units, link_flags, log=library.with_suffix(".log"))
             write_atomically(library, content)
             write_atomically(library.with_suffix(".sha256"), hashlib.sha256(content).hexdigest())

@@ -9,7 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from rlrepro.core.seeds import generator
+from rlrepro.core.compiler import Compiler
+from rlrepro.core.seeds import generator, normals
 from rlrepro.errors import InputError, RunError
 from rlrepro.files import PARTIAL_PREFIX, writing
 from rlrepro.gym_tf.native import ops
@@ -116,9 +117,11 @@ class _Trainings:
         """A run may use any of our own kernels, XLA's and NumPy's."""
         if self.token and not self.token.exists():
             raise RunError(f"it does not see the driver's files in {self.token.parent}")
-        x, w = generator(0, "probe").standard_normal((2, 1, 64, 64), np.float32)
-        layer = tf.function(lambda x, w: tf.tanh(x @ w), jit_compile=True, autograph=False)
-        results = ops.indexed_matmul(x, w, np.zeros(1, np.int32)), layer(x, w), np.tanh(x @ w)
+        x, w = normals(generator(0, "probe"), (2, 64, 64))
+        with closing(Compiler()) as compiler:
+            compiled = compiler(lambda x, w: tf.reduce_sum(tf.tanh(x @ w), 1))(x, w)
+        indexed = ops.indexed_matmul(x[None], w[None], np.zeros(1, np.int32))
+        results = indexed, compiled, np.tanh(np.einsum("ij,jk", x, w))
         return {"backend": backend(), "checksum of kernel results": checksum(*results)}
 
     def start(self, threads: int) -> None:

@@ -56,7 +56,7 @@ class NumpyOps:
 
     @staticmethod
     def softplus(x: Array) -> Array:
-        return np.logaddexp(0, x)
+        return np.logaddexp(0, x, dtype=np.float64).astype(x.dtype)  # rounds off libm's last bits
 
     @staticmethod
     def argmax(x: Array) -> Array:

@@ -85,7 +85,7 @@ def quick_callable(
     make = _find("tensorflow:compat.v1.Session._make_callable_from_options", loss)
     options = _find("tensorflow.core.protobuf.config_pb2:CallableOptions", loss)
     if not (make and options):
-        return session.make_callable(list(fetches), list(feeds))
+        return session.make_callable([t.name for t in fetches], [t.name for t in feeds])
     return make(session, options(feed=[t.name for t in feeds], fetch=[t.name for t in fetches]))
 
 

@@ -19,11 +19,11 @@ from gymnasium import spaces
 
 from rlrepro.agents.parts import replay_buffer
 from rlrepro.agents.parts.state import TrainState, from_arrays, to_arrays
+from rlrepro.core.compiler import Compiler
 from rlrepro.core.files.storage import write_tree
 from rlrepro.gym_tf.registry import describe
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 from support import HELPERS, ROOT
 

@@ -7,6 +7,10 @@ import numpy as np
 import pytest
 
 import rlrepro
+from rlrepro.agents.collect import noise
+from rlrepro.agents.networks import distributions
+from rlrepro.core.network import actions
+from rlrepro.core.players import compiled
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.layout import RunFolder
 from support import DATA
@@ -18,6 +22,19 @@ LAST_EXPECTED = json.loads((LAST / "expected.json").read_text())
 CODE = "stored_envs", "gymnasium.wrappers"  # what those runs name
 
 
+@pytest.fixture
+def draws_of_that_release(monkeypatch):
+    """It drew its noise in float32. Given the same noise, a run must go on as it did then."""
+
+    def gumbel(self, rng, shape):
+        return -np.log(rng.standard_exponential((*shape, self.width), np.float32))
+
+    monkeypatch.setattr(distributions.Categorical, "draw", gumbel)
+    for module in (actions, compiled, distributions, noise):
+        monkeypatch.setattr(module, "normals", lambda rng, shape: rng.standard_normal(shape, "f4"))
+
+
+@pytest.mark.usefixtures("draws_of_that_release")
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_stored_run_evaluates_and_resumes(name, tmp_path):
     folder = RunFolder(shutil.copytree(STORED / name, tmp_path / name))
@@ -41,7 +58,7 @@ def last_of_its_format(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(LAST, tmp_path / "stored"))
 
 
-@pytest.mark.usefixtures("last_of_its_format")
+@pytest.mark.usefixtures("last_of_its_format", "draws_of_that_release")
 @pytest.mark.parametrize("name", LAST_EXPECTED)
 def test_a_stored_run_keeps_its_meaning_where_a_default_has_changed(name):
     expected = LAST_EXPECTED[name]

@@ -5,8 +5,8 @@ from pkgutil import resolve_name
 
 import pytest
 
+from rlrepro.core.compiler import Compiler
 from rlrepro.system import tf_internals
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import eager, tf
 
 

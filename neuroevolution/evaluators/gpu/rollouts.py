@@ -12,6 +12,7 @@ from rlrepro.core.network.indexed import CPU, LayerWeights, forward
 from rlrepro.core.network.inputs import encode
 from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.players.contract import Recording
+from rlrepro.core.seeds import normals
 from rlrepro.gym_tf.atari import games
 from rlrepro.gym_tf.atari.env import SCREEN_WIDTH, NativeAtari
 from rlrepro.gym_tf.batched import make_batched
@@ -185,12 +186,12 @@ class InGraphRollouts(Rollouts):
         moments = np.zeros((2, *self._architecture.input_shape), np.float32)
         if normaliser := spec.normaliser:
             moments[:] = normaliser.mean, normaliser.std
-        normals = np.zeros(self._noise_shape, np.float32)
-        for slot, rng in zip(slots, running.rngs, strict=True) if normals.size else ():
+        noise = np.zeros(self._noise_shape, np.float32)
+        for slot, rng in zip(slots, running.rngs, strict=True) if noise.size else ():
             if rng:
-                normals[:, slot] = rng.standard_normal(normals.shape[::2], np.float32)
+                noise[:, slot] = normals(rng, noise.shape[::2])
         self._physics, self._counts, rewards, seen, paths = self.program(
-            self._bank.weights, self._physics, *map(tf.constant, (rows, plan, moments, normals))
+            self._bank.weights, self._physics, *map(tf.constant, (rows, plan, moments, noise))
         )
         lengths, ended = self._counts.numpy()[:, slots]
         observing = slots[running.observing]

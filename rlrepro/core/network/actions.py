@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlrepro.core.network.architecture import Head
+from rlrepro.core.seeds import normals
 from rlrepro.gym_tf.rescaling import offset_and_scale
 from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import Space
@@ -86,7 +87,7 @@ def choose(
     """The environment's actions for a batch of outputs: sampled if there is an `rng`."""
     noise: np.ndarray | None = None
     if rng and space.kind == "box":
-        noise = rng.standard_normal((len(outputs), prod(space.shape)), np.float32)
+        noise = normals(rng, (len(outputs), prod(space.shape)))
     elif rng and head.kind == "categorical":
         noise = rng.gumbel(size=outputs.shape)
     return for_environment(NUMPY, head, space, sample(NUMPY, head, space, outputs, noise, logstd))

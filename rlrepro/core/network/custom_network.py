@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
+from rlrepro.core.compiler import Compiler
 from rlrepro.core.network.architecture import Architecture, CustomNetwork, Layer
 from rlrepro.errors import InputError
 from rlrepro.system import tf_internals, user_code
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.failures import describe_exception
 from rlrepro.system.runtime import Tensor, keras, tf
 

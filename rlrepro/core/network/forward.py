@@ -1,4 +1,7 @@
-"""The layer list in plain NumPy: the twin of every fast path, and quick enough for small nets."""
+"""The layer list in plain NumPy: the twin of every fast path, and quick enough for small nets.
+
+Convolutions apart, its bits are the same on every processor. BLAS's and `np.expm1`'s are not.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,9 +28,10 @@ ACTIVATIONS: dict[str, Function] = {
     "linear": lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
     "tanh": np.tanh,
-    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "elu": lambda x: np.where(x > 0, x, np.exp(np.minimum(x, 0)) - 1),
     "lrelu": lambda x: np.where(x > 0, x, LEAKY_SLOPE * x),
 }
+_product = partial(np.einsum, "...i,ij->...j")
 
 
 class NumpyPass:
@@ -64,10 +68,10 @@ class NumpyPass:
             )
         kernel, bias = v["w"], v["b"][None]
         if layer.per_frame:
-            return lambda x: self._shifted(layer, v, x @ kernel)
+            return lambda x: self._shifted(layer, v, _product(x, kernel))
         if layer.norm == "none":
-            return lambda x: x.reshape(len(x), -1).dot(kernel) + bias
-        return lambda x: self._shifted(layer, v, x.reshape(len(x), -1).dot(kernel))
+            return lambda x: _product(x.reshape(len(x), -1), kernel) + bias
+        return lambda x: self._shifted(layer, v, _product(x.reshape(len(x), -1), kernel))
 
     def _shifted(self, layer: Layer, v: dict[str, np.ndarray], y: np.ndarray) -> np.ndarray:
         if layer.norm == "virtual":
@@ -95,7 +99,8 @@ class NumpyPass:
 
         state = self.states.setdefault(layer.name, np.zeros((len(x), 2 * layer.units), "f4"))
         c, h = np.split(state, 2, axis=1)
-        gates = norm(x.reshape(len(x), -1) @ v["wx"], "x") + norm(h @ v["wh"], "h") + v["b"]
+        drive = norm(_product(x.reshape(len(x), -1), v["wx"]), "x")
+        gates = drive + norm(_product(h, v["wh"]), "h") + v["b"]
         entry, forget, output, candidate = np.split(gates, 4, axis=1)
         c = _sigmoid(forget) * c + _sigmoid(entry) * np.tanh(candidate)
         h = _sigmoid(output) * np.tanh(norm(c, "c"))

@@ -8,7 +8,7 @@ import numpy as np
 from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.core.players.compiled_loop import SEGMENT, block_loop, block_width
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
-from rlrepro.core.seeds import generator
+from rlrepro.core.seeds import generator, normals
 from rlrepro.gym_tf import registry
 from rlrepro.gym_tf.envs.in_graph import LONGEST_EPISODE
 from rlrepro.system.failures import step_failure
@@ -94,7 +94,7 @@ class CompiledPlayer(Player):
         def draw(steps: int) -> Tensor:
             noise = np.zeros((SEGMENT, size, self._width), np.float32)
             for lane, rng in rngs.items():
-                noise[:steps, :, lane] = rng.standard_normal((steps, size), np.float32)
+                noise[:steps, :, lane] = normals(rng, (steps, size))
             return tf.constant(noise)
 
         return draw

@@ -15,6 +15,7 @@ from rlrepro.core.network.policy_spec import Normaliser
 from rlrepro.core.network.tf_forward import activation
 from rlrepro.gym_tf.batched import make_batched
 from rlrepro.gym_tf.contract import EnvState
+from rlrepro.gym_tf.native import exact
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.system.arrays import GRAPH
 from rlrepro.system.runtime import Tensor, tf
@@ -68,9 +69,7 @@ class BlockLoop:
             for (name, size), end in zip(sizes.items(), ends, strict=True)
         }
         self.blank = tf.zeros([ends[-1], width], tf.float64)
-        self.advance = tf.function(
-            self._advance, jit_compile=True, autograph=False
-        ).get_concrete_function(
+        self.advance = tf.function(exact.jit(self._advance), autograph=False).get_concrete_function(
             tf.TensorSpec([architecture.num_params, width]),
             tf.TensorSpec([3, width], tf.int64),
             tf.TensorSpec(self.blank.shape, tf.float64),

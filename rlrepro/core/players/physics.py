@@ -8,7 +8,7 @@ import numpy as np
 from rlrepro.core.network.architecture import Architecture
 from rlrepro.core.network.policy_spec import Normaliser, PolicySpec
 from rlrepro.core.players.contract import Episode, Finished, Outcome, Player, Recording, Trace
-from rlrepro.core.seeds import generator
+from rlrepro.core.seeds import generator, normals
 from rlrepro.gym_tf.physics.pool import PhysicsPool
 from rlrepro.gym_tf.spaces import bounds
 from rlrepro.gym_tf.spec import Space
@@ -90,7 +90,7 @@ class PhysicsPlayer(Player):
             self.check_cancelled()
             steps = int(min(left, _STRETCH))
             # The numbers that the stepwise player would draw.
-            noise = rng.standard_normal((steps, width), np.float32) if rng else _NO_NOISE
+            noise = normals(rng, (steps, width)) if rng else _NO_NOISE
             stretches.append(self._pool.play(noise=noise, steps=steps, **policy))
             left -= steps
         return stretches

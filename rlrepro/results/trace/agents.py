@@ -17,6 +17,7 @@ from rlrepro.agents.ddpg import Learners
 from rlrepro.agents.dqn import QLearner
 from rlrepro.agents.parts.optimisers import Learner
 from rlrepro.agents.parts.replay_buffer import Transitions
+from rlrepro.core.compiler import Compiler
 from rlrepro.core.network.architecture import Architecture
 from rlrepro.core.network.tf_forward import merge_time, split_weights
 from rlrepro.errors import RunError
@@ -25,7 +26,6 @@ from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.resources import Resources
 from rlrepro.runs.runner import make_algorithm
 from rlrepro.system.arrays import Array, Tree, scan, tree_map
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 STEPS, ENVS = 16, 2

@@ -11,13 +11,13 @@ from rlrepro.agents.parts.normalisation import Moments, RewardScale
 from rlrepro.agents.parts.optimisers import Optimiser
 from rlrepro.agents.parts.returns import generalised_advantages
 from rlrepro.agents.settings import AgentSettings, NormalisationSettings
+from rlrepro.core.compiler import Compiler
 from rlrepro.core.network.actions import sample
 from rlrepro.core.network.architecture import Architecture, Head, Layer
 from rlrepro.core.network.forward import Network
 from rlrepro.core.network.policy_spec import PolicySpec
 from rlrepro.gym_tf.spec import EnvConfig, Space
 from rlrepro.system.arrays import GRAPH, NUMPY
-from rlrepro.system.compiler import Compiler
 from rlrepro.system.runtime import tf
 
 THREE_CHOICES = Space(kind="discrete", choices=(3,))

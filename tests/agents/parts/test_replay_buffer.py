@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from rlrepro.agents.parts import sum_tree
 from rlrepro.agents.parts.replay_buffer import FrameReplay, Replay, Transitions
 from rlrepro.agents.parts.state import from_arrays, to_arrays
+from rlrepro.core.compiler import Compiler
 from rlrepro.errors import InputError
 from rlrepro.system.arrays import GRAPH, NUMPY, tree_map
-from rlrepro.system.compiler import Compiler
 
 STACK = (3, 2, 4)
 seeded = settings(max_examples=40, deadline=None, derandomize=True)

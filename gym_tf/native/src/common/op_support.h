@@ -29,7 +29,7 @@ void Require(bool holds, const Parts&... parts) {
   if (!holds) throw Failure{absl::InvalidArgumentError(absl::StrCat(parts...))};
 }
 
-// One run of an op. Whatever it throws becomes the op's status.
+// One run of an op.
 class Call {
  public:
   Call(const tf::OpKernel& kernel, tf::OpKernelContext* context)
@@ -75,21 +75,27 @@ class Call {
   tf::OpKernelContext* const context_;
 };
 
+// Whatever `work` throws becomes the status of `context`.
+template <typename Context, typename Work>
+void ReportingTo(Context* context, Work work) {
+  try {
+    work();
+  } catch (const Failure& failure) {
+    context->SetStatus(failure.status);
+  } catch (const std::invalid_argument& error) {
+    context->SetStatus(absl::InvalidArgumentError(error.what()));
+  } catch (const std::exception& error) {
+    context->SetStatus(absl::InternalError(error.what()));
+  }
+}
+
 template <void (*kRun)(const Call&)>
 class CpuKernel : public tf::OpKernel {
  public:
   using OpKernel::OpKernel;
 
   void Compute(tf::OpKernelContext* context) override {
-    try {
-      kRun(Call(*this, context));
-    } catch (const Failure& failure) {
-      context->SetStatus(failure.status);
-    } catch (const std::invalid_argument& error) {
-      context->SetStatus(absl::InvalidArgumentError(error.what()));
-    } catch (const std::exception& error) {
-      context->SetStatus(absl::InternalError(error.what()));
-    }
+    ReportingTo(context, [&] { kRun(Call(*this, context)); });
   }
 };
 

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import optree
 
+from rlrepro.gym_tf.native import exact
+from rlrepro.gym_tf.native.backend import is_exact
 from rlrepro.system import tf_internals
 from rlrepro.system.runtime import Device, eager, tf
 
@@ -19,9 +21,15 @@ from rlrepro.system.runtime import Device, eager, tf
 class Compiler:
     """Owns what it compiles, until `close`."""
 
-    def __init__(self, device: Device = "cpu", *, xla: bool = True, few_ops: bool = False) -> None:
-        """`few_ops` says that the programs gain nothing from running their ops side by side."""
+    def __init__(
+        self, device: Device = "cpu", *, xla: bool = True, few_ops: bool = False, ours: bool = False
+    ) -> None:
+        """`few_ops` says that the programs gain nothing from running their ops side by side.
+
+        `ours` says that they have only this kit's layers, for which `exact` has stand-ins.
+        """
         self.device, self.xla, self._few_ops = device, xla, few_ops
+        self._our_ops = ours and not xla and device == "cpu" and is_exact()
         self._sessions: list[Any] = []
         self._lock = Lock()
         if device == "gpu":  # these hold for the whole process
@@ -47,6 +55,8 @@ class Compiler:
         return call
 
     def traced(self, function: Callable[..., Any]) -> Any:
+        if self.xla and self.device == "cpu":
+            return tf.function(exact.jit(function), autograph=False)
         return tf.function(function, jit_compile=self.xla, autograph=False)
 
     def close(self) -> None:
@@ -67,6 +77,8 @@ class Compiler:
         with graph.as_default(), tf.device(f"/{self.device}:0"):
             feeds = [tf.compat.v1.placeholder(array.dtype, array.shape) for array in examples]
             fetches, result = optree.tree_flatten(traced(*feeds))
+        if self._our_ops:
+            graph = exact.with_our_ops(graph)
         with tf_internals.own_thread_pool():
             session = tf.compat.v1.Session(graph=graph, config=self._config())
         self._sessions.append(session)
@@ -82,4 +94,7 @@ class Compiler:
             config.inter_op_parallelism_threads = -1  # the calling thread
         if self.xla:
             config.graph_options.rewrite_options.disable_meta_optimizer = True
+        if self._our_ops:  # or on some processors oneDNN's fused kernels come in
+            rewriting = config.graph_options.rewrite_options
+            rewriting.remapping = rewriting.OFF
         return config

@@ -84,7 +84,7 @@ def memory_errors() -> Iterator[None]:
 def _load() -> Any:
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     imported_by_the_caller = "tensorflow" in sys.modules
-    with stderr_muted() if quiet else nullcontext():
+    with stderr_muted() if quiet else nullcontext(), tf_internals.without_keras_3():
         import tensorflow
 
     # Settings are fixed once TensorFlow has run an op, which a caller's own code may have done.

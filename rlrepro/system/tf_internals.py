@@ -1,11 +1,12 @@
 """Every private name of TensorFlow that we use, so that an upgrade can break only this file.
 
 None has a public equal. Each is looked up when it is needed. If it has gone, we fall back on the
-nearest public way, with a note of what is lost. Call these only once `runtime.tf` has loaded.
+nearest public way, with a note of what is lost. All but the first need `runtime.tf` loaded.
 """
 
 import ctypes
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
@@ -17,11 +18,29 @@ logger = logging.getLogger(__name__)
 
 _CONTEXT = "tensorflow.python.eager.context"
 _SESSION_LIBRARY = "tensorflow.python.client._pywrap_tf_session"
+_KERAS_3 = "keras.src.optimizers"  # the module by which TensorFlow loads it
 _SHARES_THREAD_POOL = "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
 _V2_BEHAVIOURS = ("v2_tensorshape", "resource_variables", "tensor_equality", "control_flow_v2")
 _NEEDS_EAGER = "rlrepro cannot be called while eager execution is off"
 
 _opening = Lock()
+
+
+@contextmanager
+def without_keras_3() -> Iterator[None]:
+    """Around TensorFlow's import, which then goes on as if Keras 3 were not installed.
+
+    We never use it, and with Matplotlib and scikit-learn, which it loads, it is a third of that
+    import's time. `import keras` and `tf.keras` load it later as usual.
+    """
+    if _KERAS_3 in sys.modules:
+        yield
+        return
+    sys.modules[_KERAS_3] = None  # type: ignore[assignment]  # Python's mark for a missing module
+    try:
+        yield
+    finally:
+        del sys.modules[_KERAS_3]
 
 
 def eager_mode() -> AbstractContextManager[object]:

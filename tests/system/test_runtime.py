@@ -69,3 +69,22 @@ def test_a_gpu_that_was_hidden_is_shown_while_that_is_still_possible(hidden_gpu,
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *x: calls.append(x))
     select_device("gpu")
     assert calls == [([hidden_gpu], "GPU"), (hidden_gpu, True)]
+
+
+def test_keras_3_is_loaded_only_when_the_user_asks_for_it():
+    program = """
+import sys
+from rlrepro.system.runtime import tf
+
+tf.constant(1)
+assert not [name for name in sys.modules if name.partition(".")[0] == "keras"]
+optimiser = tf.keras.optimizers.SGD(0.5)
+import keras.src.optimizers
+
+assert isinstance(optimiser, keras.optimizers.SGD) and keras.__version__.startswith("3.")
+weight = tf.Variable(3.0)
+optimiser.apply_gradients([(tf.constant(2.0), weight)])
+assert weight == 2
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from browser import chromium
 
 from rlrepro.cli import main
 from rlrepro.gym_tf.native import build
@@ -17,7 +18,9 @@ def receipts_apart(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def no_strangers(monkeypatch):
+def nothing_trusted(monkeypatch):
+    """Outside a command, what is named stays trusted for the rest of the process."""
+    monkeypatch.setattr(user_code, "_trusted", set())
     monkeypatch.setattr(user_code, "_strangers", {})
 
 
@@ -68,6 +71,12 @@ def answer(capsys):
         return json.loads(output)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture

@@ -23,8 +23,7 @@ X = np.random.default_rng(0).standard_normal((5, 4), np.float32)
 
 
 @pytest.fixture(autouse=True)
-def nothing_trusted(monkeypatch):
-    monkeypatch.setattr(user_code, "_trusted", set())
+def nothing_built(monkeypatch):
     monkeypatch.setattr(custom_network, "_functions", {})
 
 

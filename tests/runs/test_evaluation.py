@@ -24,11 +24,6 @@ TRIPLED = {"entry_point": "odd_envs:Scaled", "kwargs": {"by": 3}}
 CARTPOLE_OF_ONES_OWN = EnvConfig(id="gymnasium.envs.classic_control:CartPoleEnv")
 
 
-@pytest.fixture(autouse=True)
-def nothing_trusted(monkeypatch):
-    monkeypatch.setattr(user_code, "_trusted", set())
-
-
 def still(**env):
     """A policy that does nothing on odd_envs:Sized, or on whatever `env` says."""
     with user_code.trusting("odd_envs"):

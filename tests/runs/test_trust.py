@@ -13,7 +13,6 @@ from rlrepro.core.policy import Policy
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.runs.folder import checkpoints
 from rlrepro.runs.folder.layout import RunFolder
-from rlrepro.system import user_code
 
 MODULE = """
 from gymnasium.envs.classic_control import CartPoleEnv as Pole
@@ -27,7 +26,6 @@ def planted(tmp_path, monkeypatch):
     """A module in the working folder, and an algorithm whose policy names its own environment."""
     (tmp_path / "planted.py").write_text(MODULE)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(user_code, "_trusted", set())
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(RandomWalk, "policy", lambda walk: cartpole_policy(env=walk.context.env))
     yield

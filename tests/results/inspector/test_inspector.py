@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from browser import chromium, leave_and_come_back, visit
+from browser import leave_and_come_back, visit
 from matplotlib import colormaps
 from toys import RandomWalk
 from vine_folders import write_generation
@@ -22,12 +22,6 @@ PURPLE, TEAL, YELLOW = (
     pytest.approx(colour.tolist(), abs=4)
     for colour in colormaps["viridis"]([0.18, 0.59, 1.0], bytes=True)
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

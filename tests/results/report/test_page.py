@@ -7,17 +7,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from browser import chromium, visit
+from browser import visit
 from log_files import monitor
 from made_up_runs import write_run
 
 import rlrepro
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from rlrepro.gym_tf.trial import try_out
 from rlrepro.results.reproduce.records import Origin, Record
 from rlrepro.results.verify.baselines import rounded
 from rlrepro.results.verify.curves import Measure
-from rlrepro.results.verify.evidence import curves_of
+from rlrepro.results.verify.evidence import Columns
 from rlrepro.runs import runner
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.exactness import HASH_COLUMN, weights_hash
@@ -160,7 +160,7 @@ def _quantities(record: Record, rows: list[Row], policy: Policy) -> Iterator[tup
     row = rows[-1]
     is_on_curve = row.get("episode_returns") if record.measure == Measure.TRAINING else True
     if is_on_curve and (score := record.curve.get(row["steps"])) is not None:
-        scores = curves_of(rows)[record.measure].scores
+        scores = Columns.of(rows).curves()[record.measure].scores
         yield (
             f"the {record.measure.description}",
             score,

@@ -2,13 +2,12 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +28,6 @@ from rlrepro.runs.exactness import HASH_COLUMN
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.folder.manifest import ORIGIN
 from rlrepro.runs.folder.policies import read_own
-
-Rows = Sequence[dict[str, Any]]
 
 BLIND_SPOTS = (
     "a log does not show its wrappers or settings: its returns are taken to be raw, for whole "
@@ -108,6 +105,63 @@ class Group:
         if self.recorded_random_play or self.env_config is None:
             return self.recorded_random_play
         return playing.random_play(self.env_config)
+
+
+class Columns(NamedTuple):
+    """What a verdict reads of a run's metrics. NaN stands for what an iteration lacks."""
+
+    iteration: np.ndarray
+    steps: np.ndarray
+    seconds: np.ndarray
+    score: np.ndarray
+    test: np.ndarray
+    elite: np.ndarray
+    episode_count: np.ndarray
+    hashes: np.ndarray  # of the weights, or None
+    returns: np.ndarray  # one for each training episode; the others have one for each iteration
+
+    @classmethod
+    def of(cls, rows: Iterable[dict[str, Any]]) -> "Columns":
+        """No row is kept: to hold a long run's rows takes longer than to parse them."""
+        cells: list[float | None] = []
+        returns: list[float | None] = []
+        hashes = []
+        for row in rows:
+            episodes, tests = row.get("episode_returns") or (), row.get("test_returns")
+            cells += row["iteration"], row["steps"], row.get("seconds"), row.get("score")
+            cells += fmean(tests) if tests else None, row.get(_ELITE_COLUMN), len(episodes)
+            hashes.append(row.get(HASH_COLUMN))
+            returns += episodes
+        table = np.array(cells, float).reshape(-1, len(cls._fields) - 2)
+        return cls._make([*table.T, np.array(hashes, object), np.array(returns, float)])
+
+    def first(self, iterations: int) -> "Columns":
+        episodes = int(self.episode_count[:iterations].sum())
+        return Columns._make([*(each[:iterations] for each in self[:-1]), self.returns[:episodes]])
+
+    def episodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The training episodes' returns, each at the end of its iteration."""
+        ends = np.repeat(self.steps, self.episode_count.astype(int))
+        finite = np.isfinite(self.returns)
+        return ends[finite], self.returns[finite]
+
+    def curves(self) -> dict[Measure, Curve]:
+        def curve(axis: np.ndarray, scores: np.ndarray) -> Curve:
+            return Curve(axis[known := ~np.isnan(scores)], scores[known])
+
+        tests, elite = curve(self.steps, self.test), curve(self.steps, self.elite)
+        elite.steps[:1] = 0  # where the GA paper's figure has its first generation
+        by_generation = curve(self.iteration, self.score)
+        best = np.maximum.accumulate(by_generation.scores)
+        return {
+            Measure.TRAINING: recent_returns(*self.episodes()).held_until(self.steps[-1]),
+            Measure.TEST: tests,
+            Measure.SMOOTHED_TEST: smoothed(tests),
+            Measure.ELITE: elite,
+            Measure.SCORE: curve(self.steps, self.score),
+            Measure.BY_GENERATION: by_generation,
+            Measure.BEST_BY_GENERATION: Curve(by_generation.steps, best),
+        }
 
 
 def group_of(experiment: Experiment, seeds: Sequence[Seed], **more: Any) -> Group:
@@ -188,38 +242,39 @@ def read_log_groups(
 
 def _run_seed(experiment: Experiment, folder: RunFolder, number: int, progress: bool) -> Seed:
     failure, manifest = folder.failure(), _manifest(folder)
-    # A killed run may have logged iterations that it never saved.
-    saved = np.inf if failure else max(folder.checkpoints(), default=np.inf)
-    every_row = [row for row in folder.metrics() if row["iteration"] <= saved]
-    rows = every_row
+    logged = Columns.of(folder.rows())
+    if not failure:  # a killed run may have logged iterations that it never saved
+        saved = max(folder.checkpoints(), default=np.inf)
+        logged = logged.first(int((logged.iteration <= saved).sum()))
+    own = logged
     if identity(folder.experiment()) != identity(experiment):  # it has another budget
-        done = [experiment.is_finished(row["steps"], row["iteration"]) for row in rows]
+        done = list(map(experiment.is_finished, logged.steps.tolist(), logged.iteration.tolist()))
         if any(done):
-            rows, failure = rows[: done.index(True) + 1], None
+            own, failure = logged.first(done.index(True) + 1), None
     run = Measurement(number, platform={key: manifest.get(key) for key in _PLATFORM})
     breakdown = failure.reason if failure else None
     seed = Seed(label=f"seed {number}", path=folder.path, run=run, breakdown=breakdown)
-    if not rows:
+    if not len(own.steps):
         return replace(seed, objection=f"no iteration has ended; {folder.remedy()}")
     run = replace(
         run,
-        steps=rows[-1]["steps"],
-        iterations=rows[-1]["iteration"],
-        last_iteration_steps=rows[-1]["steps"] - (rows[-2]["steps"] if len(rows) > 1 else 0),
-        seconds=rows[-1]["seconds"],
+        steps=int(own.steps[-1]),
+        iterations=int(own.iteration[-1]),
+        last_iteration_steps=int(np.diff(own.steps, prepend=0)[-1]),
+        seconds=float(own.seconds[-1]),
     )
-    hashes = {row["iteration"]: row[HASH_COLUMN] for row in rows if HASH_COLUMN in row}
     origin: dict[str, Any] = {"view": {}} if manifest else {"why_not_exact": "it has no manifest"}
     origin |= {key: manifest[key] for key in ORIGIN if key in manifest}
-    seed = replace(seed, run=run, curves=curves_of(rows), hashes=hashes, origin=origin)
-    if failure or len(rows) < len(every_row):  # its policies are not those of this budget
+    hashes = {int(n): text for n, text in zip(own.iteration, own.hashes, strict=True) if text}
+    seed = replace(seed, run=run, curves=own.curves(), hashes=hashes, origin=origin)
+    if failure or len(own.steps) < len(logged.steps):  # its policies are not those of this budget
         return seed
     try:
         read_own(folder, folder.best)
         run = replace(run, weights_sha256=weights_sha256(read_own(folder, folder.last)))
     except InputError as error:
         return replace(seed, objection=str(error))
-    return replace(seed, run=run, final=partial(_final, folder, run, _episodes(rows)[1], progress))
+    return replace(seed, run=run, final=partial(_final, folder, run, own.episodes()[1], progress))
 
 
 def _final(
@@ -231,37 +286,6 @@ def _final(
     policy = read_own(folder, folder.best if protocol.subject == "best" else folder.last)
     score, episodes = playing.kept_score(folder, policy, protocol, progress)
     return replace(run, score=score, episodes=episodes, weights_sha256=weights_sha256(policy))
-
-
-def curves_of(rows: Rows) -> dict[Measure, Curve]:
-    """From a run's metrics."""
-
-    def column(name: str, axis: str = "steps") -> Curve:
-        return Curve.through([(row[axis], row[name]) for row in rows if row.get(name) is not None])
-
-    tests = Curve.through(
-        [(row["steps"], fmean(row["test_returns"])) for row in rows if row.get("test_returns")]
-    )
-    elite, by_generation = column(_ELITE_COLUMN), column("score", "iteration")
-    elite.steps[:1] = 0  # where the GA paper's figure has its first generation
-    best = np.maximum.accumulate(by_generation.scores)
-    return {
-        Measure.TRAINING: recent_returns(*_episodes(rows)).held_until(rows[-1]["steps"]),
-        Measure.TEST: tests,
-        Measure.SMOOTHED_TEST: smoothed(tests),
-        Measure.ELITE: elite,
-        Measure.SCORE: column("score"),
-        Measure.BY_GENERATION: by_generation,
-        Measure.BEST_BY_GENERATION: Curve(by_generation.steps, best),
-    }
-
-
-def _episodes(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The training episodes' returns, each at the end of its iteration."""
-    lists = [row.get("episode_returns") or () for row in rows]
-    ends = np.repeat([float(row["steps"]) for row in rows], list(map(len, lists)))
-    returns = np.array(list(chain.from_iterable(lists)), float)
-    return ends[np.isfinite(returns)], returns[np.isfinite(returns)]
 
 
 def _other_versions(folder: RunFolder) -> list[str]:

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -26,6 +26,7 @@ MAX_RECORD_BYTES = 64 * 2**20  # a sweep's record grows with its trials
 MAX_ROW_BYTES = 64 * 2**20
 
 _LOCK = ".lock"
+_KINDS = ("seconds", (int, float)), ("score", (int, float, NoneType))  # of a row's entries
 
 
 @dataclass(frozen=True)
@@ -145,27 +146,26 @@ class RunFolder:
         return [Extension(**extension) for extension in self.recorded("extensions") or []]
 
     def metrics(self) -> list[dict[str, Any]]:
-        """A row for each iteration. A last line that a kill cut short is left out."""
+        return list(self.rows())
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Of metrics, one for each iteration. A last line that a kill cut short is left out."""
         was_saved = any(self.checkpoints()) or self.last.exists()  # only ever after its rows
-        rows = list(self._rows()) if self.metrics_path.exists() else []
-        if was_saved and not rows:
+        count = 0
+        if self.metrics_path.exists():
+            with self.metrics_path.open("rb") as file:
+                while (line := file.readline(MAX_ROW_BYTES)).endswith(b"\n") or file.peek(1):
+                    count += 1
+                    if (row := self.parse_row(line)) is None:
+                        raise InputError(
+                            f"{self.metrics_path}: line {count} is damaged; restore or delete it"
+                        )
+                    yield row
+        if was_saved and not count:
             raise InputError(
                 f"{self.metrics_path}: no rows, though the run has trained; "
                 f"{self.remedy_for_loss()}"
             )
-        return rows
-
-    def _rows(self) -> Iterator[dict[str, Any]]:
-        with self.metrics_path.open("rb") as file:
-            for number in count(1):
-                line = file.readline(MAX_ROW_BYTES)
-                if not line.endswith(b"\n") and not file.peek(1):
-                    return
-                if (row := self.parse_row(line)) is None:
-                    raise InputError(
-                        f"{self.metrics_path}: line {number} is damaged; restore or delete it"
-                    )
-                yield row
 
     def parse_row(self, line: bytes) -> dict[str, Any] | None:
         """A whole line of metrics.jsonl, or None if it is damaged, as a power cut can leave it."""
@@ -175,7 +175,7 @@ class RunFolder:
                 return None
         except (ValueError, LookupError, TypeError):
             return None
-        for key, kind in (("seconds", int | float), ("score", int | float | None)):
+        for key, kind in _KINDS:
             if not isinstance(row.get(key), kind):
                 found = f"{key} = {row[key]!r:.40}, not a number" if key in row else f"no {key}"
                 raise InputError(

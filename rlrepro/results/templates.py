@@ -15,4 +15,5 @@ def render_page(template: str, **values: Any) -> bytes:
         keep_trailing_newline=True,
         undefined=StrictUndefined,
     )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates.get_template(template).render(values).encode(errors="replace")

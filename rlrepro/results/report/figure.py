@@ -112,7 +112,7 @@ def _element(figure: Figure) -> str:
     figure.set_layout_engine(None)
     file = io.StringIO()
     figure.savefig(file, format="svg", metadata=_METADATA["svg"])
-    svg = re.sub(r'<path d="[^"]*"', _shortened, file.getvalue())
+    svg = re.sub(r'<path (id="\w+" )?d="[^"]*"', _shortened, file.getvalue())
     # Many groups share a line's tag, which ids may not.
     return svg[svg.index("<svg") :].replace('<g id="', '<g class="')
 
@@ -206,14 +206,12 @@ def _draw_panel(axes: Axes, panel: Panel, reach: float) -> None:
             across = axes.get_yaxis_transform()
             axes.plot([0, 0.08, 1], [score] * 3, transform=across, markevery=[1], **_look(line))
         elif line.kind == "run":
-            _draw_curve(axes, line, panel.scale, opacity)
-            _draw_seeds(axes, line, panel.scale)
+            _draw_curve(axes, line, opacity)
+            _draw_seeds(axes, line)
         elif line.curve.steps[0] < reach:
-            _draw_curve(
-                axes, replace(line, curve=_cut(line.curve, 0, reach)), panel.scale, SOURCE_OPACITY
-            )
+            _draw_curve(axes, replace(line, curve=_cut(line.curve, 0, reach)), SOURCE_OPACITY)
         else:
-            _remark(axes, f"published from {_short(panel.scale * line.curve.steps[0])} on")
+            _remark(axes, f"published from {_short(line.curve.steps[0])} on")
     if not any(line.seeds for line in lines):
         _remark(axes, "no scores yet")
 
@@ -232,11 +230,11 @@ def _scale_axes(axes: Axes, tick_count: int) -> None:
         axes.set(xticks=[], yticks=[])
 
 
-def _draw_curve(axes: Axes, line: Line, scale: int, opacity: float) -> None:
+def _draw_curve(axes: Axes, line: Line, opacity: float) -> None:
     curve = line.curve
     if not len(curve):
         return
-    steps, is_ours = scale * curve.steps, line.kind == "run"
+    steps, is_ours = curve.steps, line.kind == "run"
     if curve.low is not None and curve.high is not None:
         axes.fill_between(
             steps, curve.low, curve.high, color=line.style.colour, alpha=opacity, lw=0, gid=line.tag
@@ -257,14 +255,14 @@ def _thin_lines(line: Line) -> list[Curve]:
     return [_cut(seed.curve, end, np.inf) for seed in line.seeds if seed.curve.end > 1.02 * end]
 
 
-def _draw_seeds(axes: Axes, line: Line, scale: int) -> None:
+def _draw_seeds(axes: Axes, line: Line) -> None:
     for curve in _thin_lines(line):
-        axes.plot(scale * curve.steps, curve.scores, **_thin_look(line), gid=line.tag)
+        axes.plot(curve.steps, curve.scores, **_thin_look(line), gid=line.tag)
     for stop in line.stops:
         # Without a score, it is marked on the axis.
         frame = axes.get_xaxis_transform() if stop.score is None else axes.transData
         look = _stop_look(stop.broke_down)
-        axes.plot(scale * stop.step, stop.score or 0, transform=frame, gid=line.tag, **look)
+        axes.plot(stop.step, stop.score or 0, transform=frame, gid=line.tag, **look)
 
 
 def _stop_look(broke_down: bool) -> dict[str, Any]:

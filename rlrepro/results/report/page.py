@@ -82,23 +82,23 @@ def _panel(panel: Panel, number: int, many: bool) -> dict[str, Any]:
         "data": {
             "unit": panel.unit,
             "placings": [[float(f"{x:.7g}") for x in placing] for _, placing in drawings],
-            "traces": [trace for line in lines for trace in _traces(line, panel.scale)],
+            "traces": [trace for line in lines for trace in _traces(line)],
         },
     }
 
 
-def _traces(line: Line, scale: int) -> list[dict[str, Any]]:
+def _traces(line: Line) -> list[dict[str, Any]]:
     """What hovering tells."""
     shared = {"tag": line.tag, "label": str(line.label)}
-    return [shared | _points(line.curve, scale) | {"kind": line.kind, "about": line.about}] + [
-        shared | _points(seed.curve, scale) | {"kind": "seed", "about": seed.label}
+    return [shared | _points(line.curve) | {"kind": line.kind, "about": line.about}] + [
+        shared | _points(seed.curve) | {"kind": "seed", "about": seed.label}
         for seed in (line.seeds if len(line.seeds) > 1 else ())
     ]
 
 
-def _points(curve: Curve, scale: int) -> dict[str, Any]:
+def _points(curve: Curve) -> dict[str, Any]:
     series = {"y": curve.scores, "low": curve.low, "high": curve.high}
-    return {"x": np.rint(scale * curve.steps).astype(int).tolist()} | {
+    return {"x": np.rint(curve.steps).astype(int).tolist()} | {
         name: [float(f"{value:.7g}") for value in values.tolist()]
         for name, values in series.items()
         if values is not None

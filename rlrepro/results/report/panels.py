@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Literal, NamedTuple
 
 from rlrepro.gym_tf.atari.games import GAMES
-from rlrepro.gym_tf.atari_settings import FRAMES_PER_STEP
 from rlrepro.results.report.labels import Label, printable
 from rlrepro.results.verify.comparison import Comparison
 from rlrepro.results.verify.curves import BAND_POINTS, Curve
@@ -50,7 +49,10 @@ class Stop:
 
 @dataclass(frozen=True)
 class Line:
-    """Our runs, the curve that they are held against, or a published score."""
+    """Our runs, the curve that they are held against, or a published score.
+
+    Its steps are in the panel's unit.
+    """
 
     kind: Literal["run", "curve", "score"]
     label: Label
@@ -77,11 +79,6 @@ class Panel:
         later = [step for line in self.lines for step in line.curve.steps if step > 0]
         return OVERHANG * (max(ends) or min(later, default=1)) if ends else inf
 
-    @property
-    def scale(self) -> int:
-        """From the curves' steps to the axis's unit."""
-        return FRAMES_PER_STEP if self.unit == "frames" else 1
-
 
 def make_panels(entries: Sequence[Entry]) -> list[Panel]:
     """A label keeps its style from panel to panel."""
@@ -93,17 +90,14 @@ def make_panels(entries: Sequence[Entry]) -> list[Panel]:
         source_styles.setdefault(_source_name(one), styles[label]._replace(colour=INK))
     if len(source_styles.keys() - {""}) == 1:
         source_styles = dict.fromkeys(source_styles, Style())
-    return [
-        Panel(
-            title,
-            _unit([one for _, one in own]),
-            _measure([one for _, one in own]),
-            [_run_line(label, one, styles[label]) for label, one in own]
-            + _source_lines([one for _, one in own], source_styles),
-            [one for _, one in own],
-        )
-        for title, own in _by_panel(entries)
-    ]
+    panels = []
+    for title, own in _by_panel(entries):
+        comparisons = [one for _, one in own]
+        unit = _unit(comparisons)
+        lines = [_run_line(label, one, styles[label], unit) for label, one in own]
+        lines += _source_lines(comparisons, source_styles)
+        panels.append(Panel(title, unit, _measure(comparisons), lines, comparisons))
+    return panels
 
 
 def nth_style(number: int) -> Style:
@@ -150,20 +144,25 @@ def _measure(comparisons: Sequence[Comparison]) -> str:
     return "score" if others else first
 
 
-def _run_line(label: Label, comparison: Comparison, style: Style) -> Line:
+def _run_line(label: Label, comparison: Comparison, style: Style, unit: Unit) -> Line:
     group, seeds, stops = comparison.group, [], []
+    scale = group.frames_per_step if unit == "frames" else 1
     for seed, curve in zip(group.seeds, comparison.curves, strict=True):
         if len(curve):
-            seeds.append(Seed(printable(seed.label), curve.thinned(BAND_POINTS)))
+            seeds.append(Seed(printable(seed.label), _stretched(curve.thinned(BAND_POINTS), scale)))
         if seed.breakdown or group.shortfall(seed):
             spent = seed.run.iterations if comparison.unit == "generations" else seed.steps
-            place = (curve.end, float(curve.scores[-1])) if len(curve) else (spent, None)
-            stops.append(Stop(bool(seed.breakdown), *place))
+            step, score = (curve.end, float(curve.scores[-1])) if len(curve) else (spent, None)
+            stops.append(Stop(bool(seed.breakdown), scale * step, score))
     count = len(seeds)
     over = {0: "no scores yet", 1: "one seed"}.get(
         count, f"{comparison.result.statistic} of {count} seeds"
     )
-    return Line("run", label, style, comparison.band(), over, seeds, stops)
+    return Line("run", label, style, _stretched(comparison.band(), scale), over, seeds, stops)
+
+
+def _stretched(curve: Curve, scale: float) -> Curve:
+    return replace(curve, steps=scale * curve.steps)
 
 
 def _source_lines(comparisons: Sequence[Comparison], styles: dict[str, Style]) -> list[Line]:
@@ -173,7 +172,8 @@ def _source_lines(comparisons: Sequence[Comparison], styles: dict[str, Style]) -
         if reference := one.reference:
             about = f"{reference.citation}: {reference.measure.description}"
             about += f", with {reference.band}" if reference.band else ""
-            curves[reference] = Line("curve", Label(name), styles[name], reference.curve, about)
+            curve = _stretched(reference.curve, reference.in_unit(1))
+            curves[reference] = Line("curve", Label(name), styles[name], curve, about)
         elif one.row:
             about = f"{one.row.citation}: {one.row.wording}"
             point = Curve.through([(0, one.row.score)])

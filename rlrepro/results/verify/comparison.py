@@ -236,12 +236,13 @@ def _on_curve(comparison: Comparison, reference: Reference, margin: float) -> Co
     group, row, curve = comparison.group, comparison.row, reference.curve
     steps, measure = comparison.steps or 0, reference.measure
     runs = f"{reference.statistic} of {reference.runs} runs" if reference.runs > 1 else "one run"
-    spent = row and row.spent(steps, steps)  # on a curve by generation, `steps` are generations
+    # On a curve by generation, `steps` are generations.
+    spent = row and row.spent(steps, steps, group.frames_per_step)
     share = spent / row.budget if row and row.budget and spent else steps / curve.end
     drawn = curve.steps[0] <= steps <= (1 + objections.LOG_TOLERANCE) * curve.end
     comparison = replace(comparison, reference=reference).but(
         compared_with="curve",
-        budget=reference.in_unit(steps),
+        budget=reference.in_unit(steps, group.frames_per_step),
         budget_unit=reference.unit,
         budget_share=min(share, 1.0),
         source=reference.citation,
@@ -316,7 +317,8 @@ def _beside_row(comparison: Comparison, row: Row) -> Comparison:
     comparison = replace(comparison, result=comparison.result.beside(row))
     comparison = comparison.noting(*objections.version_notes(comparison.group, row.environment))
     iterations = min((run.iterations for run in comparison.result.runs), default=0)
-    if (spent := row.spent(comparison.steps or 0, iterations)) is None:
+    spent = row.spent(comparison.steps or 0, iterations, comparison.group.frames_per_step)
+    if spent is None:
         return comparison
     share = min(spent / row.budget, 1.0) if row.budget else 1.0
     return comparison.but(budget=spent, budget_unit=row.budget_unit, budget_share=share)

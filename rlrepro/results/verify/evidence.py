@@ -15,6 +15,7 @@ from rlrepro.core.policy import weights_sha256
 from rlrepro.errors import InputError
 from rlrepro.gym_tf import ids, registry
 from rlrepro.gym_tf.atari.games import GAMES
+from rlrepro.gym_tf.atari_settings import FRAMES_PER_STEP
 from rlrepro.gym_tf.spec import EnvConfig
 from rlrepro.results.logs.reading import Log, LogOptions, LogSet, read_logs
 from rlrepro.results.verify import playing
@@ -86,6 +87,13 @@ class Group:
     def own_measure(self) -> Measure:
         """Where no reference asks for another."""
         return Measure.TRAINING if self.has(Measure.TRAINING) else Measure.SCORE
+
+    @property
+    def frames_per_step(self) -> float:
+        """On average. A log that counted frames was read at the papers' rate."""
+        if self.env_config is None or self.log_columns.get("log_unit") == "frames":
+            return FRAMES_PER_STEP
+        return fmean(self.env_config.frame_range)
 
     def shortfall(self, seed: Seed) -> str | None:
         if self.experiment and not self.from_logs:

@@ -120,10 +120,12 @@ class Row:
     def budget_text(self) -> str:
         return budget_text(self.budget, self.budget_unit)
 
-    def spent(self, steps: int, iterations: int) -> int | None:
+    def spent(
+        self, steps: int, iterations: int, frames_per_step: float = FRAMES_PER_STEP
+    ) -> int | None:
         """A run's budget in this row's unit, or None where the unit has no equivalent."""
-        amounts = {"steps": steps, "frames": steps * FRAMES_PER_STEP, "generations": iterations}
-        return amounts.get(self.budget_unit)
+        frames = round(steps * frames_per_step)
+        return {"steps": steps, "frames": frames, "generations": iterations}.get(self.budget_unit)
 
     def describe(self) -> str:
         return (
@@ -150,8 +152,8 @@ class Reference:
     algorithm: str = ""
     environment: str = ""
 
-    def in_unit(self, steps: int) -> int:
-        return steps * (FRAMES_PER_STEP if self.unit == "frames" else 1)
+    def in_unit(self, steps: int, frames_per_step: float = FRAMES_PER_STEP) -> int:
+        return round(steps * frames_per_step) if self.unit == "frames" else steps
 
     @property
     def lookahead(self) -> int:

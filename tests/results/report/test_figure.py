@@ -61,6 +61,23 @@ def test_a_prefix_is_drawn_in_frames_over_the_start_of_the_published_curve(break
     ]
 
 
+def test_each_run_is_drawn_and_tabled_in_the_frames_that_its_steps_last(breakout, drawn, tmp_path):
+    for name, frames in {"two": 2, "drawn": [2, 5]}.items():
+        changes = {"env": "breakout", "steps": 10**6}
+        overrides = {"name": name, "env.frames_per_step": frames}
+        write_run(
+            breakout / name, "ppo/atari", [1, 2], stride=500_000, overrides=overrides, **changes
+        )
+    [axes] = drawn(breakout).axes
+    assert sorted(line[-1, 0] for line in lines_of(axes, "-")) == [2e6, 3.5e6, 4e6]
+    results = rlrepro.report(breakout, tmp_path / "table.csv")
+    assert {one.name: (one.budget, one.budget_unit, one.budget_share) for one in results} == {
+        "ppo/atari": (4e6, "frames", 0.1),
+        "two": (2e6, "frames", 0.05),
+        "drawn": (3.5e6, "frames", 0.0875),
+    }
+
+
 def test_without_a_curve_the_published_score_is_a_line_and_names_stay_text(
     runs, drawn, hostile, tmp_path
 ):

@@ -1,4 +1,6 @@
 import json
+import os
+from functools import cache
 
 import pytest
 from browser import chromium
@@ -6,6 +8,7 @@ from browser import chromium
 from rlrepro.cli import main
 from rlrepro.gym_tf.native import build
 from rlrepro.runs.algorithms import ALGORITHMS
+from rlrepro.runs.folder import manifest
 from rlrepro.system import user_code
 
 
@@ -14,6 +17,16 @@ def receipts_apart(tmp_path_factory):
     """What the tests train and write is not recorded as the user's own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_run_folders():
+    """Waiting for the disk, which only a power cut could show, and asking git again for each run
+    would be a third of a small run's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        patch.setattr(manifest, "commit", cache(manifest.commit))
         yield
 
 

@@ -10,7 +10,7 @@ from benchmarks.scoreboard import board, page
 from rlrepro.results.verify import replays
 from rlrepro.results.verify.sources import row_for
 from rlrepro.runs.config.resolve import load_experiment
-from rlrepro.runs.folder import manifest
+from rlrepro.runs.folder.manifest import commit
 from support import ROOT, shared_file
 
 OPEN_GAPS = {"a2c-pendulum"}  # about half of its seeds stall, in Stable-Baselines3 too
@@ -43,9 +43,9 @@ def test_a_changed_source_marks_a_run_dirty_and_a_saved_row_does_not(rows, tmp_p
     monkeypatch.setattr(rlrepro, "__file__", str(source))
 
     row.write_text("after")
-    assert manifest.commit() == head
+    assert commit() == head
     source.write_text("after")
-    assert manifest.commit() == f"{head}-dirty"
+    assert commit() == f"{head}-dirty"
 
 
 @pytest.mark.parametrize("name", board.TRAININGS)

@@ -30,7 +30,7 @@ DEFAULT_SET = (
     *("ns-es/maze-quick", "nsr-es/maze-quick", "nsra-es/maze-quick"),
 )
 
-# The most that a fingerprint allows each setting that a config has. None sizes a network.
+# The most that a fingerprint allows each setting that a config has. None of them sizes a network.
 _MOST_FOR_AGENTS = {"target_network_update_freq": 16}
 _MOST_FOR_AGENTS_ON_ATARI = {"n_envs": 2, "n_workers": 2, "n_steps": 32}
 _MOST_FOR_EVOLUTION = {

@@ -19,7 +19,8 @@ from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.exactness import HASH_COLUMN
 from rlrepro.runs.folder.layout import Extension, RunFolder
 
-_CLOCKS = ("seconds", "TimeElapsed", "TimestepsPerSecond")
+# The clocks, and a column that only restates the config.
+_NOT_RESULTS = ("seconds", "TimeElapsed", "TimestepsPerSecond", "MutationPower")
 # Any other column of a user's algorithm might be a clock too.
 _SURE_COLUMNS = ("steps", "score", HASH_COLUMN)
 
@@ -69,7 +70,7 @@ def of_folder(folder: RunFolder) -> Record:
     def repeats(column: str) -> bool:
         if is_users(experiment.algorithm):
             return column in _SURE_COLUMNS
-        return not column.startswith(_CLOCKS)
+        return not column.startswith(_NOT_RESULTS)
 
     rows = {row["iteration"]: {key: row[key] for key in row if repeats(key)} for row in logged}
     files = list(folder.snapshots().items())

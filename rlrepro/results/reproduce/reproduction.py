@@ -1,5 +1,6 @@
 """`rlrepro.reproduce`: whether training again gives the very same bits."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -52,9 +53,7 @@ class Reproduction:
         return f"<{_heading(decisive)}>"
 
     def __str__(self) -> str:
-        """What several results share is said once."""
-        lines = (line for result in self.results for line in _lines(result))
-        return "\n".join(dict.fromkeys(lines))
+        return _text(self.results)
 
 
 def reproduce(
@@ -144,7 +143,8 @@ def _read(names: Sequence[str], against: PathLike | None) -> Iterator[Record | R
 def _shipped(names: list[str], against: PathLike | None) -> Iterator[Record | Result]:
     path = user_path(against) if against else fingerprints.SHIPPED_FILE
     known = fingerprints.read(path)
-    for name in known.fingerprints if EVERY_CONFIG in names else dict.fromkeys(names):
+    named = [name for name in names if name != EVERY_CONFIG]
+    for name in dict.fromkeys([*known.fingerprints, *named] if EVERY_CONFIG in names else named):
         try:
             experiment, overrides = fingerprints.shortened(name)
         except InputError as error:  # its extra is not installed
@@ -208,12 +208,17 @@ def _heading(result: Result) -> str:
     return f"{result.verdict.replace('-', ' ').upper()} {result.target}: {result.reason}"
 
 
-def _lines(result: Result) -> list[str]:
-    short = " ".join(f"{key}={str(value).lower()}" for key, value in result.overrides.items())
-    lines = [_heading(result) + (f"\n  a short run, with {short}" if short else "")]
-    if result.why_not_promised and not result.identical:
-        lines.append(f"  exactness was never promised: {result.why_not_promised}")
-    return lines + [f"  changed: {change}" for change in result.changes]
+def _text(results: Sequence[Result]) -> str:
+    """A remark comes at the end, and once however many results share it."""
+    lines, remarks = [], []
+    for result in results:
+        lines.append(_heading(result))
+        if short := [f"{key}={json.dumps(value)}" for key, value in result.overrides.items()]:
+            lines.append(f"  a short run, with {' '.join(short)}")
+        if result.why_not_promised and not result.identical:
+            lines.append(f"  exactness was never promised: {result.why_not_promised}")
+        remarks += [f"changed: {change}" for change in result.changes]
+    return "\n".join([*lines, *dict.fromkeys(remarks)])
 
 
 def _xml(results: Sequence[Result], error: str | None = None) -> str:
@@ -221,7 +226,7 @@ def _xml(results: Sequence[Result], error: str | None = None) -> str:
         junit_files.Case(
             *(result.env, result.target, result.seconds, _JUNIT_TAGS.get(result.verdict)),
             message=result.reason,
-            text="\n".join(_lines(result)),
+            text=_text([result]),
         )
         for result in results
     ]

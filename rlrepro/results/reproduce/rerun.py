@@ -86,7 +86,7 @@ def check(record: Record, most: int | None, resources: Resources) -> Result:
         first_difference=difference,
         iterations=difference.iteration if difference else count,
         why_not_promised=excuse,
-        changes=_changes(record.origin, now),
+        changes=_changes(record.origin, now, with_our_code=bool(difference)),
         overrides=record.overrides,
         seconds=round(time.monotonic() - started, 3),
     )
@@ -207,14 +207,23 @@ def _other_versions(before: Origin, now: Origin) -> list[str]:
     ]
 
 
-def _changes(before: Origin, now: Origin) -> list[str]:
+def _changes(before: Origin, now: Origin, with_our_code: bool) -> list[str]:
+    """Nearly every commit changes our code, which is news only beside a difference."""
     changes = _other_versions(before, now)
     for name in manifest.differing(before.code, now.code):
-        commits = f" since commit {before.commit:.7}" if name == "rlrepro" and before.commit else ""
-        changes.append(f"the code of {name} has changed{commits}")
+        if name != "rlrepro":
+            changes.append(f"the code of {name} has changed")
+        elif with_our_code:
+            since = f" since commit {before.commit:.7}" if before.commit else ""
+            changes.append(f"the code of rlrepro has changed{since}")
     for key in manifest.differing(before.starts, now.starts):
         changes.append(f"the file that {key} names holds other weights")
     for key in _MACHINE:
-        if (old := getattr(before, key)) and old != (new := getattr(now, key)):
+        if not (old := getattr(before, key)) or old == (new := getattr(now, key)):
+            continue
+        if key == "instructions":
+            odd = sorted(set(old.split()) ^ set(new.split()))
+            changes.append(f"instruction sets that only one machine has: {' '.join(odd)}")
+        else:
             changes.append(f"{key} was {old}, is {new}")
     return changes

@@ -131,6 +131,8 @@ def _nearest(unknown: str, names: list[str], keys: list[str]) -> str:
     present = {key.rpartition(".")[2] for key in keys}
     if meant := [f"'{name}'" for name in dict.fromkeys(ours) if name in present]:
         return f"other programs' {unknown} is {' or '.join(meant)} here"
+    if owners := [name for name in ALGORITHMS if f"settings.{unknown}" in known_keys(name)]:
+        return f"it belongs to {', '.join(owners)}, so drop it"
     return suggest(unknown, names)
 
 

@@ -114,6 +114,7 @@ def test_set_takes_bare_and_dotted_keys(refusal):
         ("ddpg/pendulum", "--set batch_sise=64", "did you mean 'batch_size'"),
         ("ppo/cartpole", "--set n_timesteps=1e5", "is 'steps' here"),
         ("ddpg/pendulum", "--set learning_rate=1e-3", "is 'actor_lr' or 'critic_lr' here"),
+        ("rs/cartpole-quick", "--set mutation_power=1", "it belongs to ga, "),
         ("ppo/cartpole", "--set normalize=true", "is 'norm_obs' or 'norm_reward' here"),
         ("ppo/cartpole", "--set gae_lambda=0.9", "is 'lam' here"),
         ("ppo/cartpole", "--steps 200.000", "write 200 or 200000"),

@@ -70,7 +70,8 @@ def reproduce(
     """As `rlrepro reproduce`. Every target is read before any is trained, and none is written."""
     resources, most = Resources(workers, device, progress=progress), whole("iterations", iterations)
     with trusting(trust):
-        read = list(_read(listed(targets) or fingerprints.DEFAULT_SET, against))
+        names = listed(targets)
+        read = list(_read(names, against) if names else _shipped(fingerprints.DEFAULT_SET, against))
         junit_file = junit_files.destination(junit)
         waiting = {place: one for place, one in enumerate(read) if isinstance(one, Record)}
         done = {place: one for place, one in enumerate(read) if isinstance(one, Result)}
@@ -140,7 +141,7 @@ def _read(names: Sequence[str], against: PathLike | None) -> Iterator[Record | R
         raise InputError("--against applies to shipped configs, and no target is one; drop it")
 
 
-def _shipped(names: list[str], against: PathLike | None) -> Iterator[Record | Result]:
+def _shipped(names: Sequence[str], against: PathLike | None) -> Iterator[Record | Result]:
     path = user_path(against) if against else fingerprints.SHIPPED_FILE
     known = fingerprints.read(path)
     named = [name for name in names if name != EVERY_CONFIG]
@@ -215,7 +216,7 @@ def _text(results: Sequence[Result]) -> str:
         lines.append(_heading(result))
         if short := [f"{key}={json.dumps(value)}" for key, value in result.overrides.items()]:
             lines.append(f"  a short run, with {' '.join(short)}")
-        if result.why_not_promised and not result.identical:
+        if result.why_not_promised:
             lines.append(f"  exactness was never promised: {result.why_not_promised}")
         remarks += [f"changed: {change}" for change in result.changes]
     return "\n".join([*lines, *dict.fromkeys(remarks)])

@@ -123,7 +123,7 @@ def test_set_takes_bare_and_dotted_keys(refusal):
         ("ppo/cartpole", "--steps 1e999999999", "give a whole number"),
         ("ppo/cartpole", "--set steps=0x" + "f" * 10_000, "give a whole number"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_flag_from_another_program_or_country_is_told_what_works(refusal, config, flags, words):
     assert words in refusal("show", config, *flags.split())

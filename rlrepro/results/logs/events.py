@@ -1,10 +1,10 @@
 """Returns from a TensorBoard event file."""
 
 import re
-import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,9 @@ OWN_STEP = "step"  # what --step-column calls the step that every event has
 _OUT_OF_TURN = 0.05
 _RLLIB_PREFIX = "ray/tune/"
 _TELLING = "return", "rew", "step", "Step", "hyperparameters"  # one is in every tag that we know
-_FRAME = struct.Struct("<QI")  # a record's length, and the checksum of that length
-_CHECKSUM_BYTES = 4
+# In bytes. A record is its length, that length's checksum, its content, and the content's checksum.
+_LENGTH, _CHECKSUM, _FRAME = 8, 4, 12
+_BLOCK = 2**16
 
 Scalars = dict[str, np.ndarray]  # by tag, [2, N]: the events' own steps, and its values
 
@@ -118,14 +119,14 @@ def _contents(path: Path, *mentioning: str | None) -> tuple[Scalars, dict[str, s
     scalars: dict[str, array[float]] = defaultdict(lambda: array("d"))
     settings: dict[str, str] = {}
     for event in _events(path, filter(None, mentioning)):
-        for value in event.summary.value:
+        for value in event.summary.value[:]:  # protobuf iterates far more slowly than a list
             if value.HasField("simple_value"):
-                scalars[value.tag].extend((event.step, value.simple_value))
+                scalars[value.tag].fromlist([event.step, value.simple_value])
             elif value.tag.startswith("hyperparameters"):
                 text = b"".join(value.tensor.string_val).decode(errors="replace")
                 settings |= dict(re.findall(r"^\|(\w+)\|([\w/:.-]+)\|$", text, re.MULTILINE))
             elif value.HasField("tensor") and _is_scalar(value.tensor):
-                scalars[value.tag].extend((event.step, make_ndarray(value.tensor).item()))
+                scalars[value.tag].fromlist([event.step, make_ndarray(value.tensor).item()])
     return {
         tag.removeprefix(_RLLIB_PREFIX): np.reshape(pairs, (-1, 2)).T
         for tag, pairs in scalars.items()
@@ -142,36 +143,48 @@ def _events(path: Path, words: Iterable[str]) -> Iterator[Any]:
     from tensorboard.compat.proto.event_pb2 import Event
 
     pattern = "|".join(re.escape(word.removeprefix(_RLLIB_PREFIX)) for word in words)
+    mentions = re.compile(pattern.encode()).search
     try:
-        yield from map(
-            Event.FromString, filter(re.compile(pattern.encode()).search, _records(path))
-        )
+        for records in _records(path):
+            yield from map(Event.FromString, filter(mentions, records))
     except DecodeError:
         raise _damaged(path) from None
 
 
-def _records(path: Path) -> Iterator[bytes]:
-    """TensorBoard's own reader either imports TensorFlow or is five times slower."""
-    left, sound = path.stat().st_size, set()
+def _records(path: Path) -> Iterator[list[bytes]]:
+    """In blocks. TensorBoard's own reader either imports TensorFlow or is many times slower.
+
+    A last record that is not whole is left out: the program is still writing it, or was killed.
+    """
+
+    @cache
+    def length_in(frame: bytes) -> int:
+        if _checksums([frame[:_LENGTH]]) != frame[_LENGTH:]:
+            raise _damaged(path)
+        return int.from_bytes(frame[:_LENGTH], "little")
+
+    rest = b""
     with path.open("rb") as file:
-        while len(frame := file.read(_FRAME.size)) == _FRAME.size:
-            length, checksum = _FRAME.unpack(frame)
-            if frame not in sound and _checksum(frame[:8]) != checksum:
+        while block := file.read(max(_BLOCK, len(rest))):
+            data, records, checksums = rest + block, [], []
+            position, size = 0, len(data)
+            while (start := position + _FRAME) <= size:
+                end = start + length_in(data[position:start])
+                if (following := end + _CHECKSUM) > size:
+                    break
+                records.append(data[start:end])
+                checksums.append(data[end:following])
+                position = following
+            if _checksums(records) != b"".join(checksums):
                 raise _damaged(path)
-            sound.add(frame)
-            left -= _FRAME.size + length + _CHECKSUM_BYTES
-            if left < 0:  # the program is still writing it, or was killed
-                return
-            record = file.read(length)
-            if _checksum(record) != int.from_bytes(file.read(_CHECKSUM_BYTES), "little"):
-                raise _damaged(path)
-            yield record
+            yield records
+            rest = data[position:]
 
 
-def _checksum(content: bytes) -> int:
+def _checksums(contents: list[bytes]) -> bytes:
     """TFRecord's: CRC-32C, rotated and offset."""
-    crc = google_crc32c.value(content)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    crc = np.fromiter(map(google_crc32c.value, contents), "<u4", len(contents))
+    return ((crc >> 15 | crc << 17) + np.uint32(0xA282EAD8)).tobytes()
 
 
 def _damaged(path: Path) -> InputError:

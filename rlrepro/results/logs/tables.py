@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, MutableSequence, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NoReturn, TextIO
 
@@ -25,6 +25,7 @@ _EXPERIMENT_COLUMNS = (
     *("algorithm", "algo", "method", "experiment", "exp name"),
     *("env", "env id", "env name", "environment", "game", "phase", "mode", "split"),
 )
+_BLOCK = 2**16  # characters
 _MOST_SEEDS_OF_ONE_ROW = 100  # more, and the column is of episodes' seeds
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -92,15 +93,15 @@ def _header(path: Path, file: TextIO, options: LogOptions) -> tuple[_Table, Layo
 def _read_rows(table: _Table, file: TextIO, figures: list[str], labels: list[str]) -> None:
     table.cells = {name: [] for name in (*figures, *labels)}
     columns = [(table.names.index(name), cells) for name, cells in table.cells.items()]
-    ended = True
+    width = max(position for position, name in enumerate(table.names, 1) if name)
+    rest, ended = chain(_read_plain_rows(table, file, width), file), True
 
     def lines() -> Iterator[str]:
         nonlocal ended
-        for line in file:
+        for line in rest:
             ended = line.endswith(("\n", "\r"))
             yield line
 
-    width = max(position for position, name in enumerate(table.names, 1) if name)
     last = table.names[width - 1]
     for line, row in _rows(table, lines(), width):
         if len(row) < width or (
@@ -114,10 +115,27 @@ def _read_rows(table: _Table, file: TextIO, figures: list[str], labels: list[str
             cells.append(row[position].strip())
 
 
+def _read_plain_rows(table: _Table, file: TextIO, width: int) -> list[str]:
+    """Quickly, while every line is whole and has no quote. Returns the lines that it has left."""
+    while block := file.readlines(_BLOCK):
+        text, separators = (
+            table.separator.join(block),
+            map(str.count, block, repeat(table.separator)),
+        )
+        if '"' in text or not text.endswith("\n") or set(separators) != {width - 1}:
+            break
+        first, every_cell = len(table.above) + len(table.lines) + 2, text.split(table.separator)
+        table.lines.extend(range(first, first + len(block)))
+        table.last_row = every_cell[-width:]
+        for name, cells in table.cells.items():
+            cells += map(str.strip, every_cell[table.names.index(name) :: width])
+    return block
+
+
 def _rows(table: _Table, lines: Iterator[str], width: int) -> Iterator[tuple[int, list[str]]]:
     """With their lines' numbers, and without empty rows. Only the last may be short."""
     reader = csv.reader(lines, delimiter=table.separator, skipinitialspace=True)
-    first = line = len(table.above) + 2
+    first = line = len(table.above) + len(table.lines) + 2
     open_quote = "opens a quote that runs on over the next rows; close it, or take it out"
     try:
         for row in reader:
@@ -163,7 +181,7 @@ def _cut(cell: str, above: list[str]) -> bool:
 def _rows_by_seed(table: _Table, layout: Layout, column: str) -> dict[str | None, np.ndarray]:
     # A progress table has rows without an episode, but a length without a return is a fault.
     filled = table.cells[layout.counts[0] if layout.are_lengths else column]
-    rows = np.flatnonzero(list(map(any, zip(table.cells[column], filled, strict=True))))
+    rows = np.flatnonzero(_are_filled(table.cells[column]) | _are_filled(filled))
     for name in writers.worded_as(table.cells, _EXPERIMENT_COLUMNS):
         values = sorted({table.cells[name][row] for row in rows})
         if len(values) > 1 and any(_number(value) is None for value in values):
@@ -181,6 +199,10 @@ def _rows_by_seed(table: _Table, layout: Layout, column: str) -> dict[str | None
             f"{table.path}: every row has another {names[0]}; rename it if it is no run's own"
         )
     return {seed: np.array(own) for seed, own in by_seed.items()}
+
+
+def _are_filled(cells: list[str]) -> np.ndarray:
+    return np.fromiter(map(bool, cells), bool, len(cells))
 
 
 def _series(table: _Table, layout: Layout, name: str, rows: np.ndarray, seed: str | None) -> Series:

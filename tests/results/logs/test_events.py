@@ -69,7 +69,9 @@ def test_cleanrls_settings_tell_its_experiments_apart(sets):
     assert found == [("ppo", "Hopper-v4", 2), ("sac", "Hopper-v4", 2)]
 
 
-def test_events_that_are_cut_or_damaged(read, refused, capfd, caplog):
+@pytest.mark.parametrize("block", [5, 100, 2**16])
+def test_events_that_are_cut_or_damaged(read, refused, capfd, caplog, monkeypatch, block):
+    monkeypatch.setattr("rlrepro.results.logs.events._BLOCK", block)
     file = events("run", tagged(MEAN, RUN[:3]))
     whole = file.read_bytes()
     assert f"did you mean '{MEAN}'" in refused(file, tag="ep_rew_mean")

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from log_files import RUN, table, write
 
 from rlrepro.errors import InputError
+from rlrepro.results.logs import tables
 from rlrepro.results.logs.tables import read_table
 from rlrepro.results.logs.writers import LogOptions
 
@@ -161,3 +162,24 @@ def test_any_body_is_read_or_refused(tmp_path_factory, header, body):
     for series in found:
         assert len(series.steps) == len(series.returns) > 0
         assert sorted(series.steps) == list(series.steps)
+
+
+ODD_ROWS = ["", ",", "{},", "{}", "{},7,8", '{},"7"', '{},"7', "{}, 7 ", "{},x", "{},7\r", "0,7"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(st.sampled_from(["{},21.5"] * 30 + ODD_ROWS), max_size=12), st.integers(0, 4))
+def test_plain_rows_are_read_as_one_by_one(tmp_path_factory, rows, cut):
+    text = "steps,return\n" + "".join(f"{row}\n".format(n) for n, row in enumerate(rows, 1))
+    (path := tmp_path_factory.getbasetemp() / "plain.csv").write_text(text[: len(text) - cut])
+
+    def outcome(name, value):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(tables, name, value)
+            try:
+                (series,) = read_table(path, LogOptions())
+            except InputError as error:
+                return str(error)
+        return series.steps.tolist(), series.returns.tolist(), series.notes
+
+    assert outcome("_BLOCK", 10) == outcome("_read_plain_rows", lambda *arguments: [])

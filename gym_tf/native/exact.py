@@ -82,4 +82,5 @@ def _module(function: Any, specs: list[Any]) -> bytes:
     # Unless it is told the device, TensorFlow finds it by drawing one of the user's random numbers.
     warnings.filterwarnings("ignore", "device_name is being deprecated")
     device = tf.config.list_logical_devices("CPU")[0].name
-    return function.experimental_get_compiler_ir(*specs)("hlo_serialized", device_name=device)
+    module = function.experimental_get_compiler_ir(*specs)("hlo_serialized", device_name=device)
+    return tf_internals.without_serial_numbers(module)

@@ -19,7 +19,7 @@ from rlrepro.system.runtime import Device, eager, tf
 
 
 class Compiler:
-    """Owns what it compiles, until `close`."""
+    """Owns what it compiles, until `close`. Only the last few XLA programs outlive that."""
 
     def __init__(
         self, device: Device = "cpu", *, xla: bool = True, few_ops: bool = False, ours: bool = False

@@ -108,6 +108,19 @@ def quick_callable(
     return make(session, options(feed=[t.name for t in feeds], fetch=[t.name for t in fetches]))
 
 
+def without_serial_numbers(serialised: bytes) -> bytes:
+    """An XLA module, less the names and the id that tell one tracing of a function from another."""
+    loss = "a program that was compiled a moment ago is compiled again"
+    if not (proto := _find("tensorflow.compiler.xla.service.hlo_pb2:HloModuleProto", loss)):
+        return serialised
+    module = proto.FromString(serialised)
+    for computation in module.computations:
+        computation.name = f"computation.{computation.id}"
+    module.name = module.entry_computation_name = f"computation.{module.entry_computation_id}"
+    module.id = 0
+    return module.SerializeToString(deterministic=True)
+
+
 @contextmanager
 def _switched_off(switch: ctypes.c_bool) -> Iterator[None]:
     with _opening:

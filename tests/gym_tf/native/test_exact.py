@@ -102,6 +102,22 @@ def test_a_program_gives_what_tensorflows_own_does():
     )
 
 
+def test_a_program_is_known_again_by_all_but_its_names(monkeypatch):
+    def times(factor):
+        def function(x):
+            return tf.while_loop(lambda y: y < 100, lambda y: [factor * y], [x])[0]
+
+        return run(function, np.float32(1))
+
+    modules, make = [], exact._module
+    monkeypatch.setattr(exact, "_module", lambda *a: modules.append(make(*a)) or modules[-1])
+    # More than are kept, so the last 3 is compiled anew.
+    factors = [3, 3, *range(4, 13), 12, 3]
+    expected = [243, 243, 256, 125, 216, 343, 512, 729, 100, 121, 144, 144, 243]
+    assert [times(factor) for factor in factors] == expected
+    assert len(set(modules)) == len(set(factors))
+
+
 def test_a_function_with_variables_is_left_to_tensorflow():
     total = tf.Variable(1.0)
     add = tf.function(exact.jit(lambda x: total.assign_add(x) + 0), autograph=False)

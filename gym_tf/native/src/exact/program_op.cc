@@ -1,4 +1,7 @@
 // The op that runs a program of program.h, and the products that such a program calls back for.
+#include <list>
+#include <mutex>
+
 #include "exact/products.h"
 #include "exact/program.h"
 #include "tensorflow/core/framework/tensor_util.h"
@@ -29,7 +32,28 @@ XLA_FFI_REGISTER_HANDLER(XLA_FFI_GetApi(), kProductCall, "Host", kProductHandler
 
 Bytes BytesOf(const Tensor& tensor) { return {tensor.data(), tensor.TotalBytes()}; }
 
-// It is compiled when a session first needs it, and freed when that closes.
+// Seeds that train in turn, and a run that is resumed, ask for the same few programs again, and
+// compiling one takes seconds. Only the latest are kept, so that a search over settings stays flat.
+Program RecentOrCompiled(const std::string& module) {
+  constexpr std::size_t kKept = 8;
+  static std::mutex mutex;
+  // Newest first. Never destroyed, since XLA's own statics may have gone by then.
+  static auto& recent = *new std::list<std::pair<std::string, Program>>;
+  std::unique_lock lock(mutex);
+  for (auto entry = recent.begin(); entry != recent.end(); ++entry) {
+    if (entry->first != module) continue;
+    recent.splice(recent.begin(), recent, entry);
+    return entry->second;
+  }
+  lock.unlock();
+  const Program program = Compile(module);
+  lock.lock();
+  recent.emplace_front(module, program);
+  if (recent.size() > kKept) recent.pop_back();
+  return program;
+}
+
+// It is compiled when a session first needs it.
 class ProgramKernel : public tf::OpKernel {
  public:
   explicit ProgramKernel(tf::OpKernelConstruction* context) : OpKernel(context) {
@@ -38,7 +62,7 @@ class ProgramKernel : public tf::OpKernel {
       std::string module;
       Check(context->GetAttr("module", &module));
       Check(context->GetAttr("shapes", &shapes_));
-      program_ = Compile(module);
+      program_ = RecentOrCompiled(module);
     });
   }
 

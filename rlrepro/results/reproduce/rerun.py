@@ -219,7 +219,8 @@ def _changes(before: Origin, now: Origin, with_our_code: bool) -> list[str]:
     for key in manifest.differing(before.starts, now.starts):
         changes.append(f"the file that {key} names holds other weights")
     for key in _MACHINE:
-        if not (old := getattr(before, key)) or old == (new := getattr(now, key)):
+        old, new = getattr(before, key), getattr(now, key)
+        if not (old and new) or old == new:
             continue
         if key == "instructions":
             odd = sorted(set(old.split()) ^ set(new.split()))

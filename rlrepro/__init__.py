@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rlrepro.runs.evaluation import evaluate
     from rlrepro.runs.loading import load_policy
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "RunError",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).with_name("results")
-CURVES = Path(__file__).with_name("curves")  # baselines, as `verify --save-baseline` writes them
+CURVES = Path(__file__).parents[2] / "configs" / "curves"  # shipped, as saved baselines
 TASKS = ("cartpole", "acrobot", "mountaincar", "mountaincar-continuous", "pendulum")
 
 
@@ -52,7 +52,8 @@ _GA_GAMES = (
 PAPERS = {
     training.name: training
     for training in (
-        *(Training("ppo/atari", 3, game, 1_000_000) for game in ("breakout", "pong")),
+        Training("ppo/atari", 1, "breakout", 10_000_000),
+        Training("ppo/atari", 2, "pong", 750_000),
         *(
             Training("ddpg/mujoco-tianshou", 3, env, 125_000)
             for env in ("HalfCheetah-v4", "Hopper-v4")
@@ -60,7 +61,7 @@ PAPERS = {
         Training("ga/frostbite", 2, steps=14_850_000),
         Training("a3c/atari", 1, "breakout", 16_000_000),
         Training("a3c/atari", 1, "qbert", 4_000_000),  # its first point that can judge a run
-        *(Training("ppo/mujoco", 3, f"{task}-v4", 1_000_000) for task in _PPO_TASKS),
+        *(Training("ppo/mujoco", 10, f"{task}-v4", 1_000_000) for task in _PPO_TASKS),
         *(Training("ga/frostbite", 1, game, iterations=1) for game in _GA_GAMES),
     )
 }

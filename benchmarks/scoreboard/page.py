@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import rlrepro
 from benchmarks.harness import ROOT
@@ -20,6 +21,13 @@ from rlrepro.runs.config.resolve import load_experiment
 PAGES = (ROOT / "docs" / "results.md", ROOT / "README.md")
 PICTURE = ROOT / "docs" / "images" / "papers.png"
 _BLOCK = re.compile(r"(<!-- scoreboard: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_COLUMNS = (*COLUMNS, "Release")
+_FIRST_RELEASE = "0.1.0"  # whose files do not name it
+
+
+class Row(NamedTuple):
+    result: Result
+    release: str  # that trained it
 
 
 @cache
@@ -45,23 +53,31 @@ def paper_files(first_generations: bool = False) -> list[Path]:
 
 
 @cache
-def paper_result(path: Path) -> Result:
+def paper_row(path: Path) -> Row:
     (comparison,) = gather(path)
-    return comparison.result
+    return Row(comparison.result, comparison.group.seeds[0].origin.get("rlrepro", _FIRST_RELEASE))
 
 
-def table(results: Iterable[Result], columns: Sequence[str] = COLUMNS) -> str:
-    rows = (dict(zip(COLUMNS, cells(result), strict=True)) for result in results)
-    return markdown_table(columns, ([row[c] for c in columns] for row in rows))
+def paper_result(path: Path) -> Result:
+    return paper_row(path).result
+
+
+def table(rows: Iterable[Row], columns: Sequence[str]) -> str:
+    named = (dict(zip(_COLUMNS, (*cells(r.result), r.release), strict=True)) for r in rows)
+    return markdown_table(columns, ([row[c] for c in columns] for row in named))
 
 
 def every_row() -> str:
-    return table([*map(paper_result, paper_files()), *map(small_result, board.TRAININGS)])
+    small = (
+        Row(small_result(name), board.read(name).get("release", _FIRST_RELEASE))
+        for name in board.TRAININGS
+    )
+    return table([*map(paper_row, paper_files()), *small], _COLUMNS)
 
 
 def papers_with_enough_seeds() -> str:
-    results = (r for r in map(paper_result, paper_files()) if len(r.runs) >= rule.FEWEST_SEEDS)
-    return table(results, [c for c in COLUMNS if c not in ("Whole curve", "End")])
+    rows = (r for r in map(paper_row, paper_files()) if len(r.result.runs) >= rule.FEWEST_SEEDS)
+    return table(rows, [c for c in COLUMNS if c not in ("Whole curve", "End")])
 
 
 def tally() -> str:

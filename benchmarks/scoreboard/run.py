@@ -16,6 +16,7 @@ import click
 
 from benchmarks import harness
 from benchmarks.scoreboard import board
+from rlrepro import __version__
 from rlrepro.files import write_atomically
 from rlrepro.results.logs.reading import LogOptions
 from rlrepro.results.verify.gather import read_groups
@@ -64,7 +65,8 @@ def peer(name: str, seeds: int, results: Path) -> None:
 
 
 def _record(command: str, **content: Any) -> dict[str, Any]:
-    return {"command": command, "commit": commit(), "hardware": cpu_name(), **content}
+    made = {"release": __version__, "commit": commit(), "hardware": cpu_name()}
+    return {"command": command, **made, **content}
 
 
 def _save(results: Path, name: str, record: dict[str, Any]) -> None:

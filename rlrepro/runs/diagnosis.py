@@ -104,6 +104,8 @@ def _check_backend(found: Diagnosis) -> None:
         found.backend = "native"
         found.compiler = build.version_of(build.find_compiler()).partition("\n")[0]
         found.instructions = backend.compiled_ops().rlrepro_instructions().numpy().decode()
+        if problem := backend.exact_problem():
+            found.notes.append(f"runs here give other bits than on other machines: {problem}")
         if problem := backend.atari_problem():
             found.notes.append(f"Atari games use the slower portable backend: {problem}")
         if found.versions["mujoco"] and (problem := backend.physics_problem()):

@@ -76,7 +76,8 @@ def test_an_agent_that_learns_little_or_nothing_clears_no_gate(name):
 def test_a_papers_row_has_its_first_seeds_the_configs_settings_and_a_clean_commit(path):
     training = board.PAPERS[path.stem]
     result = page.paper_result(path)
-    assert (result.name, result.compared_with, result.changes) == (training.config, "curve", [])
+    assert (result.name, result.compared_with) == (training.config, "curve")
+    assert not result.changes or page.paper_row(path).release != rlrepro.__version__
     assert [run.seed for run in result.runs] == list(range(len(result.runs)))
     assert all(re.fullmatch("[0-9a-f]{40}", run.platform["commit"]) for run in result.runs)
     assert not re.search(r'["\s]/\w', path.read_text())

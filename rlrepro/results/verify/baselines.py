@@ -17,8 +17,10 @@ from rlrepro.results.verify.comparison import Comparison, baseline_measure
 from rlrepro.results.verify.curves import Curve, Measure
 from rlrepro.results.verify.evidence import Group, Seed
 from rlrepro.results.verify.result import Measurement
+from rlrepro.results.verify.rule import FEWEST_SEEDS
 from rlrepro.results.verify.sources import RandomPlay
 from rlrepro.runs.config.documents import read_document
+from rlrepro.runs.config.resolve import SHIPPED
 from rlrepro.runs.config.validation import validate_stored
 
 POINTS = 100
@@ -83,6 +85,16 @@ def is_baseline(path: Path) -> bool:
     return (
         path.suffix.lower() == ".json" and path.is_file() and _KEY in read_document(path, MAX_BYTES)
     )
+
+
+def shipped_baseline(group: Group) -> Group | None:
+    """Our own seeds of the group's config on its environment, if enough of them are shipped."""
+    if not group.experiment:
+        return None
+    name = f"{group.experiment.name.replace('/', '-')}-{group.env}.json".lower()
+    paths = [path for path in (SHIPPED / "curves").iterdir() if path.name == name]
+    ours = (one for path in paths for one in read_baseline(path))
+    return next((one for one in ours if len(one.seeds) >= FEWEST_SEEDS), None)
 
 
 def baseline_text(comparisons: Sequence[Comparison]) -> str:

@@ -1,19 +1,22 @@
 """From the paths that a user names to verdicts. `verify` and `report` share this code."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
 from rlrepro.errors import InputError
 from rlrepro.files import user_path
 from rlrepro.results.logs.reading import LogOptions, Unit
-from rlrepro.results.verify.baselines import is_baseline, read_baseline
+from rlrepro.results.verify.baselines import is_baseline, read_baseline, shipped_baseline
 from rlrepro.results.verify.comparison import (
+    END,
     Comparison,
     compare_with_baseline,
     compare_with_published,
 )
 from rlrepro.results.verify.evidence import Group, find_runs, read_log_groups, read_runs
 from rlrepro.results.verify.rule import MARGIN
+from rlrepro.results.verify.sources import score_text
 from rlrepro.runs.folder.layout import RunFolder
 
 PathLike = str | os.PathLike[str]
@@ -75,6 +78,8 @@ class Judge:
         verdict = comparison.result.verdict
         if not group.from_logs or (baseline and verdict != "fail"):
             return comparison
+        if not baseline and (ours := shipped_baseline(group)):
+            comparison = comparison.noting(_among_ours(group, ours, self.margin))
         return comparison.noting(_NEXT_STEPS.get(verdict, ""))
 
     def baseline_for(self, group: Group) -> Group | None:
@@ -90,6 +95,20 @@ class Judge:
                 f"name the runs of the one that {group.name} should be held against"
             )
         return fitting[0]
+
+
+def _among_ours(group: Group, ours: Group, margin: float) -> str:
+    """Our seeds ran on today's simulator, so they are a fairer test than a figure of 2017."""
+    beside = compare_with_baseline(group, ours, margin)
+    if not (end := next((sample for sample in beside.samples if sample.name == END), None)):
+        return ""
+    beaten = ", ".join(str(sum(score > other for other in end.theirs)) for score in end.ours)
+    return (
+        f"rlrepro's own {len(end.theirs)} seeds score {score_text(min(end.theirs))} to "
+        f"{score_text(max(end.theirs))} at {beside.steps:,} steps, and yours are above {beaten} of "
+        f"them. By those seeds the verdict is {beside.result.verdict}: add --against "
+        f"{shlex.quote(str(ours.seeds[0].path))}"
+    )
 
 
 def listed(paths: Paths) -> list[str]:

@@ -25,13 +25,13 @@ from rlrepro.system import source, user_code
 from rlrepro.system.machine import cpu_info, instruction_sets
 
 # The scoreboard saves each row in these, which must not mark the runs of the next row as dirty.
-_NOT_RESULTS = (":!benchmarks/scoreboard/results", ":!benchmarks/scoreboard/curves")
+_NOT_RESULTS = (":!benchmarks/scoreboard/results", ":!configs/curves")
 _PLATFORM = ("versions", "backend", "device")
 _MACHINE = ("cpu", "instructions", "compiler", "libc")  # none of which an exact run depends on
 # What a saved baseline keeps, beside the platform that its verdict names.
 ORIGIN = (
     *("repeatable", "why_not_exact", "instructions", "compiler", "libc", "python"),
-    *("code", "starts", "view", "extensions", "moves"),
+    *("rlrepro", "code", "starts", "view", "extensions", "moves"),
 )
 
 log = logging.getLogger(__name__)

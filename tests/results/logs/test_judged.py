@@ -1,5 +1,6 @@
 """Logs from the command line to the verdict."""
 
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,9 @@ from log_files import RUN, events, monitor, table, write
 from made_up_runs import write_run
 
 from rlrepro.cli import main
+from rlrepro.results.verify.baselines import read_baseline
+from rlrepro.results.verify.curves import Measure
+from rlrepro.runs.config.resolve import SHIPPED
 from support import shared_file
 
 HOPPER = "--as", "ppo/mujoco", "--env", "Hopper-v4"
@@ -46,6 +50,21 @@ def test_a_verdict_names_the_columns_and_a_flag_chooses_the_steps(verify, capsys
     printed = capsys.readouterr().out
     for words in ("after 500k steps", "`mean_return`", "`_step` as steps"):
         assert words in printed
+
+
+def test_a_log_is_placed_among_our_own_seeds(verify):
+    (ours,) = read_baseline(SHIPPED / "curves" / "ppo-mujoco-hopper-v4.json")
+    ends = sorted(seed.curve(Measure.TRAINING).at(10**6) for seed in ours.seeds)
+    levels = [ends[0] - 1, (ends[1] + ends[2]) / 2, ends[-1] + 1]
+    logs = [
+        table(f"logs/{n}.csv", "steps,mean_return", [(steps, level) for steps, _ in RUN])
+        for n, level in enumerate(levels)
+    ]
+    _, (result,) = verify(*logs, *HOPPER)
+    (note,) = (note for note in result["notes"] if note.startswith("rlrepro's own"))
+    assert f"above 0, 2, {len(ends)} of them" in note
+    _, (by_ours,) = verify(*logs, *HOPPER, *shlex.split(note.partition(": add ")[2]))
+    assert f"the verdict is {by_ours['verdict']}:" in note
 
 
 def test_any_named_file_may_be_a_log(verify, refusal):

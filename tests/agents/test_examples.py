@@ -27,14 +27,16 @@ def example(tmp_path, monkeypatch):
 
 
 def test_td3_learns_pendulum_and_resumes_to_the_same_bits():
-    whole = rlrepro.train("td3.toml", "whole", **QUIET)
-    scores = rlrepro.load_metrics("whole")["score"]
-    assert scores[0] < -1000
+    rlrepro.train("td3.toml", "whole", **QUIET)
+    logged = rlrepro.load_metrics("whole")
+    assert logged["score"][0] < -1000
     assert rlrepro.evaluate("whole", episodes=10).mean > -300
 
     rlrepro.train("td3.toml", "parts", iterations=3, **QUIET)
-    resumed = rlrepro.resume("parts", steps=whole.steps, trust="td3", **QUIET)
-    assert resumed.weights_sha256 == whole.weights_sha256
+    rlrepro.resume("parts", iterations=5, trust="td3", **QUIET)
+    hashes = list(rlrepro.load_metrics("parts")["weights_hash"])
+    assert hashes == list(logged["weights_hash"][:5])
+    assert len(set(hashes[1:])) == 4
 
 
 @pytest.mark.regression

@@ -88,17 +88,19 @@ print(sizes)
     assert np.median(sizes[-5:]) < 1.05 * np.median(sizes[5:10])
 
 
-def test_an_update_on_an_episode_of_200_000_steps_takes_under_1500_megabytes():
-    lengths, updates, peak = printed_by("""
+# At 30,000 steps, one float32 for each pair of steps would be 3,600 MB.
+@pytest.mark.parametrize("steps", [30_000, pytest.param(200_000, marks=pytest.mark.regression)])
+def test_an_update_on_a_very_long_episode_takes_under_1500_megabytes(steps):
+    lengths, updates, peak = printed_by(f"""
 from agent_helpers import Counter, agent, named
 from rlrepro.runs.config.resolve import load_experiment
 
 settings = load_experiment("a2c/cartpole-drk").settings.model_dump()
-with agent("a2c", named(Counter), limit=200_000, **settings) as a2c:
+with agent("a2c", named(Counter), limit={steps}, **settings) as a2c:
     metrics = a2c.step()
 print([metrics["episode_lengths"], metrics["updates"], megabytes("VmHWM")])
 """)
-    assert (lengths, updates) == ([200_000], 2)
+    assert (lengths, updates) == ([steps], 2)
     assert peak < 1500
 
 

@@ -98,12 +98,14 @@ def test_the_missing_extra_is_named(no_ray):
         ExitStack().enter_context(ray_connection.connection("auto"))
 
 
-def test_ray_is_not_imported_without_the_flag(tmp_path):
-    script = (
-        "import sys, rlrepro; rlrepro.train('ga/cartpole-quick', 'run', iterations=1, workers=1);"
-        "import rlrepro.runs.together;"
-        "print('ray' in sys.modules)"
-    )
+def test_ray_is_not_imported_without_the_flag(tmp_path, monkeypatch):
+    monkeypatch.setenv("RLREPRO_BACKEND", "portable")  # on the host, that loads no TensorFlow
+    script = """
+import sys, rlrepro, rlrepro.runs.together
+small = {"population": 12, "validation_episodes": 1, "test_episodes": 1}
+rlrepro.train("ga/cartpole-quick", "run", env="FrozenLake-v1", iterations=1, overrides=small)
+print("ray" in sys.modules)
+"""
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.stdout == b"False\n", done.stderr
 

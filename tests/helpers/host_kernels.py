@@ -19,8 +19,9 @@ class HostKernels:
         compiled_ops()
         # The builder knows nothing of this header, and would keep a library made with an old one.
         version = f"-DRUNTIME={sha256((HOST / 'cuda_runtime.h').read_bytes()).hexdigest()}"
+        ops_unit = tensorflow_unit(str(HOST / "host_ops.cc"))
         units = [
-            tensorflow_unit(str(HOST / "host_ops.cc")),
+            Unit(ops_unit.source, (*ops_unit.command, "-O0")),  # TensorFlow's headers build sooner
             Unit(str(HOST / "host_kernels.cc"), (*find_compiler(), *FLAGS, "-fPIC", version)),
         ]
         path = str(build_library("cuda-on-host", units))

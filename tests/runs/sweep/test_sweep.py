@@ -104,12 +104,15 @@ def test_the_search_closes_in_and_shuns_what_failed(walk_config, tmp_path, monke
     assert abs(study.best.settings["stride"] - 1) < 0.2
 
 
-def test_the_number_of_workers_changes_nothing(tmp_path):
+def test_the_number_of_workers_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("RLREPRO_BACKEND", "portable")  # on the host, that loads no TensorFlow
+
     def search(workers):
         return sweep(
             "ga/cartpole-quick",
             tmp_path / str(workers),
-            overrides={"population": 12, "validation_episodes": 1},
+            env="LunarLander-v3",
+            overrides={"population": 12, "validation_episodes": 1, "test_episodes": 1},
             iterations=2,
             trials=2,
             episodes=2,
@@ -137,6 +140,17 @@ def test_a_full_disk_stops_the_sweep_and_blames_no_trial(walk_config, tmp_path, 
 
     before_each_step(monkeypatch, fill_the_disk)
     with pytest.raises(RunError, match="No space left"):
+        sweep(walk_config, tmp_path / "out", ranges=STRIDES, resources=ALONE)
+    saved = json.loads((tmp_path / "out/sweep.json").read_text())["trials"]
+    assert {trial["state"] for trial in saved} == {"waiting"}
+
+
+def test_running_out_of_memory_blames_no_trial(walk_config, tmp_path, monkeypatch):
+    def fill_the_memory(walk):
+        raise MemoryError
+
+    before_each_step(monkeypatch, fill_the_memory)
+    with pytest.raises(MemoryError):
         sweep(walk_config, tmp_path / "out", ranges=STRIDES, resources=ALONE)
     saved = json.loads((tmp_path / "out/sweep.json").read_text())["trials"]
     assert {trial["state"] for trial in saved} == {"waiting"}

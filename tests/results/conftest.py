@@ -1,5 +1,5 @@
 import json
-from functools import partial
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from types import SimpleNamespace
@@ -8,8 +8,16 @@ import pytest
 import scripted
 
 from rlrepro.cli import main
-from rlrepro.results.verify import replays
+from rlrepro.results.verify import playing, replays
 from rlrepro.runs.algorithms import ALGORITHMS
+
+played_at_random = cache(playing.play_at_random)
+
+
+@pytest.fixture(autouse=True)
+def random_play_once(monkeypatch):
+    """It is seeded, and takes up to seconds at each look of each verdict."""
+    monkeypatch.setattr(playing, "play_at_random", played_at_random)
 
 
 @pytest.fixture(autouse=True)

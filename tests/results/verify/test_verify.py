@@ -15,6 +15,7 @@ from rlrepro.cli import main
 from rlrepro.core.policy import save_policy
 from rlrepro.files import write_failure
 from rlrepro.results.verify import playing, training
+from rlrepro.results.verify.sources import task_of
 from rlrepro.runs.folder.layout import RunFolder
 
 
@@ -229,7 +230,8 @@ def test_a_full_disk_is_an_error_and_no_verdict(config, monkeypatch, capsys):
     assert "No space left" in suite.find("testcase/error").get("message")
 
 
-def test_another_class_under_a_published_id_is_not_comparable(config, verify, monkeypatch):
+def test_another_class_under_a_published_id_is_not_comparable(config, verify, monkeypatch, request):
+    request.addfinalizer(task_of.cache_clear)  # or later tests would meet this class too
     spec = replace(gymnasium.spec("LunarLander-v3"), entry_point="scripted:Generous")
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     code, (result,) = verify(config, "--env", spec.id, "--set", "published.source=zoo")

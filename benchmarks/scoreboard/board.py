@@ -53,7 +53,7 @@ PAPERS = {
     training.name: training
     for training in (
         Training("ppo/atari", 1, "breakout", 10_000_000),
-        Training("ppo/atari", 2, "pong", 750_000),
+        Training("ppo/atari", 2, "pong", 500_000),
         *(
             Training("ddpg/mujoco-tianshou", 3, env, 125_000)
             for env in ("HalfCheetah-v4", "Hopper-v4")

@@ -71,7 +71,7 @@ def test_where_a_compiler_exists_the_backend_is_native(compiler):
 
 
 def test_the_sources_include_one_way():
-    rank = {"common": 0, "layers": 1, "learner": 2, "emulator": 3, "physics": 3}
+    rank = {"common": 0, "layers": 1, "learner": 2, "emulator": 3, "exact": 3, "physics": 3}
     for path in filter(Path.is_file, build.SOURCES.glob("*/**/*")):
         own = path.relative_to(build.SOURCES).parts[0]
         included = set(re.findall(r'#include "(\w+)/', path.read_text())) & set(rank) - {own}

@@ -14,11 +14,13 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[box2d,dev,mujoco,ray,sweep,tsne]'
 	@touch $@
 
+# `reproduce` exits with 3 on a machine where the same bits are not promised.
 demo: setup
 	$(BIN)/rlrepro train ga/frostbite-quick --out $(DEMO)/frostbite
 	$(BIN)/rlrepro evaluate $(DEMO)/frostbite --all-starts
 	$(BIN)/rlrepro viz $(DEMO)/frostbite --out $(DEMO)/frostbite.mp4
 	$(BIN)/rlrepro verify ppo/cartpole --out $(DEMO)/verify
+	$(BIN)/rlrepro reproduce ppo/cartpole-quick || [ $$? = 3 ]
 	@echo "Watch the Frostbite elite: $(DEMO)/frostbite.mp4"
 
 test: setup

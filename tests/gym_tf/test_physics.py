@@ -124,3 +124,12 @@ def test_anything_else_is_left_to_gymnasium(keys):
 def test_so_is_the_portable_backend(monkeypatch):
     monkeypatch.setenv("RLREPRO_BACKEND", "portable")
     assert not PhysicsPool.supports(HOPPER)
+
+
+def test_the_users_own_simulations_are_still_timed():
+    with closing(PhysicsPool(HOPPER, 1)) as pool, closing(make_gymnasium(HOPPER)) as env:
+        pool.reset(np.zeros(1, np.int32), [0])
+        pool.step([0], np.zeros((1, 3)))
+        env.reset(seed=0)
+        env.step(np.zeros(3, np.float32))
+        assert env.unwrapped.data.timer.duration.max() > 0

@@ -10,8 +10,22 @@
 #include "physics/generator.h"
 
 namespace rlrepro {
+namespace {
+
+// MuJoCo's Python package gives its profiler a clock, and reading that is a sixth of a step. There
+// is one clock for the process, so ours stands still only within our own steps.
+thread_local bool stepping = false;
+
+void InstallClock() {
+  static const mjfTime theirs = mjcb_time;
+  static const mjfTime ours = [] { return stepping ? mjtNum{0} : theirs(); };
+  if (theirs && mjcb_time == theirs) mjcb_time = ours;
+}
+
+}  // namespace
 
 Model LoadModel(std::string_view saved) {
+  InstallClock();
   mjModel* model = mj_loadModelBuffer(saved.data(), saved.size());
   if (!model) throw std::runtime_error("MuJoCo cannot read its own model");
   return {model, mj_deleteModel};
@@ -68,7 +82,9 @@ double Simulation::Step(const float* action) {
   }
   const double before = Progress();
 
+  stepping = true;
   for (int i = 0; i < task_.substeps; ++i) mj_step(m, d);
+  stepping = false;
   if (task_.contact_forces) mj_rnePostConstraint(m, d);
 
   Observe();

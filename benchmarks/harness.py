@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,22 +61,36 @@ def bare_emulator(game: str) -> Any:
     return emulator
 
 
-def run_peer(name: str, **arguments: Any) -> dict[str, Any]:
-    """Runs peers/<name>.py with one JSON argument, and returns the JSON on its last line."""
+@contextmanager
+def peer(name: str, **arguments: Any) -> Iterator[Callable[[], dict[str, Any]]]:
+    """Starts peers/<name>.py with one JSON argument. Each call asks it for a line of JSON."""
     if not PEER_PYTHON.exists():
         sys.exit("The peers are not installed; run `make bench`.")
     # A forced OpenBLAS kernel would slow the peer's NumPy.
     environment = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
-    with tempfile.TemporaryDirectory() as folder:  # MuJoCo leaves a log where it runs
-        done = subprocess.run(
+    with (
+        tempfile.TemporaryDirectory() as folder,  # MuJoCo leaves a log where it runs
+        subprocess.Popen(
             [PEER_PYTHON, "-m", f"benchmarks.peers.{name}", json.dumps(arguments)],
             cwd=folder,
             env=environment | {"PYTHONPATH": str(ROOT)},
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            check=True,
-        )
-    return json.loads(done.stdout.splitlines()[-1])
+        ) as process,
+    ):
+
+        def ask() -> dict[str, Any]:
+            print(file=process.stdin, flush=True)
+            answer = next((line for line in process.stdout if line.startswith("{")), None)
+            return json.loads(answer) if answer else sys.exit(f"The peer {name} failed.")
+
+        yield ask
+
+
+def run_peer(name: str, **arguments: Any) -> dict[str, Any]:
+    with peer(name, **arguments) as ask:
+        return ask()
 
 
 def table(comparisons: list[Comparison]) -> str:

@@ -55,22 +55,25 @@ def main(
     steps: int,
     threads: int = 1,
     library: str = "stable_baselines3",
-) -> dict:
+) -> None:
     torch.distributions.Distribution.set_default_validate_args(False)
     agent = model(load(library, threads), algorithm, environments(env, settings), settings)
     agent.learn(256)
-    return rates(agent, steps)
+    answer_with_rates(agent, steps)
 
 
-def rates(agent: object, steps: int) -> dict:
-    start, cpu_start, played = perf_counter(), process_time(), agent.num_timesteps
-    agent.learn(steps, reset_num_timesteps=False)
-    steps = agent.num_timesteps - played
-    return {
-        "rate": steps / (perf_counter() - start),
-        "rate_by_cpu_time": steps / (process_time() - cpu_start),
-    }
+def answer_with_rates(agent: object, steps: int) -> None:
+    """For each line of input, of so many more steps."""
+    for _ in sys.stdin:
+        start, cpu_start, before = perf_counter(), process_time(), agent.num_timesteps
+        agent.learn(steps, reset_num_timesteps=False)
+        played = agent.num_timesteps - before
+        rates = {
+            "rate": played / (perf_counter() - start),
+            "rate_by_cpu_time": played / (process_time() - cpu_start),
+        }
+        print(json.dumps(rates), flush=True)
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(**json.loads(sys.argv[1]))))
+    main(**json.loads(sys.argv[1]))

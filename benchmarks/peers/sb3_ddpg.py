@@ -7,12 +7,12 @@ import gymnasium
 import numpy as np
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
-from benchmarks.peers.sb3_agents import load, rates
+from benchmarks.peers.sb3_agents import answer_with_rates, load
 
 
 def main(
     env: str, settings: dict, steps: int, threads: int = 1, library: str = "stable_baselines3"
-) -> dict:
+) -> None:
     task = gymnasium.make(env)
     mean = np.zeros(task.action_space.shape)
     noise = OrnsteinUhlenbeckActionNoise(
@@ -32,8 +32,8 @@ def main(
     )
     # Past the warm-up, in which nothing is learnt.
     agent.learn(max(200, settings["batch_size"] + 20))
-    return rates(agent, steps)
+    answer_with_rates(agent, steps)
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(**json.loads(sys.argv[1]))))
+    main(**json.loads(sys.argv[1]))

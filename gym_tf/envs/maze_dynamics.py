@@ -61,12 +61,17 @@ def _clip(value: Tensor, bound: float) -> Tensor:
     return tf.clip_by_value(value, -bound, bound)
 
 
+def _least(values: Tensor, axis: int) -> Tensor:
+    """Of floats that are not negative, and so are ordered as their bits: no NaN is looked for."""
+    return tf.bitcast(tf.reduce_min(tf.bitcast(values, tf.int32), axis), tf.float32)
+
+
 def _touches_wall(x: Tensor, y: Tensor) -> Tensor:
     offset_x, offset_y = x - _CORNER_X, y - _CORNER_Y
     along = (offset_x * _SPAN_X + offset_y * _SPAN_Y) * (1 / (_SPAN_X**2 + _SPAN_Y**2))
     along = tf.clip_by_value(along, 0.0, 1.0)
     gaps = tf.square(offset_x - along * _SPAN_X) + tf.square(offset_y - along * _SPAN_Y)
-    return tf.reduce_min(gaps, axis=0) < maze.RADIUS**2
+    return _least(gaps, axis=0) < maze.RADIUS**2
 
 
 def _ranges(x: Tensor, y: Tensor, sin: Tensor, cos: Tensor) -> Tensor:
@@ -80,7 +85,7 @@ def _ranges(x: Tensor, y: Tensor, sin: Tensor, cos: Tensor) -> Tensor:
     distance = (offset_x * _SPAN_Y - offset_y * _SPAN_X) * inverse
     along = (offset_x * ray_y - offset_y * ray_x) * inverse
     crossed = (distance > 0) & (distance < maze.RAY_RANGE) & (along > 0) & (along < 1)
-    return tf.reduce_min(tf.where(crossed, distance, maze.RAY_RANGE), axis=1)
+    return _least(tf.where(crossed, distance, maze.RAY_RANGE), axis=1)
 
 
 def _goal_quarters(x: Tensor, y: Tensor, sin: Tensor, cos: Tensor) -> Tensor:

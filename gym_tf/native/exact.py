@@ -16,6 +16,8 @@ from rlrepro.gym_tf.native.backend import compiled_ops, is_exact
 from rlrepro.system import tf_internals
 from rlrepro.system.runtime import Tensor, tf
 
+# The name scope of our layers. A user's subclass may convolve in ways that our ops do not.
+LAYER_SCOPE = "rlrepro_layer"
 # With the attributes that src/exact/ops.cc reads.
 _REPLACED = {
     **dict.fromkeys(("Sqrt", "Rsqrt", "Reciprocal"), ()),
@@ -64,10 +66,12 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def with_our_ops(graph: Any) -> Any:
-    """A copy of a graph of this kit's layers, whose tensors have the same names."""
+    """A copy of the graph, whose tensors have the same names."""
     definition = graph.as_graph_def(add_shapes=True)
     bodies = (function.node_def for function in definition.library.function)
     for node in (node for nodes in (definition.node, *bodies) for node in nodes):
+        if node.op.startswith("Conv2D") and LAYER_SCOPE not in node.name:
+            continue
         if node.op in _REPLACED and node.attr["T"].type == tf.float32:
             kept = _REPLACED[node.op]
             for name in [name for name in node.attr if name not in kept and name[0] != "_"]:

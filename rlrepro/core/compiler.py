@@ -26,7 +26,7 @@ class Compiler:
     ) -> None:
         """`few_ops` says that the programs gain nothing from running their ops side by side.
 
-        `ours` says that they have only this kit's layers, for which `exact` has stand-ins.
+        `ours` says that they hold no network of the user's, and may take the stand-ins of `exact`.
         """
         self.device, self.xla, self._few_ops = device, xla, few_ops
         self._our_ops = ours and not xla and device == "cpu" and is_exact()

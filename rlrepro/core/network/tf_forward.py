@@ -19,6 +19,7 @@ from rlrepro.core.network.architecture import (
     Architecture,
     Layer,
 )
+from rlrepro.gym_tf.native.exact import LAYER_SCOPE
 from rlrepro.system.arrays import Array
 from rlrepro.system.runtime import keras, tf
 
@@ -61,7 +62,8 @@ def forward(
             gain, shift = weights[f"{layer.name}/gamma"], weights[f"{layer.name}/beta"]
             x = activation(layer.activation)(_layer_norm(x, gain, shift, DENSE_NORM_EPSILON))
         else:
-            x = _keras_layer(layer, weights).call(x)
+            with tf.name_scope(LAYER_SCOPE):
+                x = _keras_layer(layer, weights).call(x)
     return x
 
 

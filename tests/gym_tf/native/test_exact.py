@@ -75,7 +75,8 @@ def test_convolutions_and_their_gradients_agree_with_tensorflows():
     def passes(arrays):
         found = []
         for (x, kernel), (_, stride, padding) in zip(arrays, cases, strict=True):
-            y = tf.nn.conv2d(x, kernel, stride, padding)
+            with tf.name_scope(exact.LAYER_SCOPE):
+                y = tf.nn.conv2d(x, kernel, stride, padding)
             found += [y, *tf.gradients(tf.reduce_sum(y * y), [x, kernel])]
         return found
 
@@ -83,6 +84,12 @@ def test_convolutions_and_their_gradients_agree_with_tensorflows():
     for a, b in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-5 * np.abs(b).max())
     assert any((a != b).any() for a, b in zip(ours, theirs, strict=True))
+
+
+def test_a_convolution_that_is_no_layer_of_ours_is_left_alone():
+    x, kernel = np.ones((1, 4, 9, 1), np.float32), np.ones((1, 3, 1, 1), np.float32)
+    found = run(lambda *both: tf.nn.conv2d(*both, (2, 3), "VALID"), x, kernel, xla=False, ours=True)
+    np.testing.assert_array_equal(found, np.full((1, 2, 3, 1), 3))
 
 
 def test_a_program_gives_what_tensorflows_own_does():

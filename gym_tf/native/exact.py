@@ -6,7 +6,6 @@ it runs, and for roots and reciprocals, which start from an approximate instruct
 replaced by ours. Nothing here changes a setting of the process.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -51,8 +50,8 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
         with tf_internals.eager_mode():
             traced = flat.get_concrete_function(*specs)
-            module = None if traced.variables else _module(flat, specs)
-        if module is None:  # a user's algorithm has variables, which only TensorFlow can keep
+            module = None if traced.variables else tf_internals.xla_module(traced, specs)
+        if module is None:  # as where a user's algorithm has variables, which only TensorFlow keeps
             return layouts[-1].unflatten(traced(*tensors))
         results = compiled_ops().rlrepro_program(
             [*tensors, *traced.captured_inputs],
@@ -80,11 +79,3 @@ def with_our_ops(graph: Any) -> Any:
     with tf.Graph().as_default() as copy:
         tf.import_graph_def(definition, name="")
     return copy
-
-
-def _module(function: Any, specs: list[Any]) -> bytes:
-    # Unless it is told the device, TensorFlow finds it by drawing one of the user's random numbers.
-    warnings.filterwarnings("ignore", "device_name is being deprecated")
-    device = tf.config.list_logical_devices("CPU")[0].name
-    module = function.experimental_get_compiler_ir(*specs)("hlo_serialized", device_name=device)
-    return tf_internals.without_serial_numbers(module)

@@ -108,7 +108,30 @@ def quick_callable(
     return make(session, options(feed=[t.name for t in feeds], fetch=[t.name for t in fetches]))
 
 
-def without_serial_numbers(serialised: bytes) -> bytes:
+def xla_module(traced: Any, specs: Sequence[Any]) -> bytes | None:
+    """A concrete function as serialised HLO, made in a context that is then thrown away.
+
+    The public way keeps megabytes for each function in the process's own context, for good.
+    """
+    if not (make := _find(f"{_CONTEXT}:Context", "a run's bits depend on the processor")):
+        return None
+    context = make()
+    context.set_visible_devices([], "GPU")
+    context.intra_op_parallelism_threads = context.inter_op_parallelism_threads = 1
+    for function in (*traced.graph.as_graph_def().library.function, traced.function_def):
+        context.add_function_def(function)
+    module = context.get_compiler_ir(
+        device_name=context.list_logical_devices("CPU")[0].name,
+        platform_name=None,
+        function_name=traced.name,
+        flat_args=list(specs),
+        captured_inputs=traced.captured_inputs,
+        stage="hlo_serialized",
+    )
+    return _without_serial_numbers(module)
+
+
+def _without_serial_numbers(serialised: bytes) -> bytes:
     """An XLA module, less the names and the id that tell one tracing of a function from another."""
     loss = "a program that was compiled a moment ago is compiled again"
     if not (proto := _find("tensorflow.compiler.xla.service.hlo_pb2:HloModuleProto", loss)):

@@ -24,7 +24,6 @@ def use_them_all():
     with tf.Graph().as_default(), eager():
         eager_within = tf.executing_eagerly()
     tf_internals.global_seed()
-    tf_internals.without_serial_numbers(b"")
     return eager_within
 
 

@@ -10,6 +10,7 @@ import pytest
 from rlrepro.core.compiler import Compiler
 from rlrepro.gym_tf.native import exact
 from rlrepro.gym_tf.native.backend import exact_problem
+from rlrepro.system import tf_internals
 from rlrepro.system.runtime import tf
 
 
@@ -116,8 +117,10 @@ def test_a_program_is_known_again_by_all_but_its_names(monkeypatch):
 
         return run(function, np.float32(1))
 
-    modules, make = [], exact._module
-    monkeypatch.setattr(exact, "_module", lambda *a: modules.append(make(*a)) or modules[-1])
+    modules, make = [], tf_internals.xla_module
+    monkeypatch.setattr(
+        tf_internals, "xla_module", lambda *a: modules.append(make(*a)) or modules[-1]
+    )
     # More than are kept, so the last 3 is compiled anew.
     factors = [3, 3, *range(4, 13), 12, 3]
     expected = [243, 243, 256, 125, 216, 343, 512, 729, 100, 121, 144, 144, 243]

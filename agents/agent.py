@@ -5,12 +5,13 @@ seed. On an in-graph environment, all the cycles of an iteration are one compile
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 import optree
+from threadpoolctl import ThreadpoolController
 
 from rlrepro.agents.backend import Backend
 from rlrepro.agents.collect.environments import TrainingEnv
@@ -27,6 +28,8 @@ from rlrepro.gym_tf.registry import describe
 from rlrepro.system.arrays import Array, Tree, scan
 
 _NO_LIMIT = np.iinfo(np.int64).max
+
+_libraries = cache(ThreadpoolController)
 
 
 class IterationSteps(NamedTuple):
@@ -138,7 +141,9 @@ class GradientAgent(ABC):
         planned = (self.cycles_per_iteration - first) * self.env.length * self.env.size
         self._progress.begin(planned)
         self.train_state = with_room(self.train_state, planned)
-        carry, logs = self.iterate((self.train_state, self.clock), draws, first, limit)
+        # Workers have one BLAS thread, and a user's environment must step alike in this process.
+        with _libraries().limit(limits=1, user_api="blas"):
+            carry, logs = self.iterate((self.train_state, self.clock), draws, first, limit)
         metrics = self._summary(logs, self.steps)
         self.train_state, self.clock = carry
         return metrics

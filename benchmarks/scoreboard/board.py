@@ -21,7 +21,7 @@ class Training:
 
     @property
     def name(self) -> str:
-        parts = self.config.replace("/", "-"), self.env, self.iterations and "first"
+        parts = self.config.replace("/", "-"), self.env, self.iterations == 1 and "first"
         return "-".join(map(str, filter(None, parts))).lower()
 
     @property
@@ -52,17 +52,18 @@ _GA_GAMES = (
 PAPERS = {
     training.name: training
     for training in (
+        *(Training("ppo/mujoco", 10, f"{task}-v4", 1_000_000) for task in _PPO_TASKS),
+        Training("es/humanoid-isotropic", 3, iterations=15),
+        Training("nsr-es/humanoid-isotropic", 1, iterations=15),
+        Training("ns-es/humanoid-isotropic", 1, iterations=15),
         Training("ppo/atari", 1, "breakout", 10_000_000),
         Training("ppo/atari", 2, "pong", 500_000),
-        *(
-            Training("ddpg/mujoco-tianshou", 3, env, 125_000)
-            for env in ("HalfCheetah-v4", "Hopper-v4")
-        ),
+        Training("ddpg/mujoco-tianshou", 2, "HalfCheetah-v4", 1_000_000),
+        Training("ddpg/mujoco-tianshou", 1, "Hopper-v4", 125_000),
         Training("ga/frostbite", 2, steps=14_850_000),
         Training("a3c/atari", 1, "breakout", 16_000_000),
         Training("a3c/atari", 1, "qbert", 4_000_000),  # its first point that can judge a run
-        *(Training("ppo/mujoco", 10, f"{task}-v4", 1_000_000) for task in _PPO_TASKS),
-        *(Training("ga/frostbite", 1, game, iterations=1) for game in _GA_GAMES),
+        *(Training("ga/frostbite", 3, game, iterations=1) for game in _GA_GAMES),
     )
 }
 

@@ -45,10 +45,8 @@ def judged(name: str, result: Result, scores: list[float]) -> Result:
     return result.judged(rule.judge([sample]), result.random_play, rule.MARGIN)
 
 
-def paper_files(first_generations: bool = False) -> list[Path]:
-    names = (
-        name for name, row in board.PAPERS.items() if bool(row.iterations) == first_generations
-    )
+def paper_files() -> list[Path]:
+    names = (name for name, row in board.PAPERS.items() if row.iterations != 1)
     return [path for name in names if (path := board.CURVES / f"{name}.json").exists()]
 
 

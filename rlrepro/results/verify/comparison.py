@@ -239,16 +239,18 @@ def _on_curve(comparison: Comparison, reference: Reference, margin: float) -> Co
     # On a curve by generation, `steps` are generations.
     spent = row and row.spent(steps, steps, group.frames_per_step)
     share = spent / row.budget if row and row.budget and spent else steps / curve.end
-    drawn = curve.steps[0] <= steps <= (1 + objections.LOG_TOLERANCE) * curve.end
+    budget = reference.in_unit(steps, group.frames_per_step)
+    theirs = round(budget / reference.in_unit(1))  # the source's steps in as many frames
+    drawn = curve.steps[0] <= theirs <= (1 + objections.LOG_TOLERANCE) * curve.end
     comparison = replace(comparison, reference=reference).but(
         compared_with="curve",
-        budget=reference.in_unit(steps, group.frames_per_step),
+        budget=budget,
         budget_unit=reference.unit,
         budget_share=min(share, 1.0),
         source=reference.citation,
         published_algorithm=reference.algorithm,
-        published_score=curve.at(steps) if drawn else None,
-        published_budget=reference.in_unit(steps),
+        published_score=curve.at(theirs) if drawn else None,
+        published_budget=reference.in_unit(theirs),
         published_budget_unit=reference.unit,
         published_protocol=f"{measure.description}; {runs}",
     )

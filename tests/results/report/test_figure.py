@@ -76,6 +76,9 @@ def test_each_run_is_drawn_and_tabled_in_the_frames_that_its_steps_last(breakout
         "two": (2e6, "frames", 0.05),
         "drawn": (3.5e6, "frames", 0.0875),
     }
+    published = {one.published_budget: one.published_score for one in results}
+    assert sorted(published) == [2e6, 3.5e6, 4e6]
+    assert (published[2e6], published[4e6]) == pytest.approx((13.4, 22.8), abs=0.05)
 
 
 def test_without_a_curve_the_published_score_is_a_line_and_names_stay_text(

@@ -43,7 +43,8 @@ _METHODS = {
     "policy": (),
     "close": (),
 }
-_RUNNERS_COLUMNS = ("iteration", "steps", "seconds", "weights_hash")
+HASH_COLUMN = "weights_hash"
+_RUNNERS_COLUMNS = ("iteration", "steps", "seconds", HASH_COLUMN)
 
 
 def is_users(name: str) -> bool:

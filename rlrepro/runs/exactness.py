@@ -18,9 +18,6 @@ from rlrepro.neuroevolution.genomes.models import build_model
 from rlrepro.neuroevolution.search.settings import EvaluatorSettings
 from rlrepro.runs.config import pins
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.system.machine import instruction_sets
-
-HASH_COLUMN = "weights_hash"
 
 
 def weights_hash(policy: Policy, cloud: Cloud | None) -> str:
@@ -41,8 +38,6 @@ def why_not_exact(experiment: Experiment, device: str) -> str | None:
         return problem
     if device != "cpu":
         return "it runs on a GPU"
-    if not {"avx2", "fma"} <= set(instruction_sets()):
-        return "the machine is not x86-64 Linux with AVX2 and FMA"
     in_use = backend.atari_backend() if env.id in GAMES else backend.backend()
     if in_use != "native" or (env.id in TASKS and not PhysicsPool.supports(env)):
         return "it runs on the portable backend"

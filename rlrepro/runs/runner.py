@@ -20,9 +20,9 @@ from rlrepro.files import user_path
 from rlrepro.gym_tf.native.backend import backend
 from rlrepro.gym_tf.trial import Trial, try_out
 from rlrepro.runs import resuming
-from rlrepro.runs.algorithms import algorithm_class, checked, is_users
+from rlrepro.runs.algorithms import HASH_COLUMN, algorithm_class, checked, is_users
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.exactness import HASH_COLUMN, weights_hash
+from rlrepro.runs.exactness import weights_hash
 from rlrepro.runs.folder import checkpoints, manifest, policies
 from rlrepro.runs.folder.checkpoints import Checkpoint, Position
 from rlrepro.runs.folder.clouds import write_cloud

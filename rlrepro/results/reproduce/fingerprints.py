@@ -12,10 +12,10 @@ from rlrepro.agents.settings import AgentSettings, OffPolicySettings
 from rlrepro.errors import InputError
 from rlrepro.gym_tf.registry import describe
 from rlrepro.results.reproduce.records import Origin
+from rlrepro.runs.algorithms import HASH_COLUMN
 from rlrepro.runs.config.documents import read_document
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.resolve import SHIPPED, load_experiment
-from rlrepro.runs.exactness import HASH_COLUMN
 
 SHIPPED_FILE = SHIPPED / "fingerprints.json"
 ITERATIONS = 3

@@ -14,9 +14,8 @@ from rlrepro.results.verify.baselines import read_baseline
 from rlrepro.results.verify.comparison import final_protocol
 from rlrepro.results.verify.curves import Measure
 from rlrepro.runs import resuming
-from rlrepro.runs.algorithms import is_users
+from rlrepro.runs.algorithms import HASH_COLUMN, is_users
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.exactness import HASH_COLUMN
 from rlrepro.runs.folder.layout import Extension, RunFolder
 
 # The clocks, and a column that only restates the config.

@@ -15,8 +15,9 @@ from rlrepro.results.verify.baselines import rounded
 from rlrepro.results.verify.curves import Measure
 from rlrepro.results.verify.evidence import Columns
 from rlrepro.runs import runner
+from rlrepro.runs.algorithms import HASH_COLUMN
 from rlrepro.runs.config.experiment import Experiment
-from rlrepro.runs.exactness import HASH_COLUMN, weights_hash
+from rlrepro.runs.exactness import weights_hash
 from rlrepro.runs.folder import manifest
 from rlrepro.runs.folder.metrics import plain
 from rlrepro.runs.progress import Progress

@@ -23,9 +23,9 @@ from rlrepro.results.verify.curves import Curve, Measure, recent_returns, smooth
 from rlrepro.results.verify.differences import settings_of
 from rlrepro.results.verify.result import Measurement
 from rlrepro.results.verify.sources import Protocol, RandomPlay
+from rlrepro.runs.algorithms import HASH_COLUMN
 from rlrepro.runs.config.experiment import Experiment
 from rlrepro.runs.config.resolve import load_experiment, shipped_names
-from rlrepro.runs.exactness import HASH_COLUMN
 from rlrepro.runs.folder.layout import RunFolder
 from rlrepro.runs.folder.manifest import ORIGIN
 from rlrepro.runs.folder.policies import read_own

@@ -13,7 +13,7 @@ TASKS = ("cartpole", "acrobot", "mountaincar", "mountaincar-continuous", "pendul
 @dataclass(frozen=True)
 class Training:
     config: str
-    seeds: int
+    seeds: int | None = None  # by default, as many as the rule asks for
     env: str | None = None
     # Where it stops short of the config's budget.
     steps: int | None = None
@@ -31,12 +31,13 @@ class Training:
 
 
 ZOO = (
-    *(Training(f"{algorithm}/{task}", 5) for algorithm in ("ppo", "a2c") for task in TASKS),
-    Training("ddpg/pendulum", 5),
-    Training("ddpg/mountaincar-continuous", 5),
+    *(Training(f"{algorithm}/{task}") for algorithm in ("ppo", "a2c") for task in TASKS),
+    Training("ddpg/pendulum"),
+    Training("ddpg/mountaincar-continuous"),
 )
 MUJOCO = tuple(
-    Training("ppo/mujoco-cleanrl", 3, env) for env in ("Hopper-v4", "HalfCheetah-v4", "Walker2d-v4")
+    Training("ppo/mujoco-cleanrl", env=env)
+    for env in ("Hopper-v4", "HalfCheetah-v4", "Walker2d-v4")
 )
 TRAININGS = {training.name: training for training in (*ZOO, *MUJOCO)}
 

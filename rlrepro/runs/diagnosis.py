@@ -62,9 +62,8 @@ def diagnose() -> Diagnosis:
                 break
     pinned = {name: version for name, version in pins.shipped().items() if versions.get(name)}
     if differences := pins.differences(pinned):
-        found.notes.append(
-            f"not as pinned: {'; '.join(differences)}; to repeat our results, install those pinned"
-        )
+        remedy = pip_install(*(f"{name}=={version}" for name, version in pinned.items()))
+        found.notes.append(f"not as pinned: {'; '.join(differences)}; to be exact, run {remedy}")
     found.notes += [
         f"{name} is not installed; for {use}, run {install_extra(extra)}"
         for name, (extra, use) in _OPTIONAL.items()

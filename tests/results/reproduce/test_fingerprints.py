@@ -4,14 +4,18 @@ If it was meant, run `make fingerprints` and add a line to CHANGELOG.md. On a ne
 failure is a fault to find.
 """
 
+import re
+
 import pytest
 
 import rlrepro
 from rlrepro.gym_tf.registry import describe
 from rlrepro.results.reproduce.fingerprints import DEFAULT_SET, SHIPPED_FILE, read
 from rlrepro.runs.algorithms import ALGORITHMS
+from rlrepro.runs.config import pins
 from rlrepro.runs.config.resolve import load_experiment, shipped_names
 from rlrepro.runs.exactness import why_not_exact
+from support import ROOT
 
 PROMISED = [name for name in shipped_names() if "lunarlander" not in name and "bipedal" not in name]
 THE_REST = (name for name in PROMISED if name not in DEFAULT_SET)
@@ -38,3 +42,10 @@ def test_the_default_set_has_every_algorithm_and_both_families_on_each_kind_of_e
     assert {experiment.algorithm for experiment in experiments} == set(ALGORITHMS)
     kinds = {(hasattr(one.settings, "population"), describe(one.env).kind) for one in experiments}
     assert len(kinds) == 6
+
+
+@pytest.mark.parametrize("file", ["setup.cfg", "requirements.lock"])
+def test_an_installation_gets_the_versions_of_the_promise(file):
+    lines = re.findall(r"^ *([\w-]+)(?:\[.*\])?==(\S+)$", (ROOT / file).read_text(), re.MULTILINE)
+    pinned = {name: x for name, x in pins.shipped().items() if not name.startswith("rom-")}
+    assert {name: dict(lines).get(name) for name in pinned} == pinned

@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test lint docs test-cluster regression regression-quick fingerprints bench lock
+.PHONY: setup demo test lint docs test-slow test-cluster regression regression-quick fingerprints bench lock
 
 # `doctor` builds the ops, and says what is missing.
 setup: .venv/installed
@@ -24,7 +25,7 @@ demo: setup
 	@echo "Watch the Frostbite elite: $(DEMO)/frostbite.mp4"
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -34,6 +35,9 @@ lint: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python docs/tables.py
+
+test-slow: setup
+	$(PYTEST) -m "slow and not regression"
 
 test-cluster: setup
 	tests/cluster/isolated $(BIN)/pytest -m cluster

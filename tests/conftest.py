@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from functools import cache
@@ -10,6 +11,9 @@ from rlrepro.gym_tf.native import build
 from rlrepro.runs.algorithms import ALGORITHMS
 from rlrepro.runs.folder import manifest
 from rlrepro.system import user_code
+
+# Each full collection walks all of TensorFlow's objects.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,6 +10,8 @@ from agent_helpers import agent, assert_close
 import rlrepro
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ("td3", "dual_clip", "policy_gradient")
 QUIET = {"workers": 1, "progress": False}
 

@@ -11,6 +11,8 @@ from rlrepro.core.algorithm import Context
 from rlrepro.runs.algorithms import algorithm_class
 from rlrepro.system.runtime import tf
 
+pytestmark = pytest.mark.slow
+
 BOX, TWO = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
 REPLAY = {"layers": [4], "batch_size": 4, "learning_starts": 0}
 RECURRENT = {"policy": "MlpLstmPolicy", "net_arch": ["lstm"], "n_lstm": 2}

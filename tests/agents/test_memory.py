@@ -90,6 +90,7 @@ print(sizes)
 
 # At 30,000 steps, one float32 for each pair of steps would be 3,600 MB.
 @pytest.mark.parametrize("steps", [30_000, pytest.param(200_000, marks=pytest.mark.regression)])
+@pytest.mark.slow
 def test_an_update_on_a_very_long_episode_takes_under_1500_megabytes(steps):
     lengths, updates, peak = printed_by(f"""
 from agent_helpers import Counter, agent, named

@@ -81,6 +81,7 @@ def test_beta_follows_the_divergence_after_the_epochs_and_weighs_the_next_rollou
     assert_close([row["kl"] for row in rows], 0)
 
 
+@pytest.mark.slow
 def test_the_adaptive_penalty_learns_reruns_and_resumes(tmp_path):
     settings = {"objective": "adaptive_kl", "kl_coef": 64, "n_envs": 8, "n_steps": 32}
     settings |= {"noptepochs": 10, "steps_per_iteration": 512}

@@ -37,6 +37,7 @@ assert not {"tensorflow", "ray"} & set(sys.modules)
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_papers_ga_in_its_first_generation(tmp_path):
     command = [sys.executable, "-m", "rlrepro", "train", "ga/frostbite", "--out", "run"]
     with subprocess.Popen(

@@ -9,6 +9,8 @@ import pytest
 import rlrepro
 from support import ROOT, shared_file
 
+pytestmark = pytest.mark.slow
+
 
 def run_example(folder, *flags):
     command = [sys.executable, ROOT / "examples" / "classic_tensorflow.py", *map(str, flags)]

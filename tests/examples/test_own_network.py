@@ -5,8 +5,11 @@ import subprocess
 import sys
 
 import imageio_ffmpeg
+import pytest
 
 from support import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_learns_to_catch_and_is_filmed(tmp_path):

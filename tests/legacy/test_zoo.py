@@ -73,6 +73,7 @@ def test_every_row_is_read_or_refused_by_its_key(write, file, refused):
             assert load_experiment(path, env=env).steps == row["n_timesteps"]
 
 
+@pytest.mark.slow
 def test_a_row_trains_to_the_bits_of_the_same_settings_in_our_keys(write, tmp_path):
     path = write(ROW + "  n_steps: 64\n  learning_rate: lin_1e-3\n  normalize: true\n")
     ours = {"n_steps": 64, "learning_rate": 1e-3, "lr_schedule": "linear"}

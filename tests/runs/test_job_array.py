@@ -39,6 +39,7 @@ def runs_in(path):
     return [RunFolder(manifest.parent) for manifest in sorted(path.rglob("manifest.json"))]
 
 
+@pytest.mark.slow
 def test_a_task_saves_requeues_itself_and_finishes_its_shard(task, tmp_path):
     config = 'algorithm = "slow_walk:SlowWalk"\nenv = "CartPole-v1"\niterations = 60'
     (tmp_path / "slow.toml").write_text(config)

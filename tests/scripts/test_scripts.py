@@ -78,6 +78,7 @@ def sourced(*arguments, cwd):
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_cpu_script_can_be_sourced_from_any_folder(tmp_path):
     config = {
         "env_id": "Swimmer-v4",

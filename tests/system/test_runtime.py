@@ -71,6 +71,7 @@ def test_a_gpu_that_was_hidden_is_shown_while_that_is_still_possible(hidden_gpu,
     assert calls == [([hidden_gpu], "GPU"), (hidden_gpu, True)]
 
 
+@pytest.mark.slow
 def test_keras_3_is_loaded_only_when_the_user_asks_for_it():
     program = """
 import sys

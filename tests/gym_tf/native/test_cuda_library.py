@@ -19,6 +19,8 @@ from rlrepro.neuroevolution.evaluators.gpu import evaluator as batched
 from rlrepro.neuroevolution.evaluators.select import make_evaluator
 from rlrepro.system.runtime import tf
 
+pytestmark = pytest.mark.slow
+
 STAND_IN = "/device:CPU:0"
 
 

@@ -12,6 +12,8 @@ from rlrepro.gym_tf.native import ops
 from rlrepro.gym_tf.native.build import SOURCES, find_compiler
 from rlrepro.system.processes import Workers
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_standalone_program_passes_with_every_access_checked(tmp_path):
     """It holds the ragged shapes. Its timings mean nothing here, but their code runs."""

@@ -179,6 +179,7 @@ print(json.dumps([result["actions"].numpy().tolist() for result in results]))
 """
 
 
+@pytest.mark.slow
 def test_the_command_writes_models_that_load_without_rlrepro(tmp_path, capsys):
     policy, out = POLICIES["lstm"](), tmp_path / "out"
     spec = replace(policy.spec, stand_ins=("a reference batch of random play",))

@@ -271,6 +271,7 @@ def test_fingerprints_are_recorded_and_checked(reproduce, refusal):
     assert (code, where(answer)) == (1, (3, "weights_hash"))
 
 
+@pytest.mark.slow
 def test_several_processes_answer_in_the_order_of_the_targets():
     config = {"algorithm": "toys:RandomWalk", "env": "CartPole-v1", "iterations": 2}
     for seed in range(3):

@@ -45,6 +45,7 @@ def assert_same_step(traced, trained, before):
         ),
     ],
 )
+@pytest.mark.slow
 def test_on_a_real_rollout_it_ends_at_the_weights_of_a_training_iteration(
     config, kind, last, overrides
 ):

@@ -2,8 +2,12 @@
 
 from functools import cache
 
+import pytest
+
 from benchmarks.verdicts import pools, rates
 from support import ROOT
+
+pytestmark = pytest.mark.slow
 
 rows = cache(lambda: list(rates.rows()))
 # Its seeds deviate by half of the score, which twenty of them cannot settle.

@@ -156,6 +156,7 @@ for steps in ("40", "400"):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("name", ["a.mp4", "a.gif"])
+@pytest.mark.slow
 def test_ten_times_the_frames_take_no_more_memory_in_python_or_ffmpeg(tmp_path, name):
     arguments = ["viz", *write_snapshot(tmp_path / "a.h5", "Endless"), "--out", tmp_path / name]
     output = subprocess.check_output([sys.executable, "-c", PEAKS, *arguments], cwd=HELPERS)

@@ -44,6 +44,7 @@ def before_each_step(monkeypatch, function):
     monkeypatch.setattr(RandomWalk, "before_step", staticmethod(function))
 
 
+@pytest.mark.slow
 def test_a_diverged_trial_is_recorded_as_failed_and_the_study_goes_on(tmp_path, capsys):
     """With a real agent, on the example's environment."""
     command = ["sweep", "thermostat.toml", "--out", tmp_path, "--trials", 3, "--workers", 1]

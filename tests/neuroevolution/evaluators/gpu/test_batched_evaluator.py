@@ -34,6 +34,8 @@ from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.runner import Resources, make_algorithm
 from rlrepro.system.processes import Workers
 
+pytestmark = pytest.mark.slow
+
 
 def test_atari_episodes_on_two_devices_are_the_default_evaluators_step_for_step():
     env = EnvConfig(id="frostbite", preprocessing="antialiased", max_episode_steps=70)

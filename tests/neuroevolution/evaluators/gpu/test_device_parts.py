@@ -16,6 +16,8 @@ from rlrepro.neuroevolution.evaluators.gpu.bank import Bank
 from rlrepro.neuroevolution.evaluators.gpu.group import Group
 from rlrepro.system.runtime import tf
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("init", ["fan_in", "column_norm"])
 def test_the_bank_decodes_every_kind_of_candidate_to_the_hosts_bits(init):

@@ -70,4 +70,5 @@ def test_a_shell_reads_a_suggested_command_as_it_was_meant():
 
 
 def test_an_extra_is_installed_by_its_requirements():
-    assert shlex.split(install_extra("box2d")[1:-1])[3:] == ["install", "box2d>=2.3.10"]
+    words = shlex.split(install_extra("mujoco")[1:-1])[3:]
+    assert words == ["install", "gymnasium[mujoco]", "mujoco==4.2.0"]

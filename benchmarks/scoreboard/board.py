@@ -68,6 +68,15 @@ PAPERS = {
     )
 }
 
+# Rows of PPO's Table 1, as flags of `verify`. The shipped curves are the row without flags.
+TABLE_1 = "ppo-objectives"
+OBJECTIVES = {
+    "no clipping or penalty": ["--set", "objective=none"],
+    "clipping 0.2": [],
+    "adaptive KL 0.01": ["--set", "objective=adaptive_kl", "--set", "kl_target=0.01"],
+}
+OBJECTIVE_SEEDS = 3
+
 
 def measured(result: dict[str, Any]) -> dict[str, Any]:
     """A result of `verify --json` without its verdict, which is always today's rule's."""

@@ -8,7 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +19,14 @@ from benchmarks.scoreboard import board
 from rlrepro import __version__
 from rlrepro.files import write_atomically
 from rlrepro.results.logs.reading import LogOptions
+from rlrepro.results.verify import suites
 from rlrepro.results.verify.gather import read_groups
 from rlrepro.results.verify.sources import row_for
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.manifest import commit, cpu_name
 
 CURVE_POINTS = 50
-NAMES = [*board.TRAININGS, *board.PAPERS]
+NAMES = [*board.TRAININGS, *board.PAPERS, board.TABLE_1]
 
 
 def rlrepro(*arguments: Any) -> dict[str, Any]:
@@ -46,6 +47,27 @@ def train(training: board.Training, out: Path, workers: list[str]) -> dict[str, 
     ]
     command = shlex.join(["rlrepro", "verify", *training.arguments])
     return _record(command, results=[board.measured(result)], curves=curves)
+
+
+def table_1(out: Path, workers: list[str]) -> dict[str, Any]:
+    groups = []
+    for label, flags in board.OBJECTIVES.items():
+        paths = sorted(board.CURVES.glob("ppo-mujoco-*"))
+        if flags:
+            paths = [out / label.replace(" ", "-")]
+            seeds = "--seeds", board.OBJECTIVE_SEEDS
+            rlrepro("verify", "suite/ppo-mujoco", *flags, *seeds, "--out", *paths, *workers)
+        for group in read_groups(paths, LogOptions()):
+            first = group.seeds[: board.OBJECTIVE_SEEDS]
+            groups.append(replace(group, name=suites.OBJECTIVE_NAME + label, seeds=first))
+    scores = {
+        f"{group.name.removeprefix(suites.OBJECTIVE_NAME)}, {group.env}": [
+            round(seed.curve(group.own_measure).scores[-1], 2) for seed in group.seeds
+        ]
+        for group in groups
+    }
+    rows = list(map(asdict, suites.objective_rows(groups)))
+    return _record(f"python -m benchmarks.scoreboard.run {board.TABLE_1}", rows=rows, scores=scores)
 
 
 def peer(name: str, seeds: int, results: Path) -> None:
@@ -103,6 +125,8 @@ def main(
     for name in names or NAMES:
         if peer_seeds:
             peer(name, peer_seeds, results)
+        elif name == board.TABLE_1:
+            _save(results, name, table_1(out / name, cores))
         elif name in board.PAPERS:
             row = board.PAPERS[name]
             row = replace(row, seeds=seeds or row.seeds, steps=steps or row.steps)

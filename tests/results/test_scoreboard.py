@@ -13,7 +13,7 @@ from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.manifest import commit
 from support import ROOT, shared_file
 
-OPEN_GAPS = {"a2c-pendulum"}  # about half of its seeds stall, in Stable-Baselines3 too
+OPEN_GAPS = {"a2c-pendulum"}  # many of its seeds stall, in Stable-Baselines3 too
 
 
 @pytest.mark.parametrize("path", page.PAGES, ids=lambda path: path.name)

@@ -66,10 +66,7 @@ def table(rows: Iterable[Row], columns: Sequence[str]) -> str:
 
 
 def every_row() -> str:
-    small = (
-        Row(small_result(name), board.read(name).get("release", _FIRST_RELEASE))
-        for name in board.TRAININGS
-    )
+    small = (Row(small_result(name), board.read(name)["release"]) for name in board.TRAININGS)
     return table([*map(paper_row, paper_files()), *small], _COLUMNS)
 
 
@@ -83,10 +80,9 @@ def tally() -> str:
         counts = Counter(map(verdict_text, results))
         return f"{counts.total()} rows: " + ", ".join(f"{n} {v}" for v, n in counts.most_common())
 
-    small = [result for result in map(small_result, board.TRAININGS) if not result.changes]
     return (
         f"On the papers' own tasks, {counted(map(paper_result, paper_files()))}. "
-        f"On classic control at full budget, {counted(small)}."
+        f"Against the zoo and CleanRL, {counted(map(small_result, board.TRAININGS))}."
     )
 
 

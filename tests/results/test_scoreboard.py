@@ -54,6 +54,7 @@ def test_a_row_has_its_first_seeds_at_full_budget(name):
     row = row_for(load_experiment(training.config, env=training.env))
     assert [run.seed for run in result.runs] == list(range(len(result.runs)))
     assert len(result.runs) in (3, 5, 8, 12, 20)  # where the rule may stop
+    assert not result.changes
     assert (result.published_score, result.budget >= row.budget) == (row.score, True)
 
 

@@ -86,7 +86,15 @@ def tally() -> str:
     )
 
 
-BLOCKS = {"all": every_row, "papers": papers_with_enough_seeds, "tally": tally}
+def table_1() -> str:
+    rows = board.read(board.TABLE_1)["rows"]
+    scores = (
+        f"{r['label']} scores {r['score']:.2f} (published {r['published']:.2f})" for r in rows
+    )
+    return f"Of {rows[0]['runs']} runs each: {'; '.join(scores)}."
+
+
+BLOCKS = {"all": every_row, "papers": papers_with_enough_seeds, "tally": tally, "table1": table_1}
 
 
 def regenerated(page: Path) -> str:

@@ -7,7 +7,9 @@ import pytest
 
 import rlrepro
 from benchmarks.scoreboard import board, page
+from rlrepro.results.logs.reading import LogOptions
 from rlrepro.results.verify import replays
+from rlrepro.results.verify.gather import read_groups
 from rlrepro.results.verify.sources import row_for
 from rlrepro.runs.config.resolve import load_experiment
 from rlrepro.runs.folder.manifest import commit
@@ -56,6 +58,20 @@ def test_a_row_has_its_first_seeds_at_full_budget(name):
     assert len(result.runs) in (3, 5, 8, 12, 20)  # where the rule may stop
     assert not result.changes
     assert (result.published_score, result.budget >= row.budget) == (row.score, True)
+
+
+def test_table_1_follows_from_its_scores_and_its_clipping_is_the_shipped_seeds():
+    record, shares = board.read(board.TABLE_1), {label: [] for label in board.OBJECTIVES}
+    for path in board.CURVES.glob("ppo-mujoco-*"):
+        (group,) = read_groups([path], LogOptions())
+        scores = {label: record["scores"][f"{label}, {group.env}"] for label in shares}
+        shipped = [seed.curve(group.own_measure).scores[-1] for seed in group.seeds[:3]]
+        assert scores["clipping 0.2"] == pytest.approx(shipped, abs=0.01)
+        floor, best = group.random_play.score, max(map(max, scores.values()))
+        for label, own in scores.items():
+            shares[label] += [(score - floor) / (best - floor) for score in own]
+    by_hand = {label: sum(own) / 21 for label, own in shares.items()}
+    assert {r["label"]: r["score"] for r in record["rows"]} == pytest.approx(by_hand, abs=0.001)
 
 
 def clears_the_gate(name, result):

@@ -16,6 +16,7 @@ from rlrepro.runs.folder.manifest import commit
 from support import ROOT, shared_file
 
 OPEN_GAPS = {"a2c-pendulum"}  # many of its seeds stall, in Stable-Baselines3 too
+REACH_A_PUBLISHED_SCORE = {"ppo-atari-breakout"}  # the others stop early, or have only a curve
 
 
 @pytest.mark.parametrize("path", page.PAGES, ids=lambda path: path.name)
@@ -94,7 +95,8 @@ def test_an_agent_that_learns_little_or_nothing_clears_no_gate(name):
 def test_a_papers_row_has_its_first_seeds_the_configs_settings_and_a_clean_commit(path):
     training = board.PAPERS[path.stem]
     result = page.paper_result(path)
-    assert (result.name, result.compared_with) == (training.config, "curve")
+    reference = "final" if path.stem in REACH_A_PUBLISHED_SCORE else "curve"
+    assert (result.name, result.compared_with) == (training.config, reference)
     assert not result.changes or page.paper_row(path).release != rlrepro.__version__
     assert [run.seed for run in result.runs] == list(range(len(result.runs)))
     assert all(re.fullmatch("[0-9a-f]{40}", run.platform["commit"]) for run in result.runs)

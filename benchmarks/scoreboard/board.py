@@ -68,13 +68,8 @@ PAPERS = {
     )
 }
 
-# Rows of PPO's Table 1, as flags of `verify`. The shipped curves are the row without flags.
 TABLE_1 = "ppo-objectives"
-OBJECTIVES = {
-    "no clipping or penalty": ["--set", "objective=none"],
-    "clipping 0.2": [],
-    "adaptive KL 0.01": ["--set", "objective=adaptive_kl", "--set", "kl_target=0.01"],
-}
+OBJECTIVES = "no clipping or penalty", "clipping 0.2", "adaptive KL 0.01"
 OBJECTIVE_SEEDS = 3
 
 

@@ -51,9 +51,10 @@ def train(training: board.Training, out: Path, workers: list[str]) -> dict[str, 
 
 def table_1(out: Path, workers: list[str]) -> dict[str, Any]:
     groups = []
-    for label, flags in board.OBJECTIVES.items():
-        paths = sorted(board.CURVES.glob("ppo-mujoco-*"))
-        if flags:
+    for label in board.OBJECTIVES:
+        settings, _ = suites.OBJECTIVE_ROWS[label]
+        paths = sorted(board.CURVES.glob("ppo-mujoco-*"))  # the row that changes no setting
+        if flags := [f"--set={key}={value}" for key, value in settings.items()]:
             paths = [out / label.replace(" ", "-")]
             seeds = "--seeds", board.OBJECTIVE_SEEDS
             rlrepro("verify", "suite/ppo-mujoco", *flags, *seeds, "--out", *paths, *workers)

@@ -27,7 +27,7 @@ SUITES = {
     "suite/ddpg-mujoco": "ddpg/mujoco-tianshou",
 }
 # Table 1 of Schulman et al. 2017: each row's settings, and its published score.
-_OBJECTIVE_ROWS: dict[str, tuple[dict[str, Any], float]] = {
+OBJECTIVE_ROWS: dict[str, tuple[dict[str, Any], float]] = {
     "no clipping or penalty": ({"objective": "none"}, -0.39),
     "clipping 0.1": ({"cliprange": 0.1}, 0.76),
     "clipping 0.2": ({}, 0.82),
@@ -107,7 +107,7 @@ def experiments_of(suite: str, changes: Mapping[str, Any]) -> list[Experiment]:
         experiment.model_copy(
             update={"name": OBJECTIVE_NAME + label} | ({"published": None} if settings else {})
         )
-        for label, (settings, _) in _OBJECTIVE_ROWS.items()
+        for label, (settings, _) in OBJECTIVE_ROWS.items()
         for experiment in load(settings)
     ]
 
@@ -118,7 +118,7 @@ def is_only_scored(result: Result) -> bool:
 
 def objective_rows(groups: Sequence[Group]) -> list[ObjectiveRow]:
     """Section 6.1 of the paper. A run that broke down counts with its last episodes."""
-    rises: dict[str, list[tuple[str, float]]] = {label: [] for label in _OBJECTIVE_ROWS}
+    rises: dict[str, list[tuple[str, float]]] = {label: [] for label in OBJECTIVE_ROWS}
     best: dict[str, float] = {}
     for group in groups:
         label = group.name.removeprefix(OBJECTIVE_NAME)
@@ -130,7 +130,7 @@ def objective_rows(groups: Sequence[Group]) -> list[ObjectiveRow]:
     rows = []
     for label, own in rises.items():
         if shares := [rise / best[env] for env, rise in own if best[env]]:
-            published = _OBJECTIVE_ROWS[label][1]
+            published = OBJECTIVE_ROWS[label][1]
             rows.append(ObjectiveRow(label, float(np.mean(shares)), published, len(shares), shares))
     return rows
 

@@ -15,7 +15,7 @@ from rlrepro.results.verify.comparison import END
 from rlrepro.results.verify.gather import gather
 from rlrepro.results.verify.presentation import COLUMNS, cells, markdown_table, verdict_text
 from rlrepro.results.verify.result import Measurement, Result
-from rlrepro.results.verify.sources import row_for
+from rlrepro.results.verify.sources import all_curves, row_for, score_text
 from rlrepro.runs.config.resolve import load_experiment
 
 PAGES = (ROOT / "docs" / "results.md", ROOT / "README.md")
@@ -45,8 +45,8 @@ def judged(name: str, result: Result, scores: list[float]) -> Result:
     return result.judged(rule.judge([sample]), result.random_play, rule.MARGIN)
 
 
-def paper_files() -> list[Path]:
-    names = (name for name, row in board.PAPERS.items() if row.iterations != 1)
+def paper_files(first_generation: bool = False) -> list[Path]:
+    names = (n for n, row in board.PAPERS.items() if (row.iterations == 1) == first_generation)
     return [path for name in names if (path := board.CURVES / f"{name}.json").exists()]
 
 
@@ -94,7 +94,37 @@ def table_1() -> str:
     return f"Of {rows[0]['runs']} runs each: {'; '.join(scores)}."
 
 
-BLOCKS = {"all": every_row, "papers": papers_with_enough_seeds, "tally": tally, "table1": table_1}
+def published_range(game: str) -> tuple[float, float]:
+    """Of ten first generations. A bootstrap's band for a median of five spans all five."""
+    curves = [all_curves()["such2017_v3", algorithm, game].curve for algorithm in ("GA", "RS")]
+    return min(curve.low[0] for curve in curves), max(curve.high[0] for curve in curves)
+
+
+def first_generations() -> str:
+    rows, runs, below, above = [], 0, 0, 0
+    for result, release in map(paper_row, paper_files(first_generation=True)):
+        low, high = published_range(result.env)
+        scores = result.scores()
+        runs += len(scores)
+        below += sum(score < low for score in scores)
+        above += sum(score > high for score in scores)
+        ours, theirs = "; ".join(map(score_text, scores)), result.published_score
+        span = f"{score_text(low)} to {score_text(high)}"
+        rows.append([result.env, verdict_text(result), ours, score_text(theirs), span, release])
+    header = "Game", "Verdict", "Our seeds", "Published", "Ten published runs", "Release"
+    return (
+        f"{markdown_table(header, rows)}\n\nOf our {runs} runs, {below} lie below all ten and "
+        f"{above} above. Chance would put one in eleven, or {runs / 11:.1f}, on each side."
+    )
+
+
+BLOCKS = {
+    "all": every_row,
+    "papers": papers_with_enough_seeds,
+    "tally": tally,
+    "table1": table_1,
+    "first": first_generations,
+}
 
 
 def regenerated(page: Path) -> str:
